@@ -1,0 +1,156 @@
+// Package migration turns migration files into values: strictly, with file and line in every error,
+// and with every expression compiled. It knows no cluster. It may import transform, object and fault.
+package migration
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/transform"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+// Set is the migrations of one operator, in numeric order.
+type Set []*Migration
+
+// Phase says whether a migration runs before or after the new release is applied.
+type Phase string
+
+// The phases.
+const (
+	Pre  Phase = "pre"
+	Post Phase = "post"
+)
+
+// Migration is one file. As loaded, its text still holds "${param}"; Bind gives the one to run.
+type Migration struct {
+	Version uint64
+	// Name is the part of the file's name between the number and the extension.
+	Name string
+	// File is the path to show in messages, and Source the file's bytes.
+	File   string
+	Source []byte
+
+	Description string
+	Phase       Phase
+	// Undo asks for a journal. Such a migration only edits, and no Secrets.
+	Undo bool
+	// Declared maps each param to its default, which is nil for a required one.
+	Declared map[string]*string
+	// Params holds the value of every declared param. It is nil until Bind.
+	Params map[string]string
+	Steps  []Step
+	// Warnings are those found while loading.
+	Warnings []report.Finding
+}
+
+// String names the migration in messages: "7 (replicas)".
+func (m *Migration) String() string { return fmt.Sprintf("%d (%s)", m.Version, m.Name) }
+
+// Verb is what a step does.
+type Verb string
+
+// The verbs.
+const (
+	VerbEdit     Verb = "edit"
+	VerbCreate   Verb = "create"
+	VerbDelete   Verb = "delete"
+	VerbMove     Verb = "move"
+	VerbRecreate Verb = "recreate"
+	VerbWait     Verb = "wait"
+	VerbAssert   Verb = "assert"
+	VerbStorage  Verb = "storage"
+)
+
+// Step is a match and one verb. Of the fields named after verbs, only that of Verb is set.
+type Step struct {
+	// Position is "file:line".
+	Position string
+	// Hash is of the step's parsed tree before params are filled in, so comments and layout do not count.
+	// Ledgers store it: it must never change for the same tree.
+	Hash string
+	Verb Verb
+	// Match is zero for storage.
+	Match Match
+	// Ignore and Unverified go with the verbs that rewrite objects: edit, move, recreate and storage.
+	Ignore     []object.Path
+	Unverified bool
+	// RetryDenied is how many more times to try a write that an admission webhook denies.
+	RetryDenied int
+	// Reads lists what the step's expressions reach through lookup and list.
+	Reads []transform.Read
+
+	// Edit is that of edit, recreate or move. It is nil for a move with none.
+	Edit    *transform.Edit
+	Create  *Create
+	Delete  *Delete
+	Move    *Move
+	Wait    *Wait
+	Assert  *Assert
+	Storage *Storage
+}
+
+// Match selects objects.
+type Match struct {
+	// APIVersions has at least one entry. A cluster uses the first that it serves; files match any.
+	APIVersions     []string
+	Kind            string
+	Namespace, Name string
+	// Labels is nil without a labelSelector, and before Bind if that holds a param.
+	Labels labels.Selector
+	// Where is nil without one.
+	Where *transform.Condition
+	// Optional lets the kind, or the named object, be absent.
+	Optional bool
+}
+
+// Kind is a kind at one version.
+type Kind struct{ APIVersion, Kind string }
+
+// Create makes the objects that an expression yields.
+type Create struct {
+	Kinds        []Kind
+	JQ           *transform.Generator
+	KeepExisting bool
+}
+
+// Delete removes objects.
+type Delete struct {
+	// Propagation is Background, Foreground or Orphan; never empty.
+	Propagation string
+	// WithContents lets a Namespace or a CustomResourceDefinition go while it still holds objects.
+	WithContents bool
+}
+
+// Move copies objects to another group or kind.
+type Move struct {
+	To       Kind
+	Children []Kind
+}
+
+// Wait waits for one of three things.
+type Wait struct {
+	Ready, Gone bool
+	Until       *transform.Condition
+}
+
+// Assert refuses unless a condition holds of every object.
+type Assert struct {
+	That    *transform.Condition
+	Message string
+}
+
+// Storage retires the older versions of a CustomResourceDefinition.
+type Storage struct {
+	// CRD is a name, a glob, or a built-in resource such as "secrets".
+	CRD string
+	// Version is the oldest storage version that will do. It may be empty.
+	Version   string
+	Renamed   []object.Rename
+	Children  []Kind
+	ViaStatus bool
+	Force     bool
+	Optional  bool
+}

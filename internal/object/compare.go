@@ -1,0 +1,184 @@
+package object
+
+import (
+	"maps"
+	"slices"
+)
+
+// Equal compares two values. 1 and 1.0 are equal, as JSON does not tell them apart.
+func Equal(a, b any) bool {
+	b = plain(b)
+	switch a := plain(a).(type) {
+	case map[string]any:
+		b, ok := b.(map[string]any)
+		return ok && maps.EqualFunc(a, b, Equal)
+	case []any:
+		b, ok := b.([]any)
+		return ok && slices.EqualFunc(a, b, Equal)
+	case int64:
+		if b, ok := b.(float64); ok {
+			return b >= -(1<<63) && b < 1<<63 && int64(b) == a && float64(a) == b
+		}
+		return b == any(a)
+	case float64:
+		if b, ok := b.(int64); ok {
+			return Equal(b, a)
+		}
+		return b == any(a)
+	default:
+		return a == b
+	}
+}
+
+// Change is one difference between two objects.
+type Change struct {
+	Path     Path
+	Old, New any
+	// Added means that there was no Old, and Removed that there is no New.
+	Added, Removed bool
+}
+
+// Diff lists the changes that turn before into after, ordered by path. A list whose length changes
+// is one change, so that no change moves the place of another.
+func Diff(before, after Object) []Change {
+	return diff(nil, nil, map[string]any(before), map[string]any(after))
+}
+
+func diff(changes []Change, path Path, before, after any) []Change {
+	if Equal(before, after) {
+		return changes
+	}
+	oldMap, wasMap := before.(map[string]any)
+	newMap, isMap := after.(map[string]any)
+	oldList, wasList := before.([]any)
+	newList, isList := after.([]any)
+	switch {
+	case wasMap && isMap:
+		keys := slices.AppendSeq(slices.Collect(maps.Keys(oldMap)), maps.Keys(newMap))
+		slices.Sort(keys)
+		for _, key := range slices.Compact(keys) {
+			was, had := oldMap[key]
+			is, has := newMap[key]
+			if had && has {
+				changes = diff(changes, path.Key(key), was, is)
+			} else {
+				changes = append(changes, Change{Path: path.Key(key), Old: was, New: is, Added: !had, Removed: !has})
+			}
+		}
+	case wasList && isList && len(oldList) == len(newList):
+		for i := range oldList {
+			changes = diff(changes, path.Index(i), oldList[i], newList[i])
+		}
+	default:
+		changes = append(changes, Change{Path: path, Old: before, New: after})
+	}
+	return changes
+}
+
+// Apply returns a copy of the object with the changes made.
+func (o Object) Apply(changes []Change) Object {
+	for _, change := range changes {
+		if change.Removed {
+			o = o.Without(change.Path)
+		} else {
+			o = o.With(change.Path, change.New)
+		}
+	}
+	return o
+}
+
+// Leaf is a scalar, an empty map or an empty list, and its place.
+type Leaf struct {
+	Path  Path
+	Value any
+}
+
+// Leaves lists the leaves of a value that lies at path, ordered by path.
+func Leaves(path Path, value any) []Leaf { return missing(nil, path, plain(value), nil, false) }
+
+// Missing lists the leaves of want that have lacks, or holds another value for, ordered by path.
+// What have holds besides does not count, and the items of a list may be in any order.
+func Missing(want, have Object) []Leaf {
+	return missing(nil, nil, map[string]any(want), map[string]any(have), true)
+}
+
+func missing(leaves []Leaf, path Path, want, have any, present bool) []Leaf {
+	if present && Holds(have, want) {
+		return leaves
+	}
+	if content, ok := want.(map[string]any); ok && len(content) > 0 {
+		for _, key := range slices.Sorted(maps.Keys(content)) {
+			below, found := child(have, Segment{Key: key})
+			leaves = missing(leaves, path.Key(key), content[key], below, found)
+		}
+		return leaves
+	}
+	if list, ok := want.([]any); ok && len(list) > 0 {
+		others, _ := have.([]any)
+		unmatched, taken := matchItems(list, others)
+		for _, i := range unmatched {
+			if i < len(others) && !taken[i] {
+				leaves = missing(leaves, path.Index(i), list[i], others[i], true)
+			} else {
+				leaves = missing(leaves, path.Index(i), list[i], nil, false)
+			}
+		}
+		return leaves
+	}
+	return append(leaves, Leaf{path, want})
+}
+
+// Holds reports whether have holds every leaf of want.
+func Holds(have, want any) bool {
+	have = plain(have)
+	switch want := plain(want).(type) {
+	case map[string]any:
+		content, ok := have.(map[string]any)
+		for key, value := range want {
+			if below, found := content[key]; !found || !Holds(below, value) {
+				return false
+			}
+		}
+		return ok
+	case []any:
+		list, ok := have.([]any)
+		if !ok || len(list) < len(want) {
+			return false
+		}
+		unmatched, _ := matchItems(want, list)
+		return len(unmatched) == 0
+	default:
+		return Equal(have, want)
+	}
+}
+
+// maxReordered bounds the quadratic search for items that moved.
+const maxReordered = 1000
+
+// matchItems pairs each wanted item with one that holds it, at the same index if it can.
+// It returns the indexes in want that found none, and which items of have are paired.
+func matchItems(want, have []any) (unmatched []int, taken []bool) {
+	taken = make([]bool, len(have))
+	for i := range want {
+		if i < len(have) && Holds(have[i], want[i]) {
+			taken[i] = true
+		} else {
+			unmatched = append(unmatched, i)
+		}
+	}
+	if len(unmatched) > maxReordered {
+		return unmatched, taken
+	}
+	return slices.DeleteFunc(unmatched, func(i int) bool {
+		for j := range have {
+			if j != i && !taken[j] && Holds(have[j], want[i]) {
+				taken[j] = true
+				return true
+			}
+		}
+		return false
+	}), taken
+}
+
+// Unset reports whether a value counts as not set: null and "" do, false and 0 do not.
+func Unset(value any) bool { return value == nil || value == "" }

@@ -1,0 +1,108 @@
+// Package rights describes what a command may do on a cluster, so that the preflight and the generated
+// RBAC come from one list. It imports nothing from this module.
+package rights
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Right is one verb on one resource.
+type Right struct {
+	// Resource may name a subresource, as in "widgets/status".
+	Group, Resource, Verb string
+	// Namespace is empty for a right over the whole cluster, and Name for one over every object.
+	Namespace, Name string
+	// Optional marks a right without which the command is slower or says less, but is still correct.
+	Optional bool
+}
+
+// On returns the verbs on a resource. The name is dropped for create, which RBAC cannot limit by name.
+func On(resource schema.GroupResource, namespace, name string, verbs ...string) []Right {
+	list := make([]Right, len(verbs))
+	for i, verb := range verbs {
+		list[i] = Right{Group: resource.Group, Resource: resource.Resource, Verb: verb, Namespace: namespace, Name: name}
+		if verb == "create" {
+			list[i].Name = ""
+		}
+	}
+	return list
+}
+
+// Optional returns the rights, marked as optional.
+func Optional(list []Right) []Right {
+	list = slices.Clone(list)
+	for i := range list {
+		list[i].Optional = true
+	}
+	return list
+}
+
+func (r Right) covers(other Right) bool {
+	return r.Group == other.Group && r.Resource == other.Resource && r.Verb == other.Verb &&
+		(r.Namespace == "" || r.Namespace == other.Namespace) && (r.Name == "" || r.Name == other.Name) &&
+		(!r.Optional || other.Optional)
+}
+
+// Minimal sorts the rights and drops each that another covers.
+func Minimal(list []Right) []Right {
+	seen := map[Right]bool{}
+	for _, right := range list {
+		seen[right] = true
+	}
+	var distinct, kept []Right
+	for right := range seen {
+		distinct = append(distinct, right)
+	}
+	for _, right := range distinct {
+		if !slices.ContainsFunc(distinct, func(other Right) bool { return other != right && other.covers(right) }) {
+			kept = append(kept, right)
+		}
+	}
+	slices.SortFunc(kept, func(a, b Right) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Group, b.Group),
+			cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Verb, b.Verb))
+	})
+	return kept
+}
+
+// Rule is an RBAC rule, and the namespace of the Role that it belongs in: none for a ClusterRole.
+type Rule struct {
+	Namespace     string   `json:"-"`
+	APIGroups     []string `json:"apiGroups"`
+	Resources     []string `json:"resources"`
+	ResourceNames []string `json:"resourceNames,omitempty"`
+	Verbs         []string `json:"verbs"`
+}
+
+// Rules returns the rules that grant exactly these rights, in a stable order.
+func Rules(list []Right) []Rule {
+	var perName, rules []Rule
+	var last Right
+	for _, right := range Minimal(list) {
+		verb := right.Verb
+		right.Verb, right.Optional = "", false
+		if right != last {
+			rule := Rule{Namespace: right.Namespace, APIGroups: []string{right.Group}, Resources: []string{right.Resource}}
+			if right.Name != "" {
+				rule.ResourceNames = []string{right.Name}
+			}
+			perName, last = append(perName, rule), right
+		}
+		perName[len(perName)-1].Verbs = append(perName[len(perName)-1].Verbs, verb)
+	}
+	for _, rule := range perName {
+		i := slices.IndexFunc(rules, func(other Rule) bool {
+			return other.Namespace == rule.Namespace && other.APIGroups[0] == rule.APIGroups[0] &&
+				other.Resources[0] == rule.Resources[0] && other.ResourceNames != nil && slices.Equal(other.Verbs, rule.Verbs)
+		})
+		if i >= 0 && rule.ResourceNames != nil {
+			rules[i].ResourceNames = append(rules[i].ResourceNames, rule.ResourceNames...)
+		} else {
+			rules = append(rules, rule)
+		}
+	}
+	return rules
+}

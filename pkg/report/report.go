@@ -1,0 +1,142 @@
+// Package report holds the result of a command as plain data. It is what `-o json` prints and what
+// the library returns. It imports nothing from this module.
+//
+// Later releases may add fields, states and codes. They remove none.
+package report
+
+import "time"
+
+// Report is the result of one command, complete or not.
+type Report struct {
+	// OK is true when the command exits 0.
+	OK bool `json:"ok"`
+	// Error says why it does not. It is empty when OK is true.
+	Error string `json:"error"`
+	// ExitCode is 0 when done, 1 when a retry may succeed, 3 when a person is needed and 4 for bad input.
+	ExitCode int `json:"exitCode"`
+	// Migrations are in the order in which they run.
+	Migrations []Migration `json:"migrations"`
+	// Findings are bounded: those of one cause are counted, and only the first are named.
+	Findings []Finding `json:"findings"`
+	// Storage has one entry for each resource that `storage` or `--storage` handled.
+	Storage []Step `json:"storage,omitempty"`
+	// Lock is set by `status` while a runner holds the lock.
+	Lock *Lock `json:"lock,omitempty"`
+	// Cases is set by `test`.
+	Cases []Case `json:"cases,omitempty"`
+	// Files is set by `files`.
+	Files []File `json:"files,omitempty"`
+}
+
+// State is how far a migration, a step, a test case or a file got.
+type State string
+
+// The states. The list is open: treat an unknown one as not done.
+const (
+	Pending   State = "pending"   // not run
+	Running   State = "running"   // begun, by a runner that is still at work or was killed
+	Applied   State = "applied"   // done
+	Changed   State = "changed"   // a migration that differs from what was applied, or a file with a diff
+	Unchanged State = "unchanged" // a file without a diff
+	Failed    State = "failed"    // stopped by an error
+	Undone    State = "undone"    // reverted; `run` leaves it alone
+	Unknown   State = "unknown"   // in the ledger, but not in this set
+	Skipped   State = "skipped"   // does not apply here
+	Planned   State = "planned"   // `plan` checked it, and it would succeed
+	Unchecked State = "unchecked" // `plan` could not check all of it
+	Passed    State = "passed"    // a test case that gave what it wants
+)
+
+// Migration is the outcome of one migration file.
+type Migration struct {
+	Version     uint64 `json:"version"`
+	Name        string `json:"name"`
+	Description string `json:"description,omitempty"`
+	Phase       string `json:"phase,omitempty"`
+	State       State  `json:"state"`
+	// Ran tells a migration that this command worked on from one that it found in the ledger.
+	Ran        bool      `json:"ran"`
+	Steps      []Step    `json:"steps"`
+	Error      string    `json:"error,omitempty"`
+	FinishedAt time.Time `json:"finishedAt,omitzero"`
+}
+
+// Step is the outcome of one step.
+type Step struct {
+	Verb string `json:"verb"`
+	// Target is the kind or the resource that the step works on.
+	Target string `json:"target"`
+	State  State  `json:"state"`
+	// Matched counts the objects selected, Changed those written and Failed those refused.
+	Matched int     `json:"matched"`
+	Changed int     `json:"changed"`
+	Failed  int     `json:"failed"`
+	Seconds float64 `json:"seconds,omitempty"`
+	// Changes and Removed are set by `plan`.
+	Changes []Change `json:"changes,omitempty"`
+	Removed []string `json:"removed,omitempty"`
+}
+
+// Change is one difference, and the objects that share it.
+type Change struct {
+	// Action is "update", "create" or "delete".
+	Action string `json:"action"`
+	Count  int    `json:"count"`
+	// Objects names the first few.
+	Objects []string `json:"objects"`
+	// Diff has a line "- path: value" or "+ path: value" for each value. Those of Secrets are masked.
+	Diff string `json:"diff"`
+}
+
+// Severity says whether a finding fails the command.
+type Severity string
+
+// An error fails the command; a warning does so under `--strict`.
+const (
+	Error   Severity = "error"
+	Warning Severity = "warning"
+	Info    Severity = "info"
+)
+
+// Finding is one thing that the user should know.
+type Finding struct {
+	Severity Severity `json:"severity"`
+	// Code is stable, and the manual explains each one.
+	Code string `json:"code"`
+	// Object is "Kind namespace/name", or "file:line". It may be empty.
+	Object string `json:"object"`
+	// Path is a jq path in the object. It may be empty.
+	Path    string `json:"path"`
+	Message string `json:"message"`
+	// Count is how many objects the finding stands for, where that is more than one.
+	Count int `json:"count,omitempty"`
+	// Example is the smallest object that shows the fault, where `verify` has one.
+	Example map[string]any `json:"example,omitempty"`
+}
+
+// Lock says who holds the lock of a set.
+type Lock struct {
+	Holder    string    `json:"holder"`
+	Since     time.Time `json:"since"`
+	RenewedAt time.Time `json:"renewedAt"`
+}
+
+// Case is the outcome of one test case.
+type Case struct {
+	File    string `json:"file"`
+	Name    string `json:"name"`
+	State   State  `json:"state"`
+	Message string `json:"message,omitempty"`
+	// Diff is a unified diff from the wanted objects to those that the migration gave.
+	Diff string `json:"diff,omitempty"`
+}
+
+// File is the outcome for one manifest file.
+type File struct {
+	Path  string `json:"path"`
+	State State  `json:"state"`
+	// Message says why the file was skipped.
+	Message string `json:"message,omitempty"`
+	// Diff is a unified diff. The values of Secrets are masked.
+	Diff string `json:"diff,omitempty"`
+}
