@@ -1,0 +1,111 @@
+package document
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"strings"
+
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+const jsonSpace = " \t\n"
+
+// splitJSON reads one JSON value or, as kubectl does, several in a row.
+func splitJSON(content string) ([]*doc, error) {
+	var docs []*doc
+	decoder := json.NewDecoder(strings.NewReader(content))
+	for offset, line := 0, 1; ; {
+		var raw json.RawMessage
+		err := decoder.Decode(&raw)
+		if errors.Is(err, io.EOF) {
+			docs[len(docs)-1].tail = content[offset:]
+			return docs, nil
+		}
+		if bad, ok := errors.AsType[*json.SyntaxError](err); ok {
+			return nil, &syntaxError{1 + strings.Count(content[:min(max(int(bad.Offset)-1, 0), len(content))], "\n"),
+				"not valid JSON. Look for a missing or extra comma, a comment, or a wrong quote"}
+		} else if err != nil {
+			return nil, &syntaxError{strings.Count(ended(content), "\n"), "the JSON ends too early. Close its braces, or restore the file"}
+		}
+		end := int(decoder.InputOffset())
+		d := &doc{marker: content[offset : end-len(raw)], body: string(raw)}
+		d.line = line + strings.Count(d.marker, "\n")
+		if kjson.Unmarshal(raw, &d.value) != nil {
+			return nil, &syntaxError{d.line, "this object holds a number that is too large. Put it in quotes"}
+		}
+		scan := jsonScanner{text: d.body, line: d.line}
+		root := scan.value(d.value)
+		if scan.err != nil {
+			return nil, scan.err
+		}
+		d.lineOf = func(path object.Path) int { return root.at(path).line - d.line }
+		docs, offset, line = append(docs, d), end, scan.line
+	}
+}
+
+// jsonScanner finds where the values are in text that is known to be valid JSON.
+type jsonScanner struct {
+	text      string
+	pos, line int
+	err       error
+}
+
+func (s *jsonScanner) skip(chars string) {
+	for ; s.pos < len(s.text) && strings.IndexByte(chars, s.text[s.pos]) >= 0; s.pos++ {
+		if s.text[s.pos] == '\n' {
+			s.line++
+		}
+	}
+}
+
+func (s *jsonScanner) value(value any) *node {
+	s.skip(jsonSpace)
+	n := &node{start: s.pos, content: s.pos, line: s.line, value: value, flow: true}
+	switch s.text[s.pos] {
+	case '{':
+		n.kind = mapNode
+		s.entries(n)
+	case '[':
+		n.kind = listNode
+		s.entries(n)
+	case '"':
+		s.pos = quoteEnd(s.text, s.pos)
+	default:
+		for s.pos < len(s.text) && strings.IndexByte(",]}"+jsonSpace, s.text[s.pos]) < 0 {
+			s.pos++
+		}
+	}
+	n.end = s.pos
+	return n
+}
+
+func (s *jsonScanner) entries(n *node) {
+	content, _ := n.value.(map[string]any)
+	list, _ := n.value.([]any)
+	seen := map[string]int{}
+	s.pos++
+	for s.skip(jsonSpace); s.text[s.pos] != '}' && s.text[s.pos] != ']'; s.skip(jsonSpace + ",") {
+		e := &entry{start: s.pos, keyEnd: s.pos, mark: s.pos}
+		var value any
+		if n.kind == mapNode {
+			e.keyEnd = quoteEnd(s.text, s.pos)
+			_ = json.Unmarshal([]byte(s.text[e.start:e.keyEnd]), &e.key) // The text is valid.
+			if first, twice := seen[e.key]; twice && s.err == nil {
+				s.err = duplicateKey(e.key, first, s.line)
+			}
+			seen[e.key], value, s.pos = s.line, content[e.key], e.keyEnd
+			s.skip(jsonSpace)
+			s.pos++
+			e.mark = s.pos
+		} else if len(n.entries) < len(list) {
+			value = list[len(n.entries)]
+		}
+		e.value = s.value(value)
+		e.end = s.pos
+		n.entries = append(n.entries, e)
+	}
+	s.pos++
+}

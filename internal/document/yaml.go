@@ -1,0 +1,238 @@
+package document
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"sort"
+	"strings"
+
+	yaml "go.yaml.in/yaml/v3"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+	kyaml "sigs.k8s.io/yaml"
+
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+const bom = "\ufeff"
+
+var (
+	bareMarker = regexp.MustCompile(`^\x{feff}?---([ \t]*|[ \t]+#.*)\n?$`)
+	anyMarker  = regexp.MustCompile(`^\x{feff}?---(\s|$)`)
+	endMarker  = regexp.MustCompile(`^\.\.\.([ \t]*|[ \t]+#.*)\n?$`)
+)
+
+// splitYAML cuts the text at "---" lines, as kubectl does before it parses anything.
+func splitYAML(content string) ([]*doc, error) {
+	var docs []*doc
+	d := &doc{line: 1}
+	start, end, offset, number := 0, -1, 0, 0
+	finish := func() {
+		if end < 0 {
+			end = offset
+		}
+		d.body, d.tail = content[start:end], content[end:offset]
+		// Files joined with cat have byte order marks inside.
+		if body, marked := strings.CutPrefix(d.body, bom); marked {
+			d.marker, d.body = d.marker+bom, body
+		}
+		if d.text() != "" {
+			docs = append(docs, d)
+		}
+	}
+	for line := range strings.Lines(content) {
+		number++
+		switch {
+		case bareMarker.MatchString(line):
+			finish()
+			d, start, end = &doc{marker: line, line: number + 1}, offset+len(line), -1
+		case anyMarker.MatchString(line):
+			return nil, &syntaxError{number, `text follows "---", which kubectl refuses. Move it to the next line`}
+		case end < 0 && (endMarker.MatchString(line) || strings.HasPrefix(line, "%YAML ")):
+			end = offset
+		case end >= 0 && !isFiller(line) && !endMarker.MatchString(line) && line[0] != '%':
+			return nil, &syntaxError{number, `a document starts without "---", so kubectl would not read it. Add a "---" line`}
+		}
+		offset += len(line)
+	}
+	finish()
+	for _, d := range docs {
+		root, value, err := parseYAML(d.body)
+		if err != nil {
+			return nil, explain(d, err)
+		}
+		if err := checkKeys(root, d.line-1); err != nil {
+			return nil, err
+		}
+		d.value, d.lineOf = value, func(path object.Path) int { return max(nodeAt(root, path).Line-1, 0) }
+	}
+	return docs, nil
+}
+
+// isFiller reports whether a line is blank or a comment.
+func isFiller(line string) bool {
+	line = strings.TrimLeft(line, " \t\n")
+	return line == "" || line[0] == '#'
+}
+
+// ended adds a missing final newline, as kubectl does. That matters to a block scalar.
+func ended(content string) string {
+	if content == "" || strings.HasSuffix(content, "\n") {
+		return content
+	}
+	return content + "\n"
+}
+
+// parseYAML returns a document's syntax tree, and its value by the YAML 1.1 rules that kubectl follows.
+func parseYAML(body string) (*yaml.Node, any, error) {
+	decoder := yaml.NewDecoder(strings.NewReader(ended(body)))
+	var top yaml.Node
+	if err := decoder.Decode(&top); errors.Is(err, io.EOF) {
+		return &top, nil, nil
+	} else if err != nil {
+		return nil, nil, err
+	}
+	// The parser stops quietly where a line is indented less than the first.
+	if err := decoder.Decode(new(yaml.Node)); !errors.Is(err, io.EOF) {
+		return nil, nil, errors.New("yaml: did not find expected key")
+	}
+	value, err := readValue(ended(body))
+	return top.Content[0], value, err
+}
+
+func readValue(body string) (any, error) {
+	data, err := kyaml.YAMLToJSON([]byte(body))
+	if err != nil {
+		return nil, err
+	}
+	var value any
+	err = kjson.Unmarshal(data, &value)
+	return value, err
+}
+
+// nodeAt returns the node at a path, or the nearest above it.
+func nodeAt(n *yaml.Node, path object.Path) *yaml.Node {
+	for _, segment := range path {
+		if segment.Is == object.IsIndex && n.Kind == yaml.SequenceNode && segment.Index < len(n.Content) {
+			n = n.Content[segment.Index]
+			continue
+		}
+		for i := 0; n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
+			if n.Content[i].Value == segment.Key {
+				n = n.Content[i+1]
+				break
+			}
+		}
+	}
+	return n
+}
+
+var mayNotBeString = regexp.MustCompile(`^(?i:[-+.0-9~].*|y|n|yes|no|on|off|true|false|null|)$`)
+
+// keyOf returns a key as kubectl reads it: a bare `on` is "true".
+func keyOf(key *yaml.Node) string {
+	if key.Alias != nil {
+		key = key.Alias
+	}
+	if key.Style == 0 && mayNotBeString.MatchString(key.Value) {
+		value, _ := readValue(key.Value + ": 0")
+		content, _ := value.(map[string]any)
+		for read := range content {
+			return read
+		}
+	}
+	return key.Value
+}
+
+// checkKeys refuses keys that would parse, but not as their author meant.
+func checkKeys(n *yaml.Node, linesBefore int) error {
+	seen := map[string]int{}
+	for i, child := range n.Content {
+		if n.Kind == yaml.MappingNode && i%2 == 0 && child.Tag != "!!merge" {
+			key, line := keyOf(child), linesBefore+child.Line
+			if first, twice := seen[key]; twice {
+				return duplicateKey(key, first, line)
+			}
+			if child.Style == 0 && strings.IndexAny(key, oddSpaces) == 0 {
+				return &syntaxError{line, oddSpaceCause}
+			}
+			seen[key] = line
+		}
+		if err := checkKeys(child, linesBefore); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func duplicateKey(key string, first, line int) error {
+	advice := "Remove one of the two"
+	if key == "apiVersion" || key == "kind" {
+		advice += `, or put a "---" line between the objects`
+	}
+	return &syntaxError{line, fmt.Sprintf("duplicate key %.80q, first on line %d. %s", key, first, advice)}
+}
+
+const (
+	oddSpaces     = "\u00a0\u2002\u2003\u2009\u200b\u202f\u3000\ufeff"
+	oddSpaceCause = "a no-break space or another invisible character, as text copied from a web page has. Type plain spaces instead"
+)
+
+// causes words the parsers' errors, some of which quote values. The first whose sign is in the message counts.
+var causes = []struct{ sign, cause string }{
+	{"unknown anchor", `an alias that has no anchor. If it is text that starts with "*", put it in quotes`},
+	{"contains itself", "an anchor that contains its own alias. Write the value out"},
+	{"excessive aliasing", "aliases expand to too much. Write the values out"},
+	{"max depth", "values are nested too deeply"},
+	{"map key", "a key that is not text. If the value has braces, put it in quotes"},
+	{"map merge", `"<<" needs a map, or a list of maps`},
+	{"unsupported value", "infinity or NaN, which Kubernetes cannot store. Put it in quotes"},
+	{"control characters", "a control character. Remove it, or escape it inside double quotes"},
+	{"mapping values are not allowed", `a misplaced ":". Check the indentation, and put text that holds ": " in quotes`},
+	{"could not find expected ':'", `a key with no ": " after it, on this line or just above. Add the colon and a space`},
+	{"unexpected end of stream", "a quote that is never closed. Close it"},
+	{"escape", "an unknown escape inside double quotes. Double the backslash, or use single quotes"},
+	{"cannot start any token", "a value that starts with a reserved character. Put it in quotes"},
+	{"expected ',' or", "a bracket or brace that is not closed, or a missing comma"},
+	{"did not find expected", "this line does not fit those above. Check its indentation and quotes"},
+	{"not allowed in this context", "this line does not fit those above. Check its indentation and quotes"},
+}
+
+// explain finds the line and the cause of an error. The parser's own line is often that of the enclosing map,
+// or missing, so this looks for the shortest start of the document that fails in the same way.
+func explain(d *doc, err error) error {
+	lines := strings.SplitAfter(strings.TrimSuffix(d.body, "\n"), "\n")
+	at := sort.Search(len(lines)-1, func(i int) bool {
+		_, _, shorter := parseYAML(strings.Join(lines[:i+1], ""))
+		return shorter != nil && wordError(shorter) == wordError(err) && errorLine(shorter) == errorLine(err)
+	})
+	for i, line := range lines {
+		if strings.HasPrefix(line, "<<<<<<< ") {
+			return &syntaxError{d.line + i, "a Git conflict marker. Resolve the conflict"}
+		}
+	}
+	for i := at; i >= max(at-1, 0); i-- {
+		indent := lines[i][:len(lines[i])-len(strings.TrimLeft(lines[i], " \t-"))]
+		switch {
+		case strings.Contains(indent, "\t"):
+			return &syntaxError{d.line + i, "a tab in the indentation, which YAML forbids. Indent with spaces"}
+		case strings.ContainsAny(lines[i], oddSpaces):
+			return &syntaxError{d.line + i, oddSpaceCause}
+		}
+	}
+	return &syntaxError{d.line + at, wordError(err)}
+}
+
+var lineInError = regexp.MustCompile(`^yaml: line \d+`)
+
+func errorLine(err error) string { return lineInError.FindString(err.Error()) }
+
+func wordError(err error) string {
+	for _, known := range causes {
+		if strings.Contains(err.Error(), known.sign) {
+			return known.cause
+		}
+	}
+	return "not valid YAML. Check the indentation, quotes and tags"
+}
