@@ -1,0 +1,201 @@
+// Package crd reads CustomResourceDefinitions, and predicts what their schemas do to an object
+// with the API server's own code. It may import sweep, kube, object and fault.
+package crd
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/version"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/sweep"
+)
+
+// Definition is a CustomResourceDefinition. It is safe for concurrent use, and must not be changed.
+type Definition struct {
+	*apiextensionsv1.CustomResourceDefinition
+	schemas map[string]func() *Schema
+}
+
+// New wraps a CRD.
+func New(crd *apiextensionsv1.CustomResourceDefinition) *Definition {
+	d := &Definition{CustomResourceDefinition: crd, schemas: map[string]func() *Schema{}}
+	for _, v := range crd.Spec.Versions {
+		d.schemas[v.Name] = sync.OnceValue(func() *Schema {
+			// A CRD made through apiextensions v1beta1 may still prune nothing.
+			if v.Schema == nil || crd.Spec.PreserveUnknownFields {
+				return nil
+			}
+			return newSchema(v.Schema.OpenAPIV3Schema)
+		})
+	}
+	return d
+}
+
+// Parse reads a CRD from JSON.
+func Parse(data []byte) (*Definition, error) {
+	var crd apiextensionsv1.CustomResourceDefinition
+	if err := json.Unmarshal(data, &crd); err != nil {
+		return nil, fmt.Errorf("not a valid CustomResourceDefinition: %w", err)
+	}
+	return New(&crd), nil
+}
+
+// Get reads a CRD from the cluster. It returns nil if there is none.
+func Get(ctx context.Context, client *kube.Client, name string) (*Definition, error) {
+	item, err := client.Get(ctx, kube.CRDs, "", name)
+	if err != nil {
+		return nil, fmt.Errorf("reading CRD %s: %w", name, err)
+	}
+	if !item.Exists() {
+		return nil, nil
+	}
+	return Parse(item.Raw)
+}
+
+// IsGlob reports whether a CRD argument is a pattern, which takes the right to list CRDs.
+func IsGlob(pattern string) bool { return strings.ContainsAny(pattern, `*?[\`) }
+
+// Find returns the CRDs that a name or a glob matches, in order of name. None is no error.
+func Find(ctx context.Context, client *kube.Client, pattern string) ([]*Definition, error) {
+	names := []string{pattern}
+	if IsGlob(pattern) {
+		if _, err := path.Match(pattern, ""); err != nil {
+			return nil, fault.Usagef("%q is not a valid glob: use one such as '*.example.com'", pattern)
+		}
+		names = nil
+		err := sweep.Each(ctx, client, sweep.Query{Resource: kube.CRDs, MetadataOnly: true}, func(item kube.Item) error {
+			if matches, _ := path.Match(pattern, item.Name()); matches {
+				names = append(names, item.Name())
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	var found []*Definition
+	for _, name := range names {
+		d, err := Get(ctx, client, name)
+		if err != nil {
+			return nil, err
+		}
+		if d != nil {
+			found = append(found, d)
+		}
+	}
+	return found, nil
+}
+
+// NoMatch is the error for a name or a glob that matches no CRD.
+func NoMatch(pattern string) error {
+	return fault.Refusedf("no CRD matches %q. Check the name with `kubectl get crd`; if the CRD need not be installed, mark it optional", pattern)
+}
+
+// Storage returns the version in which objects are written now.
+func (d *Definition) Storage() string {
+	for _, v := range d.Spec.Versions {
+		if v.Storage {
+			return v.Name
+		}
+	}
+	return ""
+}
+
+// Served returns the versions that are served.
+func (d *Definition) Served() []string {
+	var served []string
+	for _, v := range d.Spec.Versions {
+		if v.Served {
+			served = append(served, v.Name)
+		}
+	}
+	return served
+}
+
+// Serves reports whether a version is served.
+func (d *Definition) Serves(name string) bool { return slices.Contains(d.Served(), name) }
+
+// Lists reports whether a version is in spec.versions, served or not.
+func (d *Definition) Lists(name string) bool { return d.schemas[name] != nil }
+
+// OldStored returns the versions other than the storage version in which objects may still be stored.
+func (d *Definition) OldStored() []string {
+	return slices.DeleteFunc(slices.Clone(d.Status.StoredVersions), func(name string) bool { return name == d.Storage() })
+}
+
+// HasWebhook reports whether a webhook converts between versions. Without one, only apiVersion changes.
+func (d *Definition) HasWebhook() bool {
+	return d.Spec.Conversion != nil && d.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter
+}
+
+// Webhook says where the conversion webhook is, for messages: "Service widgets/webhook".
+func (d *Definition) Webhook() string {
+	if !d.HasWebhook() || d.Spec.Conversion.Webhook == nil || d.Spec.Conversion.Webhook.ClientConfig == nil {
+		return "see the CRD's spec.conversion"
+	}
+	config := d.Spec.Conversion.Webhook.ClientConfig
+	if config.URL != nil {
+		return *config.URL
+	}
+	return "Service " + config.Service.Namespace + "/" + config.Service.Name
+}
+
+// APIVersion returns group/version.
+func (d *Definition) APIVersion(name string) string { return d.Spec.Group + "/" + name }
+
+// Resource returns the resource at a version.
+func (d *Definition) Resource(name string) kube.Resource {
+	return kube.Resource{
+		APIVersion: d.APIVersion(name), Kind: d.Spec.Names.Kind, Plural: d.Spec.Names.Plural,
+		Namespaced: d.Spec.Scope == apiextensionsv1.NamespaceScoped, Persistent: true,
+		HasStatus: slices.ContainsFunc(d.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool {
+			return v.Name == name && v.Subresources != nil && v.Subresources.Status != nil
+		}),
+	}
+}
+
+// Schema returns the schema of a version. It is nil, and allows everything, where there is none to apply.
+func (d *Definition) Schema(name string) *Schema {
+	if !d.Lists(name) {
+		return nil
+	}
+	return d.schemas[name]()
+}
+
+// VersionsChanged returns a time, on the server's clock, after which spec.versions did not change.
+// It is zero if managedFields do not tell.
+func (d *Definition) VersionsChanged() time.Time {
+	var latest time.Time
+	for _, entry := range d.ManagedFields {
+		if entry.Time != nil && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:versions"`)) {
+			// The times are cut to whole seconds.
+			if at := entry.Time.Add(time.Second); at.After(latest) {
+				latest = at
+			}
+		}
+	}
+	return latest
+}
+
+// Older reports whether version a comes before b: v1alpha1, v1beta1, v1, v2alpha1, v2.
+// Kubernetes' own order is by stability first, and would put v2alpha1 before v1.
+func Older(a, b string) bool {
+	var majorA, majorB int
+	_, errA := fmt.Sscanf(a, "v%d", &majorA)
+	_, errB := fmt.Sscanf(b, "v%d", &majorB)
+	if errA == nil && errB == nil && majorA != majorB {
+		return majorA < majorB
+	}
+	return version.CompareKubeAwareVersionStrings(a, b) < 0
+}

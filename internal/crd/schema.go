@@ -1,0 +1,235 @@
+package crd
+
+import (
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+// Schema is the schema of one version. A nil Schema keeps and allows everything.
+type Schema struct {
+	Structural *structural.Structural
+	values     func() validation.SchemaValidator
+	rules      func() *cel.Validator
+}
+
+func newSchema(external *apiextensionsv1.JSONSchemaProps) *Schema {
+	var props apiextensions.JSONSchemaProps
+	if external == nil || apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(external, &props, nil) != nil {
+		return nil
+	}
+	root, err := structural.NewStructural(&props)
+	if err != nil {
+		return nil // The server accepts such a schema only for a CRD that prunes nothing.
+	}
+	return &Schema{
+		Structural: root,
+		values:     sync.OnceValue(func() validation.SchemaValidator { return validation.NewSchemaValidatorFromOpenAPI(root.ToKubeOpenAPI()) }),
+		rules:      sync.OnceValue(func() *cel.Validator { return cel.NewValidator(root, true, celconfig.PerCallLimit) }),
+	}
+}
+
+// rework changes a deep copy of the object. Metadata is shared, as no schema acts on it.
+func (s *Schema) rework(obj object.Object, change func(map[string]any)) object.Object {
+	if s == nil {
+		return obj
+	}
+	content := runtime.DeepCopyJSON(obj.Without(object.Keys("metadata")))
+	change(content)
+	if metadata, ok := obj["metadata"]; ok {
+		content["metadata"] = metadata
+	}
+	return content
+}
+
+// Prune returns the object without the fields that the schema lacks, as the server would keep it.
+func (s *Schema) Prune(obj object.Object) object.Object {
+	return s.rework(obj, func(content map[string]any) {
+		pruning.Prune(content, s.Structural, true)
+		defaulting.PruneNonNullableNullsWithoutDefaults(content, s.Structural)
+	})
+}
+
+// Default returns the object with the schema's defaults filled in.
+func (s *Schema) Default(obj object.Object) object.Object {
+	return s.rework(obj, func(content map[string]any) { defaulting.Default(content, s.Structural) })
+}
+
+// Validate returns why the server would refuse to create the object, its metadata apart.
+// The errors quote values.
+func (s *Schema) Validate(ctx context.Context, obj object.Object) field.ErrorList {
+	if s == nil {
+		return nil
+	}
+	content := map[string]any(obj)
+	errs := validation.ValidateCustomResource(nil, content, s.values())
+	errs = append(errs, listtype.ValidateListSetsAndMaps(nil, s.Structural, content)...)
+	if rules := s.rules(); rules != nil && len(errs) == 0 {
+		errs, _ = rules.Validate(ctx, nil, s.Structural, content, nil, celconfig.RuntimeCELCostBudget)
+	}
+	return errs
+}
+
+// Has reports whether the schema keeps something at a path or a pattern.
+func (s *Schema) Has(path object.Path) bool {
+	_, kept := s.at(path)
+	return kept
+}
+
+// IsMap reports whether the schema has a map with free keys at a path.
+func (s *Schema) IsMap(path object.Path) bool {
+	node, _ := s.at(path)
+	return node != nil && node.AdditionalProperties != nil
+}
+
+// at returns the node for a path. It is nil where the path is kept without one.
+func (s *Schema) at(path object.Path) (node *structural.Structural, kept bool) {
+	if s == nil {
+		return nil, true
+	}
+	node = s.Structural
+	for i, segment := range path {
+		property, named := node.Properties[segment.Key]
+		switch {
+		case (i == 0 || node.XEmbeddedResource) && isResourceKey(segment.Key):
+			return nil, true
+		case segment.Is != object.IsKey && node.Items != nil:
+			node = node.Items
+		case segment.Is == object.IsKey && named:
+			node = &property
+		case node.AdditionalProperties != nil && node.AdditionalProperties.Structural != nil:
+			node = node.AdditionalProperties.Structural
+		default:
+			return nil, node.XPreserveUnknownFields || node.AdditionalProperties != nil ||
+				segment.Is == object.IsAny && len(node.Properties) > 0
+		}
+	}
+	return node, true
+}
+
+func isResourceKey(key string) bool { return key == "metadata" || key == "apiVersion" || key == "kind" }
+
+// Mistyped returns the first place where the object's value has another type than the schema's, or nil.
+// Since 1.30 the server lets such an old value pass, but erases the object's managedFields as it does.
+func (s *Schema) Mistyped(obj object.Object) object.Path {
+	if s == nil {
+		return nil
+	}
+	return mistyped(s.Structural, map[string]any(obj.Without(object.Keys("metadata"))))
+}
+
+func mistyped(node *structural.Structural, value any) object.Path {
+	fits := func(types ...string) bool { return node.Type == "" || slices.Contains(types, node.Type) }
+	ok := true
+	switch value := value.(type) {
+	case map[string]any:
+		ok = fits("object")
+		for key, below := range value {
+			var child *structural.Structural
+			if property, named := node.Properties[key]; named {
+				child = &property
+			} else if node.AdditionalProperties != nil {
+				child = node.AdditionalProperties.Structural
+			}
+			if child == nil {
+				continue
+			}
+			if path := mistyped(child, below); path != nil {
+				return append(object.Keys(key), path...)
+			}
+		}
+	case []any:
+		ok = fits("array")
+		for i := 0; i < len(value) && node.Items != nil; i++ {
+			if path := mistyped(node.Items, value[i]); path != nil {
+				return append(object.Path{}.Index(i), path...)
+			}
+		}
+	case string:
+		ok = fits("string")
+	case bool:
+		ok = fits("boolean")
+	case int64:
+		ok = fits("integer", "number")
+	case float64:
+		ok = fits("number") || value == math.Trunc(value) && fits("integer")
+	}
+	if ok {
+		return nil
+	}
+	return object.Path{}
+}
+
+// Dropped returns the patterns at which this schema can hold something that next would prune,
+// or that has another type there.
+func (s *Schema) Dropped(next *Schema) []object.Path {
+	switch {
+	case next == nil:
+		return nil
+	case s == nil:
+		return []object.Path{object.Path{}.Any()}
+	}
+	return dropped(nil, s.Structural, next.Structural)
+}
+
+func dropped(path object.Path, from, to *structural.Structural) []object.Path {
+	if to.Type != "" && from.Type != to.Type && (from.Type != "integer" || to.Type != "number") {
+		return []object.Path{path}
+	}
+	var paths []object.Path
+	below := func(path object.Path, from, to *structural.Structural, keptAnyway bool) {
+		if to != nil {
+			paths = append(paths, dropped(path, from, to)...)
+		} else if !keptAnyway {
+			paths = append(paths, path)
+		}
+	}
+	var anyKey *structural.Structural
+	if to.AdditionalProperties != nil {
+		anyKey = to.AdditionalProperties.Structural
+	}
+	for _, key := range slices.Sorted(maps.Keys(from.Properties)) {
+		property, target := from.Properties[key], anyKey
+		if named, ok := to.Properties[key]; ok {
+			target = &named
+		}
+		if !isResourceKey(key) || len(path) > 0 && !to.XEmbeddedResource {
+			below(path.Key(key), &property, target, to.XPreserveUnknownFields)
+		}
+	}
+	if from.Items != nil {
+		below(path.Any(), from.Items, to.Items, to.XPreserveUnknownFields)
+	}
+	if from.AdditionalProperties != nil && from.AdditionalProperties.Structural != nil {
+		below(path.Any(), from.AdditionalProperties.Structural, anyKey, to.XPreserveUnknownFields)
+	}
+	if from.XPreserveUnknownFields {
+		// What from keeps whole must be kept whole, also below a key that only to describes.
+		narrowed := !to.XPreserveUnknownFields
+		for key, property := range to.Properties {
+			if _, known := from.Properties[key]; !known && !isResourceKey(key) && !property.XPreserveUnknownFields {
+				narrowed = true
+			}
+		}
+		if narrowed {
+			paths = append(paths, path.Any())
+		}
+	}
+	return paths
+}

@@ -1,0 +1,58 @@
+package kube
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+// builtInGroups are the groups with a dot that Kubernetes serves itself. Others under k8s.io,
+// such as gateway.networking.k8s.io, come from CRDs.
+var builtInGroups = strings.Fields(`admissionregistration apiextensions apiregistration authentication authorization
+	certificates coordination discovery events flowcontrol.apiserver internal.apiserver networking node
+	rbac.authorization resource scheduling storage storagemigration`)
+
+// clusterKinds are the built-in kinds that have no namespace.
+var clusterKinds = strings.Fields(`APIService CertificateSigningRequest ClusterRole ClusterRoleBinding ClusterTrustBundle
+	CSIDriver CSINode CustomResourceDefinition DeviceClass FlowSchema IngressClass IPAddress MutatingAdmissionPolicy
+	MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Namespace Node PersistentVolume PodSecurityPolicy
+	PriorityClass PriorityLevelConfiguration ResourceSlice RuntimeClass ServiceCIDR StorageClass ValidatingAdmissionPolicy
+	ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment VolumeAttributesClass`)
+
+// statuslessKinds are the common built-in kinds that have no status subresource.
+var statuslessKinds = strings.Fields(`ClusterRole ClusterRoleBinding ConfigMap ControllerRevision CSIDriver CSINode Endpoints
+	EndpointSlice Event IngressClass Lease LimitRange MutatingWebhookConfiguration NetworkPolicy PodTemplate PriorityClass
+	Role RoleBinding RuntimeClass Secret ServiceAccount StorageClass ValidatingWebhookConfiguration`)
+
+// IsBuiltIn reports whether Kubernetes itself serves the group. A CRD's group must have a dot.
+func IsBuiltIn(group string) bool {
+	prefix, ok := strings.CutSuffix(group, ".k8s.io")
+	return !strings.Contains(group, ".") || ok && slices.Contains(builtInGroups, prefix)
+}
+
+// Guess gives the resource that a kind most likely has, for when no cluster can say.
+// It takes a custom kind to be namespaced and to have a status subresource.
+func Guess(apiVersion, kind string) Resource {
+	builtIn := IsBuiltIn(object.Group(apiVersion))
+	return Resource{
+		APIVersion: apiVersion, Kind: kind, Plural: plural(strings.ToLower(kind)),
+		Namespaced: !builtIn || !slices.Contains(clusterKinds, kind),
+		HasStatus:  !builtIn || !slices.Contains(statuslessKinds, kind),
+	}
+}
+
+func plural(name string) string {
+	ends := func(suffixes ...string) bool {
+		return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+	}
+	switch {
+	case ends("ss", "us", "is", "as", "dns", "x", "ch", "sh"):
+		return name + "es"
+	case ends("s"):
+		return name
+	case ends("y") && !ends("ay", "ey", "oy", "uy"):
+		return strings.TrimSuffix(name, "y") + "ies"
+	}
+	return name + "s"
+}

@@ -1,0 +1,157 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+// Resource is a kind at one version, as a cluster serves it.
+type Resource struct {
+	APIVersion, Kind string
+	// Plural is the name in URLs and in RBAC.
+	Plural     string
+	Namespaced bool
+	// HasStatus says that status is a subresource.
+	HasStatus bool
+	// StorageHash identifies the storage version. Only discovery sets it, and not for every kind.
+	StorageHash string
+	// Persistent is set by discovery for a resource that can be listed and deleted.
+	Persistent bool
+}
+
+// The built-in resources that upgrade uses for its own ends.
+var (
+	ConfigMaps = Resource{APIVersion: "v1", Kind: "ConfigMap", Plural: "configmaps", Namespaced: true}
+	Secrets    = Resource{APIVersion: "v1", Kind: "Secret", Plural: "secrets", Namespaced: true}
+	Events     = Resource{APIVersion: "v1", Kind: "Event", Plural: "events", Namespaced: true}
+	Leases     = Resource{APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Plural: "leases", Namespaced: true}
+	CRDs       = Resource{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition", Plural: "customresourcedefinitions", HasStatus: true}
+)
+
+// Group returns the API group.
+func (r Resource) Group() string { return object.Group(r.APIVersion) }
+
+// Version returns the version.
+func (r Resource) Version() string { return object.Version(r.APIVersion) }
+
+// GroupKind returns the kind, without its version.
+func (r Resource) GroupKind() schema.GroupKind { return schema.GroupKind{Group: r.Group(), Kind: r.Kind} }
+
+// GroupResource returns the resource as RBAC names it.
+func (r Resource) GroupResource() schema.GroupResource {
+	return schema.GroupResource{Group: r.Group(), Resource: r.Plural}
+}
+
+// Status returns the status subresource as RBAC names it.
+func (r Resource) Status() schema.GroupResource {
+	return schema.GroupResource{Group: r.Group(), Resource: r.Plural + "/status"}
+}
+
+// Path returns the URL path of an object, or with no name that of a list.
+func (r Resource) Path(namespace, name string) string {
+	path := versionPath(r.APIVersion)
+	if r.Namespaced && namespace != "" {
+		path += "/namespaces/" + url.PathEscape(namespace)
+	}
+	path += "/" + r.Plural
+	if name != "" {
+		path += "/" + url.PathEscape(name)
+	}
+	return path
+}
+
+func versionPath(apiVersion string) string {
+	if object.Group(apiVersion) == "" {
+		return "/api/" + apiVersion
+	}
+	return "/apis/" + apiVersion
+}
+
+// Discover returns the resources of one group version, and none if the server does not serve it.
+// It asks for that one alone: client-go's discovery hides partial failures, so an outage looks like absence.
+func (c *Client) Discover(ctx context.Context, apiVersion string) ([]Resource, error) {
+	var list metav1.APIResourceList
+	if _, err := c.GetJSON(ctx, versionPath(apiVersion), &list); err != nil {
+		return nil, fmt.Errorf("discovering %s: %w", apiVersion, err)
+	}
+	var resources []Resource
+	for _, found := range list.APIResources {
+		if strings.Contains(found.Name, "/") {
+			continue
+		}
+		resources = append(resources, Resource{
+			APIVersion: apiVersion, Kind: found.Kind, Plural: found.Name, Namespaced: found.Namespaced,
+			StorageHash: found.StorageVersionHash,
+			Persistent:  slices.Contains(found.Verbs, "list") && slices.Contains(found.Verbs, "delete"),
+			HasStatus:   slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == found.Name+"/status" }),
+		})
+	}
+	return resources, nil
+}
+
+// Find returns the resource of a kind at one version, and whether it is served.
+func (c *Client) Find(ctx context.Context, apiVersion, kind string) (Resource, bool, error) {
+	resources, err := c.Discover(ctx, apiVersion)
+	if i := slices.IndexFunc(resources, func(r Resource) bool { return r.Kind == kind }); i >= 0 {
+		return resources[i], true, nil
+	}
+	return Resource{}, false, err
+}
+
+// DiscoverGroup returns the resources of every served version of a group, the preferred version first.
+func (c *Client) DiscoverGroup(ctx context.Context, group string) ([]Resource, error) {
+	if group == "" {
+		return c.Discover(ctx, "v1")
+	}
+	var found metav1.APIGroup
+	if _, err := c.GetJSON(ctx, "/apis/"+group, &found); err != nil {
+		return nil, fmt.Errorf("discovering %s: %w", group, err)
+	}
+	var all []Resource
+	for _, version := range found.Versions {
+		resources, err := c.Discover(ctx, version.GroupVersion)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, resources...)
+	}
+	return all, nil
+}
+
+// Groups returns the name of every API group, the core group first.
+func (c *Client) Groups(ctx context.Context) ([]string, error) {
+	var list metav1.APIGroupList
+	if _, err := c.GetJSON(ctx, "/apis", &list); err != nil {
+		return nil, fmt.Errorf("discovering API groups: %w", err)
+	}
+	groups := []string{""}
+	for _, group := range list.Groups {
+		groups = append(groups, group.Name)
+	}
+	return groups, nil
+}
+
+// GetJSON decodes the answer to a GET into a typed value, and reports whether there was one.
+func (c *Client) GetJSON(ctx context.Context, path string, into any) (found bool, err error) {
+	body, err := c.Do(ctx, Request{Method: http.MethodGet, Path: path})
+	if IsNotFound(err) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	if err := json.Unmarshal(body, into); err != nil {
+		return false, fmt.Errorf("GET %s: the answer is not what a Kubernetes API server sends: %w", path, err)
+	}
+	return true, nil
+}

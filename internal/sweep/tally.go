@@ -1,0 +1,81 @@
+package sweep
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/upgrade/upgrade/internal/fault"
+)
+
+const (
+	maxNamed   = 10
+	maxMessage = 1000
+)
+
+// Tally counts the objects of a walk, and keeps the first refusals. It is safe for concurrent use.
+type Tally struct {
+	Matched, Changed, Failed atomic.Int64
+
+	mu    sync.Mutex
+	named []Refusal
+}
+
+// Refusal says why one object failed.
+type Refusal struct{ Object, Message string }
+
+// Absorb counts an error that fails the named object alone, and returns nil so that the walk goes on.
+// Any other error comes back with the name in front.
+func (t *Tally) Absorb(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if !fault.OneObject(err) {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	t.Failed.Add(1)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	// Sorted, so that which ones are named does not depend on timing.
+	t.named = append(t.named, Refusal{name, fault.Cut(err.Error(), maxMessage)})
+	slices.SortFunc(t.named, func(a, b Refusal) int { return cmp.Compare(a.Object, b.Object) })
+	t.named = t.named[:min(len(t.named), maxNamed)]
+	return nil
+}
+
+// Refusals returns the first refusals, by name.
+func (t *Tally) Refusals() []Refusal {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.named)
+}
+
+// Err counts the refusals and names the first, those with one cause together. It is nil if there were none.
+func (t *Tally) Err() error {
+	named, failed := t.Refusals(), int(t.Failed.Load())
+	switch failed {
+	case 0:
+		return nil
+	case 1:
+		return fault.Refusedf("%s: %s", named[0].Object, named[0].Message)
+	}
+	var causes []string
+	objects := map[string][]string{}
+	for _, refusal := range named {
+		if objects[refusal.Message] == nil {
+			causes = append(causes, refusal.Message)
+		}
+		objects[refusal.Message] = append(objects[refusal.Message], refusal.Object)
+	}
+	var text strings.Builder
+	for _, cause := range causes {
+		fmt.Fprintf(&text, "\n  %s: %s", strings.Join(objects[cause], ", "), cause)
+	}
+	if failed > len(named) {
+		fmt.Fprintf(&text, "\n  and %d more", failed-len(named))
+	}
+	return fault.Refusedf("%d objects were refused:%s", failed, text.String())
+}
