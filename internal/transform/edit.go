@@ -1,0 +1,129 @@
+package transform
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+// Edit is a list of operations.
+type Edit struct {
+	operations  []Operation
+	readsSecret bool
+}
+
+// NewEdit makes an edit that applies the operations in order.
+func NewEdit(operations ...Operation) *Edit {
+	return &Edit{operations, slices.ContainsFunc(operations, func(op Operation) bool { return op.readsSecret })}
+}
+
+// Apply runs each operation once. The result may share maps and lists with obj and with other results.
+func (e *Edit) Apply(ctx context.Context, env Env, obj object.Object) (object.Object, error) {
+	return e.apply(ctx, env, obj, nil)
+}
+
+func (e *Edit) apply(ctx context.Context, env Env, obj object.Object, observe func(Site, object.Object, object.Object)) (object.Object, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	env.Secret = env.Secret || e.readsSecret || obj.IsSecret()
+	for _, op := range e.operations {
+		result, err := op.apply(ctx, env, obj)
+		// Where a jq operation lost the object altogether, that says more than a null in what it made.
+		if result != nil && !sameMap(obj, result) {
+			if err := checkIdentity(op.site, obj, result); err != nil {
+				return nil, err
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+		if observe != nil {
+			observe(op.site, obj, result)
+		}
+		obj = result
+	}
+	return obj, nil
+}
+
+// Settled is Apply, and refuses a result that the edit would change again, unless where no longer holds of it.
+// where may be nil. If nothing changes, the result is obj itself.
+func (e *Edit) Settled(ctx context.Context, env Env, where *Condition, obj object.Object) (object.Object, error) {
+	result, err := e.Apply(ctx, env, obj)
+	if err != nil {
+		return nil, err
+	}
+	if sameMap(obj, result) || object.Equal(obj, result) {
+		return obj, nil
+	}
+	env.Secret = env.Secret || e.readsSecret
+	if where != nil {
+		if matches, err := where.Test(ctx, env, result); err != nil {
+			return nil, onOwnResult(err)
+		} else if !matches {
+			return result, nil
+		}
+	}
+	type pass struct {
+		site          Site
+		before, after object.Object
+	}
+	passes := make([]pass, 0, len(e.operations))
+	again, err := e.apply(ctx, env, result, func(site Site, before, after object.Object) { passes = append(passes, pass{site, before, after}) })
+	if err != nil {
+		return nil, onOwnResult(err)
+	}
+	if sameMap(result, again) || object.Equal(result, again) {
+		return result, nil
+	}
+	path := object.Diff(result, again)[0].Path
+	culprit := slices.IndexFunc(passes, func(p pass) bool {
+		was, had := p.before.Get(path)
+		is, has := p.after.Get(path)
+		return had != has || !object.Equal(was, is)
+	})
+	return nil, passes[culprit].site.refusef("the edit does not settle: applied to its own result, it changes %s again, "+
+		"so a resumed run would too. Make it leave migrated objects alone, with a condition or with where", path)
+}
+
+// onOwnResult explains a refusal on the second pass, whose input is not the object that the user can see.
+func onOwnResult(err error) error {
+	if !fault.OneObject(err) {
+		return err
+	}
+	return fmt.Errorf("the edit does not settle, as it fails on its own result: %w", err)
+}
+
+// Paths lists what set, default, rename and remove name, each as far as it is literal. An index counts as "[]".
+func (e *Edit) Paths() []object.Path {
+	var paths []object.Path
+	seen := map[string]bool{}
+	for _, op := range e.operations {
+		for _, path := range op.places {
+			if text := path.String(); op.named && len(path) > 0 && !seen[text] {
+				paths, seen[text] = append(paths, slices.Clone(path)), true
+			}
+		}
+	}
+	return paths
+}
+
+// MayTouchStatus is false only if the edit cannot change .status.
+func (e *Edit) MayTouchStatus() bool { return e.mayTouch(true) }
+
+// MayTouchRest is false only if the edit can change nothing but .status.
+func (e *Edit) MayTouchRest() bool { return e.mayTouch(false) }
+
+func (e *Edit) mayTouch(status bool) bool {
+	for _, op := range e.operations {
+		for _, path := range op.places {
+			if len(path) == 0 || path[0].Is != object.IsKey || (path[0].Key == "status") == status {
+				return true
+			}
+		}
+	}
+	return false
+}

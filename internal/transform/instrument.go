@@ -1,0 +1,262 @@
+package transform
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/itchyny/gojq"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+// facts are what the text of a program tells.
+type facts struct {
+	reads       []readSite
+	params      []string
+	alternative bool
+	readsSecret bool
+	// deletes means that gojq's delpaths may run, so the program needs its own copy of every value.
+	deletes bool
+}
+
+type readSite struct {
+	apiVersion, kind string
+	list             bool
+	namespace, name  argument
+}
+
+// argument is an argument of lookup or list: a literal, a param, or if zero something computed.
+type argument struct {
+	literal *string
+	param   string
+}
+
+func (a argument) resolve(params map[string]string) *string {
+	if value, ok := params[a.param]; ok && a.param != "" {
+		return &value
+	}
+	return a.literal
+}
+
+// instrumenter gathers the facts of a program, refuses what it may not use, and puts guards round the
+// operations that can take much memory in a single instruction.
+type instrumenter struct {
+	facts
+	// paramOf maps each term of the form $params.x to x.
+	paramOf map[*gojq.Term]string
+	err     error
+}
+
+func instrument(query *gojq.Query) (facts, error) {
+	in := &instrumenter{paramOf: map[*gojq.Term]string{}}
+	walker{in.query, in.term}.query(query, nil)
+	return in.facts, in.err
+}
+
+func (in *instrumenter) failf(format string, args ...any) {
+	in.err = cmp.Or(in.err, fmt.Errorf(format, args...))
+}
+
+// guarded pipes q through a guard, unless it is a literal scalar.
+func guarded(q *gojq.Query, guard string) *gojq.Query {
+	if isScalar(q) {
+		return q
+	}
+	return pipe(q, call(guard))
+}
+
+func isScalar(q *gojq.Query) bool {
+	_, isText := literalText(q)
+	t := bare(q)
+	return isText || t != nil &&
+		slices.Contains([]gojq.TermType{gojq.TermTypeNull, gojq.TermTypeTrue, gojq.TermTypeFalse, gojq.TermTypeNumber}, t.Type)
+}
+
+func (in *instrumenter) query(q *gojq.Query) {
+	switch q.Op {
+	case opInterpolate:
+		q.Term.Query = guarded(q.Term.Query, guardPrint)
+	case gojq.OpAdd, gojq.OpUpdateAdd:
+		q.Right = guarded(q.Right, guardLength)
+	case gojq.OpMul:
+		q.Term, q.Left, q.Op, q.Right = group(product(q.Left, q.Right)).Term, nil, 0, nil
+	case gojq.OpUpdateMul:
+		const factor = "$%factor"
+		update := &gojq.Query{Left: q.Left, Op: gojq.OpModify, Right: product(identity(), call(factor))}
+		q.Left, q.Op, q.Patterns, q.Right = q.Right, gojq.OpPipe, []*gojq.Pattern{{Name: factor}}, update
+	case gojq.OpEq, gojq.OpNe, gojq.OpLt, gojq.OpLe, gojq.OpGt, gojq.OpGe, gojq.OpSub:
+		// A comparison walks no further than its smaller side.
+		if !isScalar(q.Left) {
+			q.Right = guarded(q.Right, guardWalk)
+		}
+	case gojq.OpModify:
+		in.deletes = true
+	case gojq.OpUpdateAlt:
+		in.alternative = true
+	default:
+	}
+}
+
+// product is left * right, with both factors checked first.
+func product(left, right *gojq.Query) *gojq.Query {
+	item := func(i string) *gojq.Query {
+		number := &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeNumber, Number: i}}
+		return &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeIndex, Index: &gojq.Index{Start: number}}}
+	}
+	return pipe(call(guardFactors, left, right), &gojq.Query{Left: item("0"), Op: gojq.OpMul, Right: item("1")})
+}
+
+func (in *instrumenter) term(t *gojq.Term, s scope) {
+	guardIndex(t.Index)
+	for _, suffix := range t.SuffixList {
+		guardIndex(suffix.Index)
+	}
+	switch {
+	case t.Type == gojq.TermTypeFormat && t.Str == nil:
+		wrap(t, func(q *gojq.Query) *gojq.Query { return pipe(call(guardPrint), q) })
+	case t.Func != nil && !s.defines(t.Func):
+		in.builtin(t)
+	}
+}
+
+func guardIndex(index *gojq.Index) {
+	if index == nil || index.IsSlice || index.Start == nil {
+		return
+	}
+	if _, ok := literalKey(index); !ok {
+		index.Start = pipe(index.Start, call(guardPlace))
+	}
+}
+
+// wrap replaces a term, but for its suffixes, with what around makes of it.
+func wrap(t *gojq.Term, around func(*gojq.Query) *gojq.Query) {
+	inner := *t
+	inner.SuffixList = nil
+	*t = gojq.Term{Type: gojq.TermTypeQuery, Query: around(&gojq.Query{Term: &inner}), SuffixList: t.SuffixList}
+}
+
+func (in *instrumenter) builtin(t *gojq.Term) {
+	f := t.Func
+	if reason := unavailable(f.Name); reason != "" {
+		in.failf("%s is not available: %s", f.Name, reason)
+		return
+	}
+	switch f.Name {
+	case "$params":
+		if len(t.SuffixList) > 0 {
+			if name, ok := literalKey(t.SuffixList[0].Index); ok {
+				in.params = append(in.params, name)
+				if len(t.SuffixList) == 1 {
+					in.paramOf[t] = name
+				}
+			}
+		}
+	case "lookup", "list":
+		in.read(f)
+	case "del", "delpaths", "map_values", "walk", "truncate_stream":
+		in.deletes = true
+	}
+	guardCall(t)
+}
+
+func unavailable(name string) string {
+	switch name {
+	case "env", "$ENV":
+		return "an expression has no environment; declare a param and read $params.NAME"
+	case "now", "localtime", "strflocaltime":
+		return "an expression has no clock or time zone, so that it gives the same result each time; pass a time as a param"
+	case "input", "inputs", "input_filename", "input_line_number", "$__loc__", "$__prog_args", "modulemeta", "get_search_list":
+		return "an expression reads no files; use lookup or list for other objects"
+	case "halt", "halt_error":
+		return `refuse an object with error("why")`
+	case "debug", "stderr":
+		return "an expression prints nothing; try it with `upgrade test`"
+	}
+	if strings.HasPrefix(name, "_") {
+		return "names that start with an underscore are internal to jq"
+	}
+	return ""
+}
+
+// guardCall guards the input and the arguments of a builtin that needs it.
+func guardCall(t *gojq.Term) {
+	f := t.Func
+	before := func(guard string) {
+		wrap(t, func(q *gojq.Query) *gojq.Query { return pipe(call(guard), q) })
+	}
+	first := func(guard string) {
+		if len(f.Args) > 0 {
+			f.Args[0] = call(guard, f.Args[0])
+		}
+	}
+	switch f.Name {
+	case "tojson", "tostring", "format", "flatten", "error", "fromjson":
+		before(guardPrint)
+	case "explode":
+		before(guardLength)
+	case "sort", "unique", "min", "max", "del", "delpaths":
+		before(guardWalk)
+	case "sort_by", "group_by", "unique_by", "min_by", "max_by", "IN", "contains", "inside", "indices", "index", "rindex", "bsearch":
+		for i, arg := range f.Args {
+			f.Args[i] = guarded(arg, guardWalk)
+		}
+	case "INDEX":
+		if last := len(f.Args) - 1; last >= 0 {
+			f.Args[last] = guarded(f.Args[last], guardPrint)
+		}
+	case "add":
+		if len(f.Args) == 1 {
+			items := &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeArray, Array: &gojq.Array{Query: f.Args[0]}}}
+			f.Args[0] = pipe(items, pipe(call(guardSum), &gojq.Query{Term: &gojq.Term{SuffixList: []*gojq.Suffix{{Iter: true}}, Type: gojq.TermTypeIdentity}}))
+		} else {
+			before(guardSum)
+		}
+	case "transpose":
+		before(guardMatrix)
+	case "join":
+		first(guardJoin)
+	case "setpath", "getpath", "fromstream":
+		if len(f.Args) > 0 {
+			f.Args[0] = pipe(f.Args[0], call(map[bool]string{false: guardPlace, true: guardEvent}[f.Name == "fromstream"]))
+		}
+	case "match", "capture", "scan", "splits", "split", "sub", "gsub":
+		first(guardMatches)
+	case "floor", "ceil", "round", "trunc":
+		// gojq rounds by way of float64, which would change an integer past 2^53.
+		wrap(t, func(q *gojq.Query) *gojq.Query {
+			return &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeIf, If: &gojq.If{Cond: call(isFraction), Then: q}}}
+		})
+	}
+}
+
+func (in *instrumenter) read(f *gojq.Func) {
+	site := readSite{list: f.Name == "list"}
+	if len(f.Args) != 4 {
+		last := map[bool]string{false: "name", true: "labelSelector"}[site.list]
+		in.failf("%s takes four arguments, with semicolons between them: %s(apiVersion; kind; namespace; %s)", f.Name, f.Name, last)
+		return
+	}
+	site.apiVersion, _ = literalText(f.Args[0])
+	site.kind, _ = literalText(f.Args[1])
+	if site.apiVersion == "" || site.kind == "" {
+		in.failf("the apiVersion and kind of %s must be string literals, so that the rights it needs can be derived", f.Name)
+	} else if err := cmp.Or(CheckAPIVersion(site.apiVersion), CheckKind(site.kind)); err != nil {
+		in.failf("%s: %w", f.Name, err)
+	}
+	site.namespace = in.argument(f.Args[2])
+	if !site.list {
+		site.name = in.argument(f.Args[3])
+	}
+	in.readsSecret = in.readsSecret || schema.GroupKind{Group: object.Group(site.apiVersion), Kind: site.kind} == object.Secret
+	in.reads = append(in.reads, site)
+}
+
+func (in *instrumenter) argument(q *gojq.Query) argument {
+	if text, ok := literalText(q); ok || bare(q) != nil && q.Term.Type == gojq.TermTypeNull {
+		return argument{literal: &text}
+	}
+	return argument{param: in.paramOf[q.Term]}
+}

@@ -1,0 +1,185 @@
+package transform
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+// Operation is one entry of an edit.
+type Operation struct {
+	site Site
+	// apply returns obj itself, or a changed copy.
+	apply func(ctx context.Context, env Env, obj object.Object) (object.Object, error)
+	// places covers what it may change. named says that the author wrote them as paths.
+	places      []object.Path
+	named       bool
+	readsSecret bool
+}
+
+func pathOperation(site Site, paths ...*Program) Operation {
+	op := Operation{site: site, named: true}
+	for _, path := range paths {
+		op.places = append(op.places, path.places...)
+		op.readsSecret = op.readsSecret || path.readsSecret
+	}
+	return op
+}
+
+// Set puts a value, which holds no null, at each place that a path names.
+func Set(line int, path *Program, value any) Operation {
+	return assign(Site{"set", line}, path, value, func(any) bool { return true })
+}
+
+// Default is Set for the places that are unset.
+func Default(line int, path *Program, value any) Operation {
+	return assign(Site{"default", line}, path, value, object.Unset)
+}
+
+func assign(site Site, path *Program, value any, wanted func(old any) bool) Operation {
+	op := pathOperation(site, path)
+	op.apply = func(ctx context.Context, env Env, obj object.Object) (object.Object, error) {
+		places, err := path.locate(ctx, env, site, obj)
+		if err != nil {
+			return nil, err
+		}
+		places = slices.DeleteFunc(places, func(place object.Path) bool {
+			old, _ := obj.Get(place)
+			return !wanted(old) || object.Equal(old, value)
+		})
+		for _, place := range places {
+			if err := checkRoom(site, obj, place); err != nil {
+				return nil, err
+			}
+		}
+		return rewritten(obj, places, value), nil
+	}
+	return op
+}
+
+// Remove deletes each place that a path names.
+func Remove(line int, path *Program) Operation {
+	site := Site{"remove", line}
+	op := pathOperation(site, path)
+	op.apply = func(ctx context.Context, env Env, obj object.Object) (object.Object, error) {
+		places, err := path.locate(ctx, env, site, obj)
+		if err != nil {
+			return nil, err
+		}
+		return rewritten(obj, slices.DeleteFunc(places, func(place object.Path) bool {
+			_, exists := obj.Get(place)
+			return !exists
+		}), removed{}), nil
+	}
+	return op
+}
+
+// Rename moves a value from one place to another. It fails if the two are plainly the same.
+func Rename(line int, from, to *Program, overwrite bool) (Operation, error) {
+	if from.plain != nil && slices.Equal(from.plain, to.plain) {
+		return Operation{}, errors.New("from and to are the same path")
+	}
+	r := rename{Site{"rename", line}, from, to, overwrite}
+	op := pathOperation(r.site, from, to)
+	op.apply = r.apply
+	return op, nil
+}
+
+type rename struct {
+	site      Site
+	from, to  *Program
+	overwrite bool
+}
+
+func (r rename) apply(ctx context.Context, env Env, obj object.Object) (object.Object, error) {
+	sources, err := r.from.locate(ctx, env, r.site, obj)
+	if err != nil || len(sources) == 0 {
+		return obj, err
+	}
+	if len(sources) > 1 {
+		return nil, r.site.refusef("from names %d places, and must name one; use a jq operation for the items of a list", len(sources))
+	}
+	value, _ := obj.Get(sources[0])
+	if object.Unset(value) {
+		return obj, nil
+	}
+	targets, err := r.to.locate(ctx, env, r.site, obj)
+	if err != nil {
+		return nil, err
+	}
+	if len(targets) != 1 {
+		return nil, r.site.refusef("to names %d places, and must name one", len(targets))
+	}
+	return r.move(obj, sources[0], targets[0], value)
+}
+
+func (r rename) move(obj object.Object, from, to object.Path, value any) (object.Object, error) {
+	if to.HasPrefix(from) {
+		obj = obj.With(from, nil)
+	}
+	if held, _ := obj.Get(to); !r.overwrite && !object.Unset(held) && !object.Equal(held, value) {
+		return nil, r.site.refusef("%s holds another value than %s; remove one of them, or set overwrite: true", to, from)
+	}
+	if err := checkRoom(r.site, obj, to); err != nil {
+		return nil, err
+	}
+	if obj = obj.With(to, value); to.HasPrefix(from) || from.HasPrefix(to) {
+		return obj, nil
+	}
+	return obj.Without(from), nil
+}
+
+// JQ replaces the object with what a program yields.
+func JQ(line int, program *Program) Operation {
+	site := Site{"jq", line}
+	op := Operation{site: site, places: program.places, readsSecret: program.readsSecret}
+	op.apply = func(ctx context.Context, env Env, obj object.Object) (object.Object, error) {
+		values, err := program.run(ctx, env, site, obj, 2)
+		if err != nil {
+			return nil, err
+		}
+		if len(values) == 1 {
+			if result, ok := values[0].(map[string]any); ok {
+				return result, checkNulls(site, obj, result)
+			}
+		}
+		return nil, site.refusef(`yields %s, and must yield exactly one object; write "if ... then ... end" to leave some objects alone`,
+			describeResults(values))
+	}
+	return op
+}
+
+// Call lets a Go function change the object.
+func Call(line int, name string, fn Func) Operation {
+	site := Site{"func " + name, line}
+	op := Operation{site: site, places: []object.Path{nil}}
+	op.apply = func(ctx context.Context, env Env, obj object.Object) (object.Object, error) {
+		changed, _ := deepCopy(obj).(map[string]any)
+		err := callSafely(ctx, fn, changed)
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		if err != nil {
+			return nil, site.failed(env, "%v", err)
+		}
+		value, err := new(exporter).export(changed, nil, 0)
+		if err != nil {
+			return nil, site.notExported(err)
+		}
+		result, _ := value.(map[string]any)
+		return result, checkNulls(site, obj, result)
+	}
+	return op
+}
+
+func callSafely(ctx context.Context, fn Func, obj map[string]any) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	return fn(ctx, obj)
+}

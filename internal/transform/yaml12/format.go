@@ -1,0 +1,61 @@
+package yaml12
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Format writes a JSON value with sorted keys, so that YAML 1.1 and 1.2 both read the same value back.
+func Format(value any) (string, error) {
+	var out strings.Builder
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	if err := encoder.Encode(encode(value)); err != nil {
+		return "", err
+	}
+	err := encoder.Close()
+	return out.String(), err
+}
+
+// notText covers all that either version might read as a boolean, a null, a number (also in base 60), a date or a merge.
+var notText = regexp.MustCompile(`^(?i:|~|null|y|n|yes|no|on|off|true|false|<<|=|[-+]?\.(?:inf|nan)|` +
+	`[-+]?[0-9._][0-9._:]*(?:e[-+]?[0-9_]+)?|[-+]?0[xob][-+]?[0-9a-f_]+|[0-9]{4}-[0-9].*)$`)
+
+func encode(value any) *yaml.Node {
+	node := &yaml.Node{Kind: yaml.ScalarNode}
+	switch value := value.(type) {
+	case map[string]any:
+		node.Kind = yaml.MappingNode
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			node.Content = append(node.Content, encode(key), encode(value[key]))
+		}
+	case []any:
+		node.Kind = yaml.SequenceNode
+		for _, item := range value {
+			node.Content = append(node.Content, encode(item))
+		}
+	case string:
+		node.Tag, node.Value = "!!str", value
+		// The encoder's block scalars do not survive white space at their start, nor 1.1's extra line ends.
+		if notText.MatchString(value) || strings.ContainsAny(value[:1], " \t\n") || strings.ContainsAny(value, "\u0085\u2028\u2029") {
+			node.Style = yaml.DoubleQuotedStyle
+		}
+	case float64:
+		// To 1.1, a number with an exponent and no point is text.
+		node.Value = strconv.FormatFloat(value, 'g', -1, 64)
+		if !strings.Contains(node.Value, ".") {
+			node.Value = strings.Replace(node.Value, "e", ".0e", 1)
+		}
+	case nil:
+		node.Value = "null"
+	default:
+		node.Value = fmt.Sprint(value)
+	}
+	return node
+}

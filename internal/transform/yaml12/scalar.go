@@ -1,0 +1,70 @@
+package yaml12
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// The forms of the YAML 1.2 core schema. The parser's own resolver mixes in those of 1.1.
+var (
+	integer     = regexp.MustCompile(`^(?:[-+]?[0-9]+|0o[0-7]+|0x[0-9a-fA-F]+)$`)
+	leadingZero = regexp.MustCompile(`^[-+]?0[0-9]+$`)
+	float       = regexp.MustCompile(`^[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?$`)
+	notFinite   = regexp.MustCompile(`^(?:[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))$`)
+)
+
+func checkTag(source *yaml.Node) error {
+	core := []string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq"}
+	if source.Style&yaml.TaggedStyle == 0 || slices.Contains(core, source.Tag) {
+		return nil
+	}
+	return errorAt(source.Line, `YAML reads %.60q as a tag, and tags are not supported; put text that starts with "!" in quotes`, source.Tag)
+}
+
+func (b *builder) scalar(n *Node, source *yaml.Node) error {
+	n.Text, n.Scalar = source.Value, source.Value
+	n.Plain, n.Block = source.Style == 0, source.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0
+	if n.Plain && b.strict {
+		if err := checkPlain(source); err != nil {
+			return err
+		}
+	}
+	if !n.Plain && (source.Style&yaml.TaggedStyle == 0 || source.Tag == "!!str") {
+		return nil
+	}
+	switch n.Text {
+	case "", "~", "null", "Null", "NULL":
+		n.Scalar = nil
+	case "true", "True", "TRUE":
+		n.Scalar = true
+	case "false", "False", "FALSE":
+		n.Scalar = false
+	default:
+		if strings.IndexByte("+-.0123456789", n.Text[0]) >= 0 {
+			return n.number()
+		}
+	}
+	return nil
+}
+
+func (n *Node) number() (err error) {
+	switch {
+	case leadingZero.MatchString(n.Text):
+		return errorAt(n.Line, "%.60s has a leading zero: YAML 1.1 reads such a number as octal, and 1.2 as decimal. "+
+			"Write octal as 0o755, decimal without the zero, or text in quotes", n.Text)
+	case notFinite.MatchString(n.Text):
+		return errorAt(n.Line, "YAML reads %s as a number that JSON cannot hold; put it in quotes if it is text", n.Text)
+	case integer.MatchString(n.Text):
+		n.Scalar, err = strconv.ParseInt(n.Text, 0, 64)
+	case float.MatchString(n.Text):
+		n.Scalar, err = strconv.ParseFloat(n.Text, 64)
+	}
+	if err != nil {
+		return errorAt(n.Line, "the number %.60s does not fit in 64 bits; put it in quotes if it is text", n.Text)
+	}
+	return nil
+}
