@@ -1,0 +1,34 @@
+# Go and make are all that these need: hack/tool.sh installs the other programs under .cache/.
+
+.DEFAULT_GOAL := help
+.PHONY: help build tools test test-versions lint demo
+
+# The tests mostly wait for servers, so more of them run at once than there are cores.
+# -count=1, because Go's test cache does not know that test/ builds cmd/upgrade.
+GO_TEST = go test -count=1 -parallel=8 -timeout=20m
+PACKAGES = ./...
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/upgrade
+	go build -o bin/upgrade ./cmd/upgrade
+
+tools: ## Install the programs that the tests need
+	@for tool in etcd kube-apiserver kubectl kube-controller-manager helm; do hack/tool.sh $$tool >/dev/null || exit; done
+
+test: tools ## Test on a real control plane, with the race detector (PACKAGES and K8S_VERSION narrow it)
+	$(GO_TEST) -race $(PACKAGES)
+
+test-versions: ## The same tests on Kubernetes 1.29 and 1.25
+	KUBEBUILDER_ASSETS= K8S_VERSION=1.29.4 $(MAKE) test
+	KUBEBUILDER_ASSETS= K8S_VERSION=1.25.3 $(MAKE) test
+
+lint: ## Run golangci-lint
+	lint=$$(hack/tool.sh golangci-lint) && "$$lint" run --allow-serial-runners $(PACKAGES)
+
+demo: ## Watch an upgrade on a throwaway control plane
+	@for tool in etcd kube-apiserver; do hack/tool.sh $$tool >/dev/null || exit; done
+	@go run ./examples/widget/demo
+
+-include hack/*.mk
