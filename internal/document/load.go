@@ -132,10 +132,7 @@ func (l *loader) read(path string, from io.Reader) error {
 }
 
 func unreadable(path string, err error) error {
-	if cause, ok := errors.AsType[*fs.PathError](err); ok {
-		err = cause.Err
-	}
-	return fault.Usagef("%s: %w. Check the path and its permissions", path, err)
+	return fault.Usagef("%s: %w. Check the path and its permissions", path, cause(err))
 }
 
 // realPath returns one name for all the ways to reach a file.

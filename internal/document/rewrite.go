@@ -1,0 +1,312 @@
+package document
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+// Change says what becomes of one object of a file.
+type Change struct {
+	// Object takes its place. nil removes it.
+	Object object.Object
+	// After are new objects to put behind it.
+	After []object.Object
+}
+
+// Rewritten is a file's new content.
+type Rewritten struct {
+	Before, After *File
+	// Reformatted has the position of each document whose layout could not be kept.
+	Reformatted []string
+}
+
+// Rewrite returns the file with the changes made. Their keys are indexes into Objects. Nothing is written.
+// The result is parsed again and compared with what was asked for: if it differs, Rewrite refuses.
+func (f *File) Rewrite(changes map[int]Change) (Rewritten, error) {
+	r := &rewriter{file: f, changes: changes}
+	texts := make([]string, len(f.docs))
+	for i, d := range f.docs {
+		texts[i] = r.document(d)
+	}
+	if !f.json {
+		r.tidyEnds(texts)
+	}
+	var origin []int
+	line := 0
+	for i, d := range f.docs {
+		origin = append(origin, lineOrigins(d.text(), texts[i], line)...)
+		line += strings.Count(d.text(), "\n")
+	}
+	after, err := parse(f.Path, f.form.Encode(strings.Join(texts, ""), origin))
+	if err != nil || !slices.Equal(r.wanted(), sortedJSON(objectsOf(after.Objects))) {
+		return Rewritten{}, fault.Refusedf("%s: cannot be rewritten so that it reads back as the migrated objects. "+
+			"Nothing was written. Change this file by hand, or leave it out", f.Path)
+	}
+	return Rewritten{f, after, r.reformatted}, nil
+}
+
+type rewriter struct {
+	file        *File
+	changes     map[int]Change
+	reformatted []string
+	// fileStyle is what all the documents show, once it is needed.
+	fileStyle *style
+}
+
+func objectsOf(found []Found) []object.Object {
+	objects := make([]object.Object, len(found))
+	for i := range found {
+		objects[i] = found[i].Object
+	}
+	return objects
+}
+
+func sortedJSON(objects []object.Object) []string {
+	texts := make([]string, len(objects))
+	for i, o := range objects {
+		texts[i] = string(object.JSON(o))
+	}
+	slices.Sort(texts)
+	return texts
+}
+
+func (r *rewriter) wanted() []string {
+	var objects []object.Object
+	for i, found := range r.file.Objects {
+		change, changed := r.changes[i]
+		if !changed {
+			objects = append(objects, found.Object)
+		} else if change.Object != nil {
+			objects = append(objects, change.Object)
+		}
+		objects = append(objects, change.After...)
+	}
+	return sortedJSON(objects)
+}
+
+// rebuild returns the values that take the place of one, which is a document or an item of list.
+// Its own new value is nil if it goes. next counts the objects passed, in the order of collect.
+func (r *rewriter) rebuild(value any, list object.Object, next *int) (own any, after []object.Object) {
+	o := asItem(value, list)
+	if isList(o) && len(o.List("items")) > 0 {
+		items := []any{}
+		for _, item := range o.List("items") {
+			kept, added := r.rebuild(item, o, next)
+			if kept != nil || item == nil {
+				items = append(items, kept)
+			}
+			for _, created := range added {
+				if itemKind(o) == "" || itemKind(o) == created.Kind() && o.APIVersion() == created.APIVersion() {
+					items = append(items, map[string]any(created))
+				} else {
+					after = append(after, created)
+				}
+			}
+		}
+		return map[string]any(retyped(asItem(value, nil).With(object.Keys("items"), items))), after
+	}
+	if reason, _ := whyNoObject(o); reason != "" || isList(o) {
+		return value, nil
+	}
+	change, changed := r.changes[*next]
+	*next++
+	switch implied := asItem(value, nil).Kind() == ""; {
+	case !changed:
+		return value, nil
+	case change.Object == nil:
+		return nil, change.After
+	case implied && change.Object.Kind() == o.Kind() && change.Object.APIVersion() == o.APIVersion():
+		return map[string]any(change.Object.Without(object.Keys("apiVersion")).Without(object.Keys("kind"))), change.After
+	}
+	return map[string]any(change.Object), change.After
+}
+
+// retyped gives a typed list the type that all its items now have.
+func retyped(list object.Object) object.Object {
+	items := list.List("items")
+	if itemKind(list) == "" || len(items) == 0 {
+		return list
+	}
+	first := asItem(items[0], list)
+	if first.Kind() == "" || slices.ContainsFunc(items, func(item any) bool {
+		o := asItem(item, list)
+		return o.Kind() != first.Kind() || o.APIVersion() != first.APIVersion()
+	}) {
+		return list
+	}
+	return list.With(object.Keys("apiVersion"), first.APIVersion()).With(object.Keys("kind"), first.Kind()+"List")
+}
+
+// aboutNext matches comments that stand apart at the end of a document: they introduce the next one.
+var aboutNext = regexp.MustCompile(`\n(\n+(#.*\n)+)$`)
+
+// document returns the new text of a document, with the new documents that follow it.
+func (r *rewriter) document(d *doc) string {
+	touched := false
+	for i := range d.count {
+		_, changed := r.changes[d.first+i]
+		touched = touched || changed
+	}
+	if !touched {
+		return d.text()
+	}
+	next := d.first
+	want, after := r.rebuild(d.value, nil, &next)
+	if r.file.json {
+		return r.jsonDocument(d, want, after)
+	}
+	body := ended(d.body)
+	root := treeOf(body, d.value, false)
+	ed := editor{text: body, style: r.styleFor(body, root)}
+	content := ""
+	if want != nil {
+		content = d.marker + r.edit(ed, d, root, want)
+	} else {
+		content = r.without(d, root)
+	}
+	rest := d.tail
+	if match := aboutNext.FindStringSubmatch(content); match != nil && rest == "" {
+		content, rest = strings.TrimSuffix(content, match[1]), match[1]
+	}
+	for _, created := range after {
+		if content != "" || d != r.file.docs[0] || d.marker != "" {
+			content += "---\n"
+		}
+		content += ed.newBlock(map[string]any(created), 0)
+	}
+	if content == "" {
+		return ""
+	}
+	return content + rest
+}
+
+// styleFor prefers what the document shows to what the rest of the file does.
+func (r *rewriter) styleFor(body string, root *node) style {
+	var own style
+	if root != nil {
+		own.learn(body, root)
+	}
+	if r.fileStyle == nil {
+		r.fileStyle = &style{}
+		for _, d := range r.file.docs {
+			if other := treeOf(ended(d.body), d.value, false); other != nil {
+				r.fileStyle.learn(ended(d.body), other)
+			}
+		}
+	}
+	return own.or(*r.fileStyle).completed()
+}
+
+// edit returns the least changed body that reads as want.
+func (r *rewriter) edit(ed editor, d *doc, root *node, want any) string {
+	if object.Equal(d.value, want) {
+		return ed.text
+	}
+	position := r.file.Path + ":" + strconv.Itoa(d.line+d.lineOf(nil))
+	for _, way := range []struct{ quoteAll, coarse bool }{{false, false}, {true, false}, {true, true}} {
+		if root == nil {
+			break
+		}
+		attempt := ed
+		attempt.quoteAll, attempt.coarse = way.quoteAll, way.coarse
+		body := attempt.document(root, want)
+		if top, value, err := parseYAML(body); err == nil && checkKeys(top, 0) == nil && object.Equal(value, want) {
+			if way.coarse {
+				r.reformatted = append(r.reformatted, position)
+			}
+			return body
+		}
+	}
+	r.reformatted = append(r.reformatted, position)
+	return leadingFiller(ed.text) + ed.newBlock(want, 0)
+}
+
+func leadingFiller(body string) string {
+	at := 0
+	for line := range strings.Lines(body) {
+		if !isFiller(line) {
+			break
+		}
+		at += len(line)
+	}
+	return body[:at]
+}
+
+// without returns what is left of a document whose object goes: the comments that may be about something else.
+// Those are the file's header, and the ones that a blank line sets apart.
+func (r *rewriter) without(d *doc, root *node) string {
+	body := ended(d.body)
+	above, below := leadingFiller(body), ""
+	if d != r.file.docs[0] || d.marker != "" {
+		above = above[:strings.LastIndex("\n"+above, "\n\n")+1]
+	}
+	if root != nil {
+		below = body[nextLine(body, root.end-1):]
+	}
+	if !strings.Contains(above+below, "#") {
+		return ""
+	}
+	return d.marker + above + below
+}
+
+// tidyEnds keeps the way in which the file starts and ends, whichever documents are there now.
+func (r *rewriter) tidyEnds(texts []string) {
+	filled := func(content string) bool { return content != "" }
+	first := slices.IndexFunc(texts, filled)
+	if first < 0 {
+		return
+	}
+	if first > 0 && r.file.docs[0].marker == "" {
+		texts[first] = strings.TrimPrefix(texts[first], "---\n")
+	}
+	last := len(texts) - 1
+	for last > first && texts[last] == "" {
+		last--
+	}
+	if strings.HasSuffix(r.file.text, "\n") {
+		return
+	}
+	// Other parsers than kubectl's would cut the newline off a block scalar that is now the last thing in the file.
+	trimmed := strings.TrimSuffix(texts[last], "\n")
+	lastLine := func(content string) string { return content[lineStart(content, len(content)):] }
+	lastDoc := trimmed[strings.LastIndex(trimmed, "\n---\n")+1:]
+	with, _ := readValue(lastDoc + "\n")
+	without, _ := readValue(lastDoc)
+	if lastLine(trimmed) == lastLine(r.file.text) || object.Equal(with, without) {
+		texts[last] = trimmed
+	}
+}
+
+// jsonDocument keeps a file that is one JSON value as one: where that takes it, the value becomes a List.
+func (r *rewriter) jsonDocument(d *doc, want any, after []object.Object) string {
+	root := treeOf(d.body, d.value, true)
+	ed := &editor{text: d.body, json: true}
+	ed.style.learnJSON(d.body, root)
+	ed.style = ed.style.completed()
+	margin := ed.margin(0, true)
+	var values []string
+	if want != nil {
+		values = append(values, ed.document(root, want))
+	}
+	for _, created := range after {
+		values = append(values, ed.newFlow(map[string]any(created), margin))
+	}
+	switch {
+	case len(values) == 0 && len(r.file.docs) > 1:
+		return d.tail
+	case len(values) == 1 || len(r.file.docs) > 1:
+		return d.marker + strings.Join(values, "\n") + d.tail
+	}
+	list := map[string]any{"apiVersion": "v1", "kind": "List", "items": []any{}}
+	items := ""
+	if len(values) > 0 {
+		inner := strings.Repeat(ed.style.jsonIndent, 2)
+		items = strings.ReplaceAll(margin+strings.Join(values, ","+margin), "\n", "\n"+inner) + margin + ed.style.jsonIndent
+	}
+	return d.marker + strings.Replace(ed.newFlow(list, margin), "[]", "["+items+"]", 1) + d.tail
+}
