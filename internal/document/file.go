@@ -86,6 +86,7 @@ func ParseObjects(name string, data []byte) ([]Found, error) {
 var (
 	apiVersionKey = regexp.MustCompile(`(?im)(^|[{,\r])[^\w#\n]*apiVersion\W{0,3}[:=]`)
 	kindKey       = regexp.MustCompile(`(?im)(^|[{,\r])[^\w#\n]*kind\W{0,3}[:=]`)
+	metadataKey   = regexp.MustCompile(`(?m)^metadata:`)
 	templateSign  = regexp.MustCompile(`(?m)\{\{[^}\n]*\.(Values|Release|Chart)\b|^\s*\{%`)
 	yttSign       = regexp.MustCompile(`(?m)^#@ ?(load\(|overlay/|data/)`)
 )
@@ -100,7 +101,8 @@ func Parse(name string, data []byte) (*File, error) {
 	file, err := parse(name, data)
 	if broken, ok := errors.AsType[*syntaxError](err); ok {
 		narrow := strings.ReplaceAll(string(data), "\x00", "")
-		manifest := apiVersionKey.MatchString(narrow) && kindKey.MatchString(narrow)
+		versioned, kinded := apiVersionKey.MatchString(narrow), kindKey.MatchString(narrow)
+		manifest := versioned && kinded || (versioned || kinded) && metadataKey.MatchString(narrow)
 		switch {
 		case isTemplate(file.text, broken.line):
 			return skip(templateReason, manifest)
