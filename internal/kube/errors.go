@@ -198,6 +198,11 @@ func IsTooLarge(err error) bool {
 // IsConversion reports that the API server could not convert an object between versions.
 func IsConversion(err error) bool { return Says(err, "conversion webhook for", "request to convert CR") }
 
+// IsConversionRefused reports that a conversion webhook was reached, and that its answer was a refusal or was invalid.
+func IsConversionRefused(err error) bool {
+	return Says(err, "conversion webhook for") && !Says(err, unreachable...)
+}
+
 // IsDryRunUnsupported reports that a dry-run was refused for being one. Old servers, aggregated servers
 // and webhooks with side effects answer 400, and not all of them say why.
 func IsDryRunUnsupported(err error) bool {

@@ -1,0 +1,149 @@
+package ready
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/sweep"
+)
+
+// Wait returns once every target is ready. Each gets the client's patience.
+//
+// A workload is ready when its rollout is complete and none of its old pods still runs. A CRD is ready when
+// it is Established and its conversion webhook answers. CRDs come last, so that the new pods give that answer.
+func Wait(ctx context.Context, client *kube.Client, namespace string, targets []Target) error {
+	for _, crds := range []bool{false, true} {
+		for _, target := range targets {
+			if target.isCRD() != crds {
+				continue
+			}
+			if err := target.wait(ctx, client, namespace); err != nil {
+				return fmt.Errorf("--wait-for %s: %w", target, err)
+			}
+			client.Log.Debug("ready", "target", target.String())
+		}
+	}
+	return nil
+}
+
+func (t Target) wait(ctx context.Context, client *kube.Client, namespace string) error {
+	var item kube.Item
+	err := client.Await(ctx, func() (err error) {
+		item, err = t.look(ctx, client.Once(), namespace)
+		return err
+	})
+	if err != nil || !t.isCRD() {
+		return err
+	}
+	definition, err := crd.Parse(item.Raw)
+	if err != nil {
+		return err
+	}
+	return conversion(ctx, client, definition, namespace)
+}
+
+// look returns the object if it is ready, and else a passing error that says why it is not.
+func (t Target) look(ctx context.Context, client *kube.Client, namespace string) (kube.Item, error) {
+	r, err := t.resolve(ctx, client)
+	if err != nil {
+		return kube.Item{}, err
+	}
+	if !r.Namespaced {
+		namespace = ""
+	} else if namespace == "" {
+		return kube.Item{}, fault.Usagef("a %s has a namespace. Give it with --namespace", r.Kind)
+	}
+	item, err := client.Get(ctx, r, namespace, t.name)
+	if err != nil {
+		return item, err
+	}
+	if !item.Exists() {
+		return item, kube.NotYet(fmt.Errorf("%s does not exist. Check its name and --namespace", object.Name(r.Kind, namespace, t.name)))
+	}
+	ready, why, err := Check(item.Object)
+	if ready && hasPods(r) {
+		why, err = oldPod(ctx, client, item)
+	}
+	switch {
+	case err != nil:
+		return item, fmt.Errorf("%s: %w", item.Object, err)
+	case why != "":
+		return item, kube.NotYet(fmt.Errorf("%s is not ready: %s", item.Object, why))
+	}
+	return item, nil
+}
+
+func hasPods(r kube.Resource) bool {
+	return r.Group() == "apps" && slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"}, r.Kind)
+}
+
+// abandoned is how long after its grace period a pod stops counting. By then its node is lost or a finalizer
+// holds it, and waiting would block every upgrade until someone cleans up.
+const abandoned = 5 * time.Minute
+
+// oldPod describes a pod of the workload that should be gone, if there is one.
+//
+// A workload's status stops counting a pod when its deletion begins. The pod goes on reconciling until it
+// exits, and goes on answering over the connections that the API server has open to it.
+func oldPod(ctx context.Context, client *kube.Client, item kube.Item) (why string, err error) {
+	workload, err := kube.Into[struct {
+		Spec struct{ Selector *metav1.LabelSelector }
+	}](item)
+	if err != nil {
+		return "", err
+	}
+	selector, err := metav1.LabelSelectorAsSelector(workload.Spec.Selector)
+	if err != nil {
+		return "", fault.Refusedf("its selector cannot be used: %w", err)
+	}
+	found := errors.New("found")
+	template := ""
+	err = sweep.Each(ctx, client, sweep.Query{Resource: pods, Namespace: item.Namespace(), Labels: selector.String()}, func(pod kube.Item) error {
+		phase, hash := pod.Text("status", "phase"), pod.Labels()["pod-template-hash"]
+		switch {
+		case phase == "Succeeded" || phase == "Failed" || !controls(item.Object, pod.Object):
+			return nil
+		case pod.Terminating():
+			if due, err := time.Parse(time.RFC3339, pod.Text("metadata", "deletionTimestamp")); err == nil && client.Now().Sub(due) > abandoned {
+				return nil
+			}
+			why = fmt.Sprintf("its old pod %s is still terminating", pod.Name())
+			return found
+		case item.Kind() == "Deployment" && template != "" && hash != template:
+			why = "pods of more than one revision are running"
+			return found
+		}
+		template = hash
+		return nil
+	})
+	if errors.Is(err, found) {
+		return why, nil
+	}
+	return "", err
+}
+
+// controls reports whether the pod is the workload's. Labels do not tell: a chart's hook often carries the same.
+func controls(workload, pod object.Object) bool {
+	return slices.ContainsFunc(pod.List("metadata", "ownerReferences"), func(item any) bool {
+		owner, _ := item.(map[string]any)
+		name, _ := owner["name"].(string)
+		if workload.Kind() != "Deployment" {
+			return owner["kind"] == workload.Kind() && name == workload.Name()
+		}
+		// A Deployment names each ReplicaSet after itself, cut short if need be, and the template's hash.
+		const longestPrefix = 240
+		prefix := name[:max(strings.LastIndex(name, "-"), 0)]
+		return owner["kind"] == "ReplicaSet" &&
+			(prefix == workload.Name() || len(prefix) >= longestPrefix && strings.HasPrefix(workload.Name(), prefix))
+	})
+}
