@@ -1,5 +1,5 @@
 // Package migration turns migration files into values: strictly, with file and line in every error,
-// and with every expression compiled. It knows no cluster. It may import transform, object and fault.
+// and with every expression compiled. It knows no cluster. It may import transform, object, text and fault.
 package migration
 
 import (
@@ -26,6 +26,7 @@ const (
 
 // Migration is one file. As loaded, its text still holds "${param}"; Bind gives the one to run.
 type Migration struct {
+	// Version is 0 only for a file from LoadFiles that has no number.
 	Version uint64
 	// Name is the part of the file's name between the number and the extension.
 	Name string
@@ -44,6 +45,9 @@ type Migration struct {
 	Steps  []Step
 	// Warnings are those found while loading.
 	Warnings []report.Finding
+
+	// parsed is what Bind decodes again.
+	parsed *parsed
 }
 
 // String names the migration in messages: "7 (replicas)".

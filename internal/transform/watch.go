@@ -122,7 +122,7 @@ func (w *watch) checkHeap() error {
 func heapSize() int64 {
 	sample := [1]metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
 	metrics.Read(sample[:])
-	return int64(sample[0].Value.Uint64()) //nolint:gosec // No heap has 2^63 bytes.
+	return int64(sample[0].Value.Uint64())
 }
 
 // pause keeps the time and the memory of a read out of the account, until the function that it returns is called.

@@ -1,0 +1,130 @@
+package migration
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/transform/yaml12"
+)
+
+var (
+	paramName = regexp.MustCompile(`^[A-Za-z_][-A-Za-z0-9_]*$`)
+	// placeholder matches "$${", "${name}", and a "${" that is never closed.
+	placeholder = regexp.MustCompile(`\$\$\{|\$\{(?:([^{}]*)\})?`)
+)
+
+func (b *builder) declare(e entry) map[string]*string {
+	declared := map[string]*string{}
+	for _, field := range b.mapping(e) {
+		if !paramName.MatchString(field.Key) {
+			b.failf(field.Line, "%.60q cannot name a param; use letters, digits, underscores and dashes, and start with a letter", field.Key)
+		}
+		declared[field.Key] = nil
+		if field.Value.Kind == yaml12.Scalar && field.Value.Scalar == nil {
+			continue
+		}
+		value := placeholder.ReplaceAllStringFunc(b.literal(field), func(match string) string {
+			if match != "$${" {
+				b.failf(field.Line, `the default of %s cannot use a param; write "$${" for a literal "${"`, field.Key)
+			}
+			return "${"
+		})
+		declared[field.Key] = &value
+	}
+	return declared
+}
+
+func (b *builder) checkDeclared(line int, name string) {
+	if _, ok := b.declared[name]; !ok {
+		b.failf(line, `the param %.60q is not declared under params; %s`, name, suggest(name, "params", slices.Sorted(maps.Keys(b.declared))))
+	}
+}
+
+// expand fills params into text. While loading, text that holds one stays as it is, and is not complete.
+func (b *builder) expand(line int, text string) (expanded string, complete bool) {
+	if !strings.Contains(text, "${") {
+		return text, true
+	}
+	complete = true
+	expanded = placeholder.ReplaceAllStringFunc(text, func(match string) string {
+		if match == "$${" {
+			return "${"
+		}
+		name := strings.TrimSuffix(match[2:], "}")
+		if !paramName.MatchString(name) {
+			b.failf(line, `%.60q is not a param such as ${name}; write "$${" for a literal "${"`, match)
+		}
+		b.checkDeclared(line, name)
+		complete = b.params != nil
+		return b.params[name]
+	})
+	if !complete {
+		return text, false
+	}
+	return expanded, true
+}
+
+// text returns a string with its params filled in, or "" for an absent key.
+func (b *builder) text(e entry) (text string, complete bool) { return b.expand(e.Line, b.literal(e)) }
+
+// checked is text, and runs a check on it as soon as it is complete.
+func (b *builder) checked(e entry, check func(string) error) string {
+	text, complete := b.text(e)
+	if e.Value == nil || !complete || b.failed {
+		return text
+	}
+	if err := check(text); err != nil && text != e.Value.Text {
+		b.failf(e.Line, "%s %.100q, with its params filled in: %v", e.Key, e.Value.Text, err)
+	} else if err != nil {
+		b.failf(e.Line, "%s: %v", e.Key, err)
+	}
+	return text
+}
+
+// Bind returns a copy to run, with params filled in and checked. It ignores the keys that m does not declare.
+func (m *Migration) Bind(given map[string]string) (*Migration, error) {
+	bound := *m
+	bound.Params = make(map[string]string, len(m.Declared))
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(m.Declared)) {
+		if value, ok := given[name]; ok {
+			bound.Params[name] = value
+		} else if value := m.Declared[name]; value != nil {
+			bound.Params[name] = *value
+		} else {
+			errs = append(errs, errorAt(m.File, m.paramLine(name), "the param %s is required; give it with --param %[1]s=VALUE", name))
+		}
+	}
+	if len(errs) == 0 && len(m.Declared) > 0 {
+		errs = bound.decode()
+	}
+	if len(errs) > 0 {
+		return nil, together(errs)
+	}
+	return &bound, nil
+}
+
+func (m *Migration) paramLine(name string) int {
+	return record{entry: entry{Line: 1, Value: m.parsed.root.Get("params")}}.optional(name).Line
+}
+
+// ParamsHash stands for the params of a bound migration, so that a ledger can tell a change without holding them.
+func (m *Migration) ParamsHash() string { return digest(m.Params) }
+
+// CheckParams refuses a key that no migration declares, which is most likely a typo.
+func (s Set) CheckParams(given map[string]string) error {
+	declared := map[string]*string{}
+	for _, m := range s {
+		maps.Copy(declared, m.Declared)
+	}
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		if _, ok := declared[name]; !ok {
+			errs = append(errs, fault.Usagef("no migration declares the param %.60q; %s", name, suggest(name, "params", slices.Sorted(maps.Keys(declared)))))
+		}
+	}
+	return together(errs)
+}

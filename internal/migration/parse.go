@@ -1,0 +1,129 @@
+package migration
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
+
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/transform"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+const (
+	maxSteps       = 1000
+	maxRetryDenied = 100
+)
+
+// parsed is a file's tree and its compiled expressions. It does not change once the file is loaded.
+type parsed struct {
+	content  string
+	root     *node
+	funcs    map[string]transform.Func
+	programs map[programKey]*transform.Program
+}
+
+type programKey struct {
+	text string
+	use  transform.Use
+}
+
+// builder decodes a migration: once when it is loaded, and again with each set of params.
+type builder struct {
+	decoder
+	*parsed
+	declared map[string]*string
+	// params is nil while loading.
+	params   map[string]string
+	warnings []report.Finding
+	// reads are those of the step at hand.
+	reads []transform.Read
+}
+
+// parse fills in a migration that has its File and Source.
+func (m *Migration) parse(opts Options) []error {
+	content, root, err := parseFile(m.File, m.Source)
+	if err != nil {
+		return []error{err}
+	}
+	m.parsed = &parsed{content, root, opts.Funcs, map[programKey]*transform.Program{}}
+	return m.decode()
+}
+
+func (m *Migration) decode() []error {
+	b := &builder{decoder: decoder{file: m.File}, parsed: m.parsed, params: m.Params}
+	switch line := b.root.Line; {
+	case b.root.Get("cases") != nil && b.root.Get("steps") == nil:
+		b.failf(line, "this holds test cases, so its name must end in .test.yaml, as in 0007_replicas.test.yaml")
+	case b.root.Get("apiVersion") != nil && b.root.Get("kind") != nil:
+		b.failf(line, "this is a Kubernetes object, not a migration; move it out of the folder, or name it in a test's given or want")
+	}
+	top := b.record(entry{Key: "a migration", Line: b.root.Line, Value: b.root}, migrationKeys)
+	m.Declared = b.declare(top.optional("params"))
+	b.declared = m.Declared
+	m.Description, _ = b.text(top.optional("description"))
+	m.Phase = Phase(b.choice(top.optional("phase"), phases))
+	m.Undo = b.boolean(top.optional("undo"))
+	steps := b.nonEmptyList(top.required("steps"), "a step")
+	if len(steps) > maxSteps {
+		b.failf(steps[maxSteps].Line, "a migration may have at most %d steps; split it", maxSteps)
+	}
+	if b.failed {
+		return b.errs
+	}
+	m.Steps = make([]Step, len(steps))
+	for i, e := range steps {
+		b.nextSection()
+		m.Steps[i] = b.step(e)
+		if m.Undo {
+			b.checkUndo(e.Line, m.Steps[i])
+		}
+	}
+	m.Warnings = b.warnings
+	return b.errs
+}
+
+func (b *builder) checkUndo(line int, step Step) {
+	isCore := func(apiVersion string) bool { return object.Group(apiVersion) == object.Secret.Group }
+	if step.Verb != VerbEdit {
+		b.failf(line, "undo: true is for migrations that only edit, and this step is %s; move it to a migration of its own", step.Verb)
+	} else if step.Match.Kind == object.Secret.Kind && slices.ContainsFunc(step.Match.APIVersions, isCore) {
+		b.failf(line, "undo: true cannot go with an edit of Secrets, as the journal would hold their values; move this step to a migration of its own")
+	}
+}
+
+// digest is the short hash that ledgers store. Neither it nor the JSON under it may ever change.
+func digest[T any](value T) string {
+	sum := sha256.Sum256(object.JSON(value))
+	return hex.EncodeToString(sum[:8])
+}
+
+func (b *builder) step(e entry) Step {
+	r := b.record(e, stepKeys)
+	verb := r.one("verb", verbKeys)
+	step := Step{Position: b.position(e.Line), Hash: digest(e.Value.Value()), Verb: Verb(verb.Key)}
+	b.reads = nil
+	if step.Verb != VerbStorage {
+		step.Match = b.match(r.required("match"))
+	} else if match := r.optional("match"); match.Value != nil {
+		b.failf(match.Line, "storage takes no match: it covers every object of its crd")
+	}
+	b.verb(&step, verb)
+
+	beside := func(key string, verbs ...string) entry {
+		option := r.optional(key)
+		if option.Value != nil && !slices.Contains(verbs, verb.Key) {
+			b.failf(option.Line, "%s does not go with %s, only with %s", key, verb.Key, strings.Join(verbs, ", "))
+		}
+		return option
+	}
+	rewriting := []string{"edit", "move", "recreate", "storage"}
+	for _, item := range b.list(beside("ignore", rewriting...), "a path in ignore") {
+		step.Ignore = append(step.Ignore, b.plainPath(item))
+	}
+	step.Unverified = b.boolean(beside("unverified", rewriting...))
+	step.RetryDenied = b.integer(beside("retryDenied", append(rewriting, "create", "delete")...), maxRetryDenied)
+	step.Reads = b.reads
+	return step
+}
