@@ -13,7 +13,7 @@ func (r Result) Want(t testing.TB, code int, texts ...string) Result {
 		t.Fatalf("want exit %d, got %s", code, r)
 	}
 	for _, text := range texts {
-		if !strings.Contains(r.Output(), text) {
+		if !strings.Contains(r.Output()+r.Report.Error, text) {
 			t.Fatalf("want %q in the output of %s", text, r)
 		}
 	}

@@ -1,0 +1,263 @@
+package test
+
+import (
+	"encoding/json"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/creack/pty"
+
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/testenv"
+)
+
+func TestEveryCommandHasHelpWithExamples(t *testing.T) {
+	t.Parallel()
+	env := plane.Env(t)
+	commands := strings.Fields("run plan status verify storage check wait files test undo mark manifests version completion")
+	env.Upgrade("--help").Want(t, 0, commands...)
+	for _, command := range commands {
+		if result := env.Upgrade(command, "--help"); result.Code != 0 || !strings.Contains(result.Stdout, "Examples:") {
+			t.Errorf("want examples from %s", result)
+		}
+	}
+}
+
+func TestVersionAndCompletionNeedNoCluster(t *testing.T) {
+	t.Parallel()
+	env := plane.Env(t)
+	proxy := env.Proxy()
+	for _, args := range []string{"version", "completion bash", "completion zsh", "completion fish"} {
+		env.Run(testenv.Command{Args: strings.Fields(args), Kubeconfig: proxy.Kubeconfig}).Want(t, 0, "upgrade")
+	}
+	if requests := proxy.Requests(); len(requests) > 0 {
+		t.Errorf("sent %v", requests)
+	}
+}
+
+func TestBadFlagsExit4WithAReportAndNoWrite(t *testing.T) {
+	env, w := withWidgets(t, 1)
+	set := recolor(w)
+	proxy := proxied(env, set)
+	for flags, says := range map[string]string{
+		"--bogus":                   "--bogus",
+		"--name=":                   "--name",
+		"--name=Not_A_Name":         "--name",
+		"--namespace=":              "namespace",
+		"--object-namespace=a/b":    "--object-namespace",
+		"--phase=during":            "--phase",
+		"--to=seven":                "--to",
+		"--timeout=soon":            "--timeout",
+		"--concurrency=-1":          "--concurrency",
+		"--qps=-1":                  "--qps",
+		"--param=novalue":           "--param",
+		"--log-format=xml":          "--log-format",
+		"--context=absent":          "absent",
+		"--kubeconfig=absent.yaml":  "absent.yaml",
+		"--dir=absent":              "absent",
+		"--dir=" + env.Files(nil):   "migration",
+		"--wait-for=no-slash-in-it": "--wait-for",
+	} {
+		if result := set.Run("run", flags); result.Code != 4 || result.Report.ExitCode != 4 || !strings.Contains(result.Report.Error, says) {
+			t.Errorf("want exit 4 and %q in the report of %s", says, result)
+		}
+	}
+	env.Upgrade("rnu").Want(t, 4, "run")
+	if writes := proxy.Writes(); len(writes) > 0 {
+		t.Errorf("sent %v", writes)
+	}
+}
+
+func TestAMistakeInAnyFileExits4WithItsLineBeforeAnythingRuns(t *testing.T) {
+	env, w := withWidgets(t, 1)
+	set := recolor(w)
+	proxy := proxied(env, set)
+	for _, c := range []struct{ text, line, says string }{
+		{strings.ReplaceAll(editing(renameColour), "edit:", "eddit:"), "3", "eddit"},
+		{editing(renameColour, "rename: {form: .a, to: .b}"), "5", "form"},
+		{editing(renameColour, "jq: .spec | selct(.a)"), "5", "selct"},
+		{editing(`set: {path: .spec.note, value: "${undeclared}"}`), "4", "undeclared"},
+		{"description: a\ndescription: b\n" + editing(renameColour), "2", "description"},
+		{"description: a\nphase: during\n" + editing(renameColour), "2", "during"},
+		{"steps:\n\t- match: {}\n", "2", ""},
+	} {
+		set.Write("0002_bad.yaml", c.text)
+		wantError(t, set.Run("run").Want(t, 4), "0002_bad.yaml:"+c.line, c.says)
+	}
+	set.Remove("0002_bad.yaml")
+	set.Write("1_again.yaml", editing(renameColour))
+	wantError(t, set.Run("run").Want(t, 4), "0001_color.yaml", "1_again.yaml")
+	if writes := proxy.Writes(); len(writes) > 0 {
+		t.Errorf("sent %v", writes)
+	}
+}
+
+func TestParamsAreDataInValuesAndInJq(t *testing.T) {
+	_, w := withWidgets(t, 1)
+	set := w.Set(map[string]string{"0001_params.yaml": "params: {release: null, size: \"5\"}\n" + editing(
+		`set: {path: .spec.note, value: "${release} $${release}"}`,
+		"jq: .spec.size = ($params.size | tonumber) | .spec.color = $params.release",
+	)})
+	before := set.Revisions()
+	wantError(t, set.Run("run").Want(t, 4), "release", "--param")
+	before.WantSame(t, set.Revisions())
+
+	const awkward = `a=b,c: "d" ${size}`
+	set.Run("run", "--param", "release="+awkward).Want(t, 0)
+	w.WantSpec(1, "note", awkward+" ${release}")
+	w.WantSpec(1, "color", awkward)
+	w.WantSpec(1, "size", int64(5))
+}
+
+func TestFlagsComeFromTheEnvironmentAndTheCommandLineWins(t *testing.T) {
+	env, w := withWidgets(t, 1)
+	set := threeFields(w)
+	set.Write("0002_color.yaml", "params: {color: null}\n"+setting("color", `"${color}"`))
+	command := testenv.Command{Args: []string{"run"}, Env: []string{
+		"UPGRADE_NAME=" + set.Name, "UPGRADE_NAMESPACE=" + set.Namespace, "UPGRADE_DIR=" + set.Dir, "UPGRADE_OUTPUT=json",
+		"UPGRADE_TO=1", "UPGRADE_PARAM=color=blue", "UPGRADE_OBJECT_NAMESPACE=" + w.Namespace,
+	}}
+	if result := env.Run(command).Want(t, 0); !result.Report.OK {
+		t.Errorf("want a report from %s", result)
+	}
+	w.WantSpec(1, "note", "one")
+	w.WantSpec(1, "color", nil)
+
+	command.Args = []string{"run", "--to=2"}
+	env.Run(command).Want(t, 0)
+	w.WantSpec(1, "color", "blue")
+
+	command.Env = append(command.Env, "UPGRADE_WAIT_TIMEOUT=soon")
+	env.Run(command).Want(t, 4, "UPGRADE_WAIT_TIMEOUT")
+}
+
+func TestKubeconfigAndAsWorkAsInKubectl(t *testing.T) {
+	env, w := withWidgets(t, 1)
+	set := recolor(w)
+	unused := proxied(env, set)
+	wantError(t, set.Run("run", "--kubeconfig", env.Kubeconfig, "--context", "test", "--as", "nobody").Want(t, 3), "configmaps")
+	set.Run("run", "--kubeconfig", env.Kubeconfig).Want(t, 0)
+	if requests := unused.Requests(); len(requests) > 0 {
+		t.Errorf("KUBECONFIG was used for %v", requests)
+	}
+}
+
+func TestAMissingNamespaceForTheLedgerIsNamed(t *testing.T) {
+	_, w := withWidgets(t, 1)
+	before := w.Revisions()
+	wantError(t, recolor(w).Run("run", "-n", "no-such-namespace").Want(t, 3), "no-such-namespace")
+	before.WantSame(t, w.Revisions())
+}
+
+func TestMigrationsLoadFromAConfigMapVolume(t *testing.T) {
+	env, w := withWidgets(t, 1)
+	// The kubelet keeps the files in a dated folder, behind two levels of links.
+	const dated = "..2026_01_02_03_04_05.678"
+	set := w.Set(nil)
+	set.Dir = env.Files(map[string]string{dated + "/0001_color.yaml": w.Expand(editing(renameColour))})
+	for link, target := range map[string]string{"..data": dated, "0001_color.yaml": "..data/0001_color.yaml"} {
+		if err := os.Symlink(target, filepath.Join(set.Dir, link)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	set.Run("run").Want(t, 0).WantStates(t, "1:applied")
+	w.WantSpec(1, "color", "red")
+}
+
+func TestRunWithFilesKeepsNoLedger(t *testing.T) {
+	env, w := withWidgets(t, 2)
+	proxy := env.Proxy()
+	command := testenv.Command{
+		Args:       []string{"run", "fix-colors.yaml"},
+		Dir:        env.Files(map[string]string{"fix-colors.yaml": w.Expand(editing(renameColour))}),
+		Kubeconfig: proxy.Kubeconfig,
+	}
+	env.Run(command).Want(t, 0)
+	env.Create(w.Sample(2))
+	env.Run(command).Want(t, 0)
+	w.WantSpec(3, "color", "red")
+	if writes := proxy.Writes(); len(writes) != 3 {
+		t.Errorf("want one write for each Widget and no other, got %v", writes)
+	}
+}
+
+func TestTheReportHasItsKeysOnSuccessAndOnFailure(t *testing.T) {
+	_, w := withWidgets(t, 1)
+	for code, migration := range map[int]string{0: editing(renameColour), 3: editing(`jq: .spec.note += "x"`), 4: "steps: 7"} {
+		result := w.Set(map[string]string{"0001_a.yaml": migration}).Run("run").Want(t, code)
+		got, err := object.Decode([]byte(result.Stdout))
+		if err != nil || got["ok"] != (code == 0) || (got["error"] == "") != (code == 0) || got.List("migrations") == nil || got.List("findings") == nil {
+			t.Fatalf("want ok, error, migrations and findings from %s", result)
+		}
+		if code == 4 {
+			continue
+		}
+		first := object.Object(got.List("migrations")[0].(map[string]any))
+		step := first.List("steps")[0].(map[string]any)
+		wantJSON(t, "the migration and its step",
+			[]any{first["version"], first["name"], first["state"], step["state"], step["matched"], step["changed"], step["failed"]},
+			map[int]string{0: `[1,"a","applied","applied",1,1,0]`, 3: `[1,"a","failed","failed",1,0,1]`}[code])
+	}
+}
+
+func TestAPodGetsProgressInLogLinesAndASummary(t *testing.T) {
+	env, w := withWidgets(t, 10)
+	set := recolor(w)
+	held, release := holdWrites(t, proxied(env, set), 4)
+	run := set.Start("run", "-o", "text", "--log-format", "json")
+	awaitDuring(t, run, held)
+	if err := run.WaitForLog(t.Context(), `"total":10`); err != nil {
+		t.Fatal(err)
+	}
+	release()
+
+	result := run.Wait().Want(t, 0)
+	for line := range strings.Lines(result.Stderr) {
+		if !json.Valid([]byte(line)) {
+			t.Errorf("a line of the log is not JSON: %q", line)
+		}
+	}
+	if !regexp.MustCompile(`color.*applied.*10`).MatchString(result.Stdout) || strings.ContainsAny(result.Output(), "\r\x1b") {
+		t.Errorf("want a plain summary from %s", result)
+	}
+}
+
+func TestATerminalGetsABarWithRateAndTimeLeft(t *testing.T) {
+	env, w := withWidgets(t, 30)
+	screen, terminal, err := pty.Open()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer screen.Close()
+	if err := pty.Setsize(screen, &pty.Winsize{Rows: 24, Cols: 120}); err != nil {
+		t.Fatal(err)
+	}
+	shown := make(chan string, 1)
+	go func() {
+		text, _ := io.ReadAll(screen) // it ends in an error once the other side is closed
+		shown <- string(text)
+	}()
+
+	command := recolor(w).Command("run", "--qps=15")
+	command.Path, command.Env = "sh", append(command.Env, "TERM=xterm", "TTY="+terminal.Name())
+	command.Args = append([]string{"-c", `exec "$@" 2>"$TTY"`, "sh", sharedBinary(t)}, command.Args...)
+	result := env.Run(command)
+	terminal.Close()
+	text := <-shown
+	if !result.Report.OK || !regexp.MustCompile(`\r[^\r]*\d+/30[^\r]*/s[^\r]*\ds`).MatchString(text) {
+		t.Errorf("want a bar, got %q from %s", text, result)
+	}
+}
+
+func TestObjectTextStaysTextInLogs(t *testing.T) {
+	env, w := withWidgets(t, 1)
+	env.Patch(w.Ref("v1", "w-0000"), `{"spec": {"note": "\u001b[2Jcleared"}}`)
+	result := w.Set(map[string]string{"0001_a.yaml": editing("jq: error(.spec.note)")}).Run("run", "-o", "text").Want(t, 3, "cleared")
+	if strings.Contains(result.Output(), "\x1b") {
+		t.Errorf("an escape sequence got through: %q", result.Output())
+	}
+}

@@ -1,0 +1,265 @@
+package test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/testenv"
+)
+
+func wantUnlocked(t *testing.T, env *testenv.Env, set *testenv.Set) {
+	t.Helper()
+	if env.Exists(set.Lock()) {
+		if holder := env.Get(set.Lock()).Text("spec", "holderIdentity"); holder != "" {
+			t.Errorf("the lock is still held by %s", holder)
+		}
+	}
+}
+
+// holdWrites lets some writes to Widgets through, closes held at the next, and holds all later ones until release.
+func holdWrites(t *testing.T, proxy *testenv.Proxy, pass int32) (held <-chan struct{}, release func()) {
+	reached, released := make(chan struct{}), make(chan struct{})
+	var writes atomic.Int32
+	proxy.Hook(func(r testenv.Request) testenv.Action {
+		if writesWidget(r) {
+			if n := writes.Add(1); n > pass {
+				if n == pass+1 {
+					close(reached)
+				}
+				<-released
+			}
+		}
+		return testenv.Action{}
+	})
+	release = sync.OnceFunc(func() { close(released) })
+	t.Cleanup(release)
+	return reached, release
+}
+
+func TestASecondRunWritesNothingAndTakesNoLock(t *testing.T) {
+	env, w := withWidgets(t, 10)
+	set := recolor(w)
+	set.Run("run").Want(t, 0).WantCounts(t, 1, 10, 10, 0)
+	wantUnlocked(t, env, set)
+
+	before, proxy := set.Revisions(), proxied(env, set)
+	second := set.Run("run").Want(t, 0).WantStates(t, "1:applied")
+	before.WantSame(t, set.Revisions())
+	if writes := proxy.Writes(); len(writes) > 0 || second.Migration(1).Ran {
+		t.Errorf("sent %v in %s", writes, second)
+	}
+}
+
+func TestRunnersAtOnceRunEachMigrationOnce(t *testing.T) {
+	env, w := withWidgets(t, 10)
+	// Each undoes the one before, so a migration that ran twice would write twice.
+	set := w.Set(map[string]string{"1_a.yaml": setting("note", "a"), "2_b.yaml": setting("note", "b"), "3_c.yaml": setting("note", "c")})
+	const runners = 3
+	var arrived atomic.Int32
+	together := make(chan struct{})
+	var runs []*testenv.Process
+	for range runners {
+		// All have seen that everything is pending before any gets the lock.
+		var once sync.Once
+		proxied(env, set).Hook(func(r testenv.Request) testenv.Action {
+			if r.Writes() && strings.Contains(r.Path, "/leases") {
+				once.Do(func() {
+					if arrived.Add(1) == runners {
+						close(together)
+					}
+				})
+				select {
+				case <-together:
+				case <-t.Context().Done():
+				}
+			}
+			return testenv.Action{}
+		})
+		runs = append(runs, set.Start("run"))
+	}
+
+	ran := map[uint64]int{}
+	for _, run := range runs {
+		for _, migration := range run.Wait().Want(t, 0).WantStates(t, "1:applied 2:applied 3:applied").Report.Migrations {
+			if migration.Ran {
+				ran[migration.Version]++
+			}
+		}
+	}
+	if ran[1] != 1 || ran[2] != 1 || ran[3] != 1 {
+		t.Errorf("times that each migration ran: %v", ran)
+	}
+	w.WantSpec(10, "note", "c")
+	for _, o := range w.Stored() {
+		if generation := o.Map("metadata")["generation"]; generation != int64(4) {
+			t.Errorf("%s: want generation 4 after three edits, got %v", o, generation)
+		}
+	}
+}
+
+func TestAHeldLockIsShownAndASecondRunnerGivesUp(t *testing.T) {
+	env, w := withWidgets(t, 3)
+	set := recolor(w)
+	held, release := holdWrites(t, proxied(env, set), 0)
+	first := set.Start("run")
+	awaitDuring(t, first, held)
+	holder := env.Get(set.Lock()).Text("spec", "holderIdentity")
+
+	set.Kubeconfig = env.Kubeconfig
+	if status := set.Run("status").Want(t, 0).WantStates(t, "1:running"); status.Report.Lock == nil || status.Report.Lock.Holder != holder {
+		t.Errorf("want the holder %s from %s", holder, status)
+	}
+	wantError(t, set.Run("run", "--wait-timeout=2s").Want(t, 1), holder)
+	w.WantSpec(3, "color", nil)
+
+	release()
+	first.Wait().Want(t, 0)
+	if status := set.Run("status").Want(t, 0); status.Report.Lock != nil {
+		t.Errorf("want no lock from %s", status)
+	}
+}
+
+func TestAnInterruptedRunResumesToTheStateOfACleanOne(t *testing.T) {
+	t.Parallel()
+	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM, syscall.SIGINT} {
+		t.Run(signal.String(), func(t *testing.T) {
+			env, w := withWidgets(t, 20)
+			set := w.Set(map[string]string{
+				"0001_note.yaml":  setting("note", "first"),
+				"0002_color.yaml": "steps:\n" + editStep("set: {path: .spec.paused, value: true}") + editStep(renameColour),
+				"0003_note.yaml":  setting("note", "last"),
+			})
+			proxy := proxied(env, set)
+			held, _ := holdWrites(t, proxy, 45) // five objects into the second step of 0002
+			run := set.Start("run")
+			awaitDuring(t, run, held)
+			run.Signal(signal)
+			if result := run.Wait(); signal != syscall.SIGKILL {
+				result.Want(t, 1)
+				wantError(t, result, "")
+				wantUnlocked(t, env, set)
+			}
+			proxy.Stop()
+
+			set.Kubeconfig = env.Kubeconfig
+			resumed := set.Run("run").Want(t, 0).WantStates(t, "1:applied 2:applied 3:applied")
+			if resumed.Migration(1).Ran {
+				t.Errorf("0001 ran again in %s", resumed)
+			}
+			for i, o := range w.Stored() {
+				want := map[string]any{"size": int64(i + 1), "note": "last", "paused": true, "color": "red"}
+				if !object.Equal(o["spec"], want) || o.Map("metadata")["generation"] != int64(5) {
+					t.Errorf("etcd holds %s", object.JSON(o))
+				}
+			}
+			wantUnlocked(t, env, set)
+		})
+	}
+}
+
+func TestARunnerThatLosesTheLockStopsWriting(t *testing.T) {
+	env, w := withWidgets(t, 3)
+	set := w.Set(map[string]string{"0001_color.yaml": editing(renameColour), "0002_note.yaml": setting("note", "late")})
+	proxy := proxied(env, set)
+	held, release := holdWrites(t, proxy, 0)
+	run := set.Start("run", "--wait-timeout=20s")
+	awaitDuring(t, run, held)
+
+	env.Patch(set.Lock(), fmt.Sprintf("spec: {holderIdentity: other, leaseDurationSeconds: 3600, renewTime: %q}",
+		time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")))
+	seen := len(proxy.Requests())
+	env.Eventually("the runner to look at its lock", func() error {
+		for _, request := range proxy.Requests()[seen:] {
+			if strings.Contains(request.Path, "/leases") && request.Method == http.MethodGet && request.Status != 0 {
+				return nil
+			}
+		}
+		return errors.New("it has not")
+	})
+	release()
+
+	run.Wait().Want(t, 1, "lock")
+	for _, o := range w.Stored() {
+		if o.Text("spec", "note") == "late" {
+			t.Errorf("%s was written without the lock", o)
+		}
+	}
+	if holder := env.Get(set.Lock()).Text("spec", "holderIdentity"); holder != "other" {
+		t.Errorf("the other runner's lock now belongs to %q", holder)
+	}
+}
+
+func TestAFailedMigrationResumesAtItsFailedStep(t *testing.T) {
+	env, w := withWidgets(t, 3)
+	env.Patch(w.Ref("v1", "w-0001"), "spec: {color: blue}")
+	set := w.Set(map[string]string{
+		"0001_color.yaml": "params: {note: a}\nsteps:\n" + editStep(`set: {path: .spec.note, value: "${note}"}`) + editStep(renameColour),
+		"0002_later.yaml": setting("paused", "true"),
+	})
+	set.Run("run").Want(t, 3, "w-0001", "holds another value").WantStates(t, "1:failed 2:pending")
+	w.WantSpec(3, "paused", nil)
+	wantUnlocked(t, env, set)
+	if status := set.Run("status").WantStates(t, "1:failed 2:pending"); !strings.Contains(status.Migration(1).Error, "w-0001") {
+		t.Errorf("want the cause from %s", status)
+	}
+
+	env.Patch(w.Ref("v1", "w-0001"), "spec: {colour: null, note: mine}")
+	before := w.Revisions()
+	if changed := set.Run("run", "--param", "note=b"); changed.Code == 0 || !strings.Contains(changed.Report.Error, "param") {
+		t.Errorf("want changed params refused, got %s", changed)
+	}
+	before.WantSame(t, w.Revisions())
+
+	set.Run("run").Want(t, 0).WantStates(t, "1:applied 2:applied")
+	if note := w.Get("v1", "w-0001").Text("spec", "note"); note != "mine" {
+		t.Errorf("the finished step ran again, and the note is %q", note)
+	}
+}
+
+func TestTheLedgerStaysSmallHoweverMuchFails(t *testing.T) {
+	env, w := withWidgets(t, 150)
+	env.Validate(w.Rule(), func(a testenv.Admission) error {
+		return errors.New(strings.Repeat(a.Object.Name()+" may not change. ", 500))
+	})
+	set := recolor(w)
+	var sizes []int
+	for range 3 {
+		result := set.Run("run").Want(t, 3).WantCounts(t, 1, 150, 0, 150)
+		if size := len(result.Output()); size > 100<<10 {
+			t.Errorf("1.5 MB of refusals gave %d bytes of output", size)
+		}
+		sizes = append(sizes, len(object.JSON(env.Get(set.Ledger())["data"])))
+	}
+	// Times and counts may differ by a few digits.
+	if sizes[0] > 8<<10 || sizes[2] > sizes[0]+64 {
+		t.Errorf("the ledger's size after each failed run: %v", sizes)
+	}
+}
+
+func TestTheLedgerAndTheLogStaySmallAfterAThousandRetries(t *testing.T) {
+	env, w := withWidgets(t, 250)
+	set := recolor(w)
+	var tries sync.Map
+	proxy := proxied(env, set)
+	proxy.Hook(func(r testenv.Request) testenv.Action {
+		count, _ := tries.LoadOrStore(r.Path, new(atomic.Int32))
+		if writesWidget(r) && count.(*atomic.Int32).Add(1) <= 4 {
+			return testenv.Action{Status: http.StatusServiceUnavailable, Message: testenv.Unique("try again")}
+		}
+		return testenv.Action{}
+	})
+	result := set.Run("run").Want(t, 0).WantCounts(t, 1, 250, 250, 0)
+	retries := countRequests(proxy, func(r testenv.Request) bool { return r.Status == http.StatusServiceUnavailable })
+	size, lines := len(object.JSON(env.Get(set.Ledger())["data"])), strings.Count(result.Stderr, "\n")
+	if retries != 1000 || size > 2<<10 || lines > 100 {
+		t.Errorf("%d retries left a ledger of %d bytes and %d lines of log", retries, size, lines)
+	}
+}

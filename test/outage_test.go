@@ -1,0 +1,301 @@
+package test
+
+import (
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/upgrade/upgrade/internal/testenv"
+)
+
+func TestRunOutlastsRefusedConnectionsAtTheStartAndMidRun(t *testing.T) {
+	env, w := withWidgets(t, 60)
+	set := recolor(w)
+	proxy := proxied(env, set)
+	var writes atomic.Int32
+	down := make(chan struct{})
+	proxy.Hook(func(r testenv.Request) testenv.Action {
+		if writesWidget(r) && writes.Add(1) == 20 {
+			proxy.Stop()
+			close(down)
+		}
+		return testenv.Action{}
+	})
+	comeBack := func() {
+		time.Sleep(2 * time.Second)
+		if err := proxy.Start(); err != nil {
+			t.Fatal(err)
+		}
+	}
+
+	proxy.Stop()
+	run := set.Start("run")
+	if err := run.WaitForLog(t.Context(), "connection refused"); err != nil {
+		t.Fatal(err)
+	}
+	comeBack()
+	awaitDuring(t, run, down)
+	comeBack()
+
+	run.Wait().Want(t, 0).WantStates(t, "1:applied")
+	w.WantSpec(60, "color", "red")
+	w.WantSpec(60, "colour", nil)
+}
+
+// awaitDuring waits for an event that must come before the process ends.
+func awaitDuring(t *testing.T, process *testenv.Process, event <-chan struct{}) {
+	t.Helper()
+	select {
+	case <-event:
+	case <-process.Done():
+		t.Fatalf("ended too early: %s", process.Wait())
+	}
+}
+
+func TestRunOutlastsARestartOfTheAPIServer(t *testing.T) {
+	t.Parallel()
+	env := testenv.Private(t, testenv.Options{})
+	w := env.Widgets(testenv.WidgetOptions{})
+	w.Fill(40)
+	set := recolor(w)
+	// Not the administrator, and no proxy: a server that has just started answers 403 until it has loaded its roles.
+	set.Kubeconfig = env.User(testenv.Allow("", "*", "*", "*")).Kubeconfig
+	var writes atomic.Int32
+	down := make(chan struct{})
+	env.Validate(w.Rule(), func(a testenv.Admission) error {
+		if !a.DryRun && writes.Add(1) == 10 {
+			env.StopAPIServer()
+			close(down)
+		}
+		return nil
+	})
+
+	command := set.Command("run")
+	command.Path = sharedBinary(t)
+	run := env.Start(command)
+	awaitDuring(t, run, down)
+	if err := env.StartAPIServer(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	run.Wait().Want(t, 0).WantStates(t, "1:applied")
+	w.WantSpec(40, "color", "red")
+}
+
+// sharedBinary spares a private control plane a build of its own.
+func sharedBinary(t *testing.T) string {
+	t.Helper()
+	path, err := plane.Env(t).Binary()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestEveryRequestIsRetriedAfterAPassingFault(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]testenv.Action{
+		"429":         {Status: http.StatusTooManyRequests},
+		"500":         {Status: http.StatusInternalServerError, Message: "etcdserver: leader changed"},
+		"503":         {Status: http.StatusServiceUnavailable},
+		"504":         {Status: http.StatusGatewayTimeout},
+		"reset":       {DropBefore: true},
+		"answer lost": {DropAfter: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			env, w := withWidgets(t, 8)
+			w.AddV2()
+			set := w.Set(map[string]string{
+				"0001_store.yaml": storeV2,
+				"0002_color.yaml": strings.ReplaceAll(editing(renameColour), "/v1", "/v2"),
+			})
+			// Each distinct request fails once: those for discovery, rights, the lock and the ledger too.
+			var seen sync.Map
+			proxied(env, set).Hook(func(r testenv.Request) testenv.Action {
+				if _, again := seen.LoadOrStore(r.String(), true); again {
+					return testenv.Action{}
+				}
+				return fault
+			})
+			set.Run("run").Want(t, 0).WantStates(t, "1:applied 2:applied")
+			w.WantSpec(8, "color", "red")
+			wantOnlyV2(t, w, 8)
+			wantUnlocked(t, env, set)
+		})
+	}
+}
+
+func TestRetryAfterIsHonored(t *testing.T) {
+	env, w := withWidgets(t, 1)
+	set := recolor(w)
+	proxy := proxied(env, set)
+	var refused atomic.Bool
+	proxy.Hook(func(r testenv.Request) testenv.Action {
+		if writesWidget(r) && !refused.Swap(true) {
+			return testenv.Action{Status: http.StatusTooManyRequests, RetryAfter: 2}
+		}
+		return testenv.Action{}
+	})
+	set.Run("run").Want(t, 0)
+
+	var times []time.Time
+	for _, request := range proxy.Requests() {
+		if writesWidget(request) {
+			times = append(times, request.Time)
+		}
+	}
+	if len(times) != 2 || times[1].Sub(times[0]) < 2*time.Second {
+		t.Errorf("want two writes at least 2s apart, got them at %v", times)
+	}
+}
+
+func TestARequestThatHangsIsSentAgain(t *testing.T) {
+	env, w := withWidgets(t, 1)
+	set := recolor(w)
+	var hung atomic.Bool
+	proxied(env, set).Hook(func(r testenv.Request) testenv.Action {
+		if writesWidget(r) && !hung.Swap(true) {
+			return testenv.Action{Delay: time.Hour}
+		}
+		return testenv.Action{}
+	})
+	set.Run("run", "--wait-timeout=20s").Want(t, 0)
+	w.WantSpec(1, "color", "red")
+}
+
+func TestPermanentErrorsAreNotRetried(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		answer testenv.Action
+		says   string
+	}{
+		"401":       {testenv.Action{Status: http.StatusUnauthorized}, "401"},
+		"403":       {testenv.Action{Status: http.StatusForbidden, Message: `widgets is forbidden: User "job" cannot patch`}, "cannot patch"},
+		"invalid":   {testenv.Action{Status: http.StatusUnprocessableEntity, Message: "spec.color: Unsupported value"}, "Unsupported value"},
+		"413":       {testenv.Action{Status: http.StatusRequestEntityTooLarge}, "too large"},
+		"etcd size": {testenv.Action{Status: http.StatusInternalServerError, Message: "etcdserver: request is too large"}, "too large"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			env, w := withWidgets(t, 1)
+			set := recolor(w)
+			proxy := proxied(env, set)
+			proxy.Hook(func(r testenv.Request) testenv.Action {
+				if writesWidget(r) {
+					return c.answer
+				}
+				return testenv.Action{}
+			})
+			set.Run("run").Want(t, 3, c.says, "w-0000").WantStates(t, "1:failed")
+			if tries := countRequests(proxy, writesWidget); tries != 1 {
+				t.Errorf("want one try, got %d", tries)
+			}
+		})
+	}
+}
+
+func TestGivingUpNamesTheLastRealCause(t *testing.T) {
+	t.Parallel()
+	t.Run("refused connections", func(t *testing.T) {
+		env, w := withWidgets(t, 0)
+		set := recolor(w)
+		proxy := proxied(env, set)
+		proxy.Stop()
+		for _, limit := range []string{"--wait-timeout=1s", "--timeout=3s"} {
+			wantError(t, set.Run("run", limit).Want(t, 1), "connection refused", proxy.Address())
+		}
+	})
+	t.Run("a failing list", func(t *testing.T) {
+		env, w := withWidgets(t, 1)
+		set := recolor(w)
+		proxied(env, set).Hook(func(r testenv.Request) testenv.Action {
+			if strings.HasSuffix(r.Path, "/widgets") {
+				return testenv.Action{Status: http.StatusServiceUnavailable, Message: "etcdserver: no leader"}
+			}
+			return testenv.Action{}
+		})
+		result := set.Run("run", "--wait-timeout=5s").Want(t, 1)
+		wantError(t, result, "etcdserver: no leader")
+		if result.Migration(1).State == "applied" {
+			t.Errorf("a failed list counted as an empty one: %s", result)
+		}
+	})
+	t.Run("failing discovery", func(t *testing.T) {
+		env, w := withWidgets(t, 1)
+		optional := strings.ReplaceAll(editing(renameColour), "kind: Widget", "kind: Widget, optional: true")
+		set := w.Set(map[string]string{"0001_color.yaml": optional})
+		proxied(env, set).Hook(func(r testenv.Request) testenv.Action {
+			if strings.HasPrefix(r.Path, "/apis/"+w.Group) || r.Path == "/apis" {
+				return testenv.Action{Status: http.StatusServiceUnavailable, Message: "discovery is down"}
+			}
+			return testenv.Action{}
+		})
+		wantError(t, set.Run("run", "--wait-timeout=5s").Want(t, 1), "discovery is down")
+	})
+}
+
+// wantError checks the report's error, where Want would be content with a line in the log.
+func wantError(t *testing.T, result testenv.Result, texts ...string) {
+	t.Helper()
+	for _, text := range texts {
+		if result.Report.OK || !strings.Contains(result.Report.Error, text) {
+			t.Fatalf("want %q in the report's error, from %s", text, result)
+		}
+	}
+}
+
+func TestRunWaitsForWebhooksThatAreNotUpYet(t *testing.T) {
+	t.Parallel()
+	upLater := func(t *testing.T, set *testenv.Set, webhook *testenv.Webhook) {
+		t.Helper()
+		webhook.Stop()
+		run := set.Start("run")
+		if err := run.WaitForLog(t.Context(), webhook.Address()); err != nil {
+			t.Fatal(err)
+		}
+		if err := webhook.Start(); err != nil {
+			t.Fatal(err)
+		}
+		run.Wait().Want(t, 0)
+	}
+	t.Run("admission", func(t *testing.T) {
+		env, w := withWidgets(t, 5)
+		upLater(t, recolor(w), env.Validate(w.Rule(), func(testenv.Admission) error { return nil }).Webhook)
+		w.WantSpec(5, "color", "red")
+	})
+	t.Run("conversion", func(t *testing.T) {
+		_, w := withWidgets(t, 5)
+		w.Webhook.Stop()
+		w.AddV2()
+		upLater(t, w.Set(map[string]string{"0001_store.yaml": storeV2}), w.Webhook)
+		wantOnlyV2(t, w, 5)
+	})
+}
+
+func TestAnExpiredContinueTokenGoesOn(t *testing.T) {
+	t.Parallel()
+	// The watch cache would go on serving the token.
+	env := testenv.Private(t, testenv.Options{APIServerFlags: []string{"--watch-cache=false"}})
+	w := env.Widgets(testenv.WidgetOptions{})
+	w.Fill(60)
+	set := recolor(w)
+	proxy := proxied(env, set)
+	proxy.Hook(func(r testenv.Request) testenv.Action {
+		expired := countRequests(proxy, func(r testenv.Request) bool { return r.Status == http.StatusGone })
+		if r.Query.Has("continue") && expired == 0 {
+			if err := env.Cluster.Compact(t.Context()); err != nil {
+				t.Error(err)
+			}
+		}
+		return testenv.Action{}
+	})
+
+	command := set.Command("run")
+	command.Path = sharedBinary(t)
+	env.Run(command).Want(t, 0).WantCounts(t, 1, 60, 60, 0)
+	w.WantSpec(60, "color", "red")
+	if countRequests(proxy, func(r testenv.Request) bool { return r.Status == http.StatusGone }) == 0 {
+		t.Errorf("no token expired in %v", proxy.Requests())
+	}
+}
