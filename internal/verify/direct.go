@@ -1,0 +1,157 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"time"
+
+	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/webhook"
+)
+
+// trip is one object's way to another version and back. Only original and back are always known.
+type trip struct {
+	from, to                  string
+	original, converted, back object.Object
+
+	// sent is converted as the webhook sent it, with the metadata that the API server then replaces.
+	sent object.Object
+	// unpruned is what comes back if no schema prunes. It is set where one did, and prunedBy names its version.
+	unpruned object.Object
+	prunedBy string
+	// control repeats a dry-run at the storage version, where nothing is converted, to show what admission changes.
+	control func() (before, after object.Object)
+}
+
+// failure is a conversion that failed, and its direction where that is known.
+type failure struct {
+	cause    *webhook.Error
+	from, to string
+}
+
+func (f failure) Error() string { return f.cause.Error() }
+func (f failure) Unwrap() error { return f.cause }
+
+// forGenerated turns into a rejection what is no fault in a generated object: a refusal, and a stash
+// that overflows on an object with every field set.
+func forGenerated(err error) error {
+	if kind := webhook.KindOf(err); kind == webhook.Refused || kind == webhook.TooLarge {
+		return rejection{err}
+	}
+	return err
+}
+
+// direct is the route that sends ConversionReviews to the webhook itself.
+type direct struct {
+	def  *crd.Definition
+	hook *webhook.Client
+	// await, if set, waits out an outage.
+	await   func(context.Context, func() error) error
+	slowest time.Duration
+}
+
+func (d *direct) review(ctx context.Context, objs []object.Object, to string) (answers []webhook.Answer, err error) {
+	call := func() error {
+		start := time.Now()
+		answers, err = d.hook.Review(ctx, objs, d.def.APIVersion(to))
+		if errors.Is(err, webhook.ErrUnreachable) {
+			return kube.NotYet(err)
+		}
+		d.slowest = max(d.slowest, time.Since(start))
+		return err
+	}
+	once := call
+	if d.await != nil {
+		once = func() error { return d.await(ctx, call) }
+	}
+	// A connection is also cut when a pod goes away, so a crash counts only if it happens again.
+	if err = once(); webhook.KindOf(err) == webhook.Crashed {
+		err = once()
+	}
+	if cause, ok := errors.AsType[*webhook.Error](err); ok {
+		return nil, failure{cause, object.Version(objs[0].APIVersion()), to}
+	}
+	return answers, err
+}
+
+func (d *direct) trip(ctx context.Context, obj object.Object, to string) (trip, error) {
+	trips, err := d.trips(ctx, []object.Object{obj}, to)
+	if err != nil {
+		return trip{}, err
+	}
+	return trips[0], nil
+}
+
+// trips converts objects of one version there and back, in one review each way.
+func (d *direct) trips(ctx context.Context, objs []object.Object, to string) ([]trip, error) {
+	from := object.Version(objs[0].APIVersion())
+	asked := make([]object.Object, len(objs))
+	for i, obj := range objs {
+		asked[i] = dressed(obj)
+	}
+	there, err := d.review(ctx, asked, to)
+	if err != nil {
+		return nil, err
+	}
+	// Defaults are filled in when an object is read from etcd or sent by a client, and so before it is converted back.
+	converted := make([]object.Object, len(objs))
+	for i, answer := range there {
+		converted[i] = d.def.Schema(to).Default(answer.Object)
+	}
+	back, err := d.review(ctx, converted, from)
+	if err != nil {
+		return nil, err
+	}
+	trips := make([]trip, len(objs))
+	for i := range trips {
+		t := trip{from: from, to: to, original: asked[i], converted: converted[i], back: back[i].Object, sent: there[i].Sent}
+		if wasPruned(there[i]) {
+			// If the webhook refuses what it made itself, the loss is put down to the webhook.
+			if again, err := d.review(ctx, []object.Object{there[i].Restored}, from); err == nil {
+				t.unpruned, t.prunedBy = again[0].Restored, to
+			}
+		} else if wasPruned(back[i]) {
+			t.unpruned, t.prunedBy = back[i].Restored, from
+		}
+		trips[i] = t
+	}
+	return trips, nil
+}
+
+func wasPruned(answer webhook.Answer) bool {
+	for _, leaf := range object.Missing(answer.Restored, answer.Object) {
+		if leaf.Value != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// dressed gives an object that no server has seen the metadata of a stored one.
+func dressed(obj object.Object) object.Object {
+	if obj.UID() != "" {
+		return obj
+	}
+	const created = "2021-02-03T04:05:06Z"
+	for key, value := range map[string]any{
+		"uid":             fmt.Sprintf("%08x-0000-4000-8000-000000000000", crc32.ChecksumIEEE([]byte(obj.Name()))),
+		"resourceVersion": "7", "generation": int64(3), "creationTimestamp": created,
+		"finalizers": []any{canary},
+		"ownerReferences": []any{map[string]any{
+			"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": "00000000-0000-4000-8000-000000000001",
+		}},
+		"managedFields": []any{map[string]any{
+			"manager": kube.Manager, "operation": "Update", "apiVersion": obj.APIVersion(), "time": created,
+			"fieldsType": "FieldsV1", "fieldsV1": map[string]any{"f:spec": map[string]any{}},
+		}},
+	} {
+		if _, has := obj.Map("metadata")[key]; !has {
+			obj = obj.With(object.Keys("metadata", key), value)
+		}
+	}
+	return obj
+}

@@ -1,0 +1,183 @@
+package verify
+
+import (
+	"errors"
+
+	"github.com/upgrade/upgrade/internal/loss"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/verify/generate"
+)
+
+// canary is the key of the label and the annotation that generated objects carry.
+const canary = "example.com/upgrade-canary"
+
+func withCanaries(obj object.Object) object.Object {
+	return obj.With(loss.Labels.Key(canary), "label").With(loss.Annotations.Key(canary), "annotation")
+}
+
+func withoutCanaries(obj object.Object) object.Object {
+	return obj.Without(loss.Labels).Without(loss.Annotations)
+}
+
+// rejection is a clean refusal of an object. Of a generated one it is no fault: no schema says all that
+// a webhook or admission wants.
+type rejection struct{ error }
+
+func (r rejection) Unwrap() error { return r.error }
+
+func rejected(err error) bool {
+	_, ok := errors.AsType[rejection](err)
+	return ok
+}
+
+// source is the generator of one version, and the objects that it made.
+type source struct {
+	*generate.Generator
+	// objects have canaries. The last, if there are several, has the edge values.
+	objects []object.Object
+}
+
+func newSource(generator *generate.Generator, namespace string) *source {
+	s := &source{Generator: generator}
+	for _, obj := range append(generator.Objects(), generator.Edges()) {
+		if obj == nil {
+			continue
+		}
+		if namespace != "" {
+			obj = obj.With(object.Keys("metadata", "namespace"), namespace)
+		}
+		s.objects = append(s.objects, withCanaries(obj))
+	}
+	return s
+}
+
+// explorer gets as much of the generated objects through a route as the route accepts.
+type explorer struct {
+	*source
+	// try sends one object. Any error but a rejection ends the exploration.
+	try func(object.Object) error
+	// tries is how many more smaller objects may be tried after rejections.
+	tries int
+
+	accepted []object.Object
+	// rejection is the last one of a whole object.
+	rejection error
+	// hopeless has the fields that were rejected on their own.
+	hopeless map[string]bool
+}
+
+func (e *explorer) explore() error {
+	// Without canaries, the objects meet the webhook's nil maps. A few are enough for that.
+	const bare = 6
+	e.hopeless = map[string]bool{}
+	for i, obj := range e.objects {
+		ok, err := e.offer(obj)
+		if err != nil {
+			return err
+		}
+		if i == 0 {
+			least, err := e.offer(e.Keep(obj, nil))
+			if err != nil {
+				return err
+			}
+			if !ok && !least {
+				e.tries /= 4 // What is wanted is probably in no generated object.
+			}
+		}
+		if !ok {
+			if err := e.split(obj, e.hopeful(obj)); err != nil {
+				return err
+			}
+		}
+	}
+	again := e.accepted[:min(len(e.accepted), bare)]
+	if len(again) == 0 {
+		again = e.objects[:min(len(e.objects), 1)]
+	}
+	for _, obj := range again {
+		if _, err := e.offer(withoutCanaries(obj)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *explorer) offer(obj object.Object) (accepted bool, err error) {
+	switch err := e.try(obj); {
+	case rejected(err):
+		if e.rejection == nil {
+			e.rejection = err
+		}
+		return false, nil
+	case err != nil:
+		return false, err
+	}
+	e.accepted = append(e.accepted, obj)
+	return true, nil
+}
+
+func (e *explorer) hopeful(obj object.Object) []object.Path {
+	var places []object.Path
+	for _, place := range generate.Places(obj) {
+		if !e.hopeless[e.Pattern(place).String()] {
+			places = append(places, place)
+		}
+	}
+	return places
+}
+
+// split tries halves of a rejected object, and halves of those. It goes breadth first, so that the large
+// parts that pass are found before the tries are spent on single fields.
+func (e *explorer) split(obj object.Object, places []object.Path) error {
+	for queue := [][]object.Path{places[:len(places)/2], places[len(places)/2:]}; len(queue) > 0 && e.tries > 0; queue = queue[1:] {
+		part := queue[0]
+		if len(part) == 0 || len(part) == 1 && e.hopeless[e.Pattern(part[0]).String()] {
+			continue
+		}
+		candidates := []object.Object{obj}
+		if len(part) == 1 {
+			candidates = append(candidates, e.Retyped(obj, part[0])...)
+		}
+		ok, err := e.offerAny(candidates, part)
+		switch {
+		case err != nil:
+			return err
+		case len(part) == 1:
+			e.hopeless[e.Pattern(part[0]).String()] = true // or done with, under another value
+		case !ok:
+			queue = append(queue, part[:len(part)/2], part[len(part)/2:])
+		}
+	}
+	return nil
+}
+
+func (e *explorer) offerAny(candidates []object.Object, places []object.Path) (bool, error) {
+	for _, obj := range candidates {
+		e.tries--
+		if ok, err := e.offer(e.Keep(obj, places)); ok || err != nil {
+			return ok, err
+		}
+	}
+	return false, nil
+}
+
+// shrink returns the smallest part of an object that it finds to fail still, and its places.
+// The anchors stay in every part. If they alone fail, one call of fails is all it takes.
+func (s *source) shrink(obj object.Object, anchors []object.Path, fails func(object.Object) bool) (object.Object, []object.Path) {
+	if least := s.Keep(obj, anchors); fails(least) {
+		return least, nil
+	}
+	smallest, places := obj, generate.Places(obj)
+	tries := 40
+	for size := (len(places) + 1) / 2; size > 0 && tries > 0; size = min(size/2+size%2, size-1) {
+		for start := 0; start < len(places) && tries > 0; tries-- {
+			rest := append(append([]object.Path{}, places[:start]...), places[min(start+size, len(places)):]...)
+			if part := s.Keep(obj, append(rest[:len(rest):len(rest)], anchors...)); fails(part) {
+				smallest, places = part, rest
+			} else {
+				start += size
+			}
+		}
+	}
+	return smallest, places
+}

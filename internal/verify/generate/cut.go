@@ -1,0 +1,156 @@
+package generate
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+// Fields lists the leaves of the schema as patterns, apart from apiVersion, kind and metadata.
+func (g *Generator) Fields() []string { return g.root.leaves(nil) }
+
+// Mark adds to a set those of Fields that the object has.
+func (g *Generator) Mark(set map[string]bool, obj object.Object) {
+	g.root.visit(map[string]any(obj), func(n *node, _ any) { set[n.pattern] = true })
+}
+
+// Pattern returns the path with "[]" for every index, and for every key of a map with free keys.
+func (g *Generator) Pattern(path object.Path) object.Path {
+	pattern, n := path.Pattern(), g.root
+	for i, segment := range path {
+		if n != nil && n.entry != nil && n.fields[segment.Key] == nil && (i > 0 || segment.Key != "metadata") {
+			pattern[i] = object.Segment{Is: object.IsAny}
+		}
+		n = n.below(segment)
+	}
+	return pattern
+}
+
+// Places lists the leaves of an object that Keep can leave out: all but apiVersion, kind and metadata.
+func Places(obj object.Object) []object.Path {
+	var paths []object.Path
+	for _, leaf := range object.Leaves(nil, obj) {
+		if len(leaf.Path) > 0 && !slices.Contains([]string{"apiVersion", "kind", "metadata"}, leaf.Path[0].Key) {
+			paths = append(paths, leaf.Path)
+		}
+	}
+	return paths
+}
+
+// Keep cuts an object down to the given places and whatever the schema then needs to allow it.
+// It keeps a spec, however empty, as few webhooks expect an object without one. Items of lists may move up.
+func (g *Generator) Keep(obj object.Object, places []object.Path) object.Object {
+	kept, _ := g.root.keep(map[string]any(obj), append(slices.Clip(places), object.Keys("spec"))).(map[string]any)
+	if metadata, ok := obj["metadata"]; ok {
+		kept["metadata"] = metadata
+	}
+	return kept
+}
+
+func (n *node) keep(value any, places []object.Path) any {
+	wanted := map[object.Segment][]object.Path{}
+	for _, place := range places {
+		if len(place) > 0 {
+			wanted[place[0]] = append(wanted[place[0]], place[1:])
+		}
+	}
+	switch value := value.(type) {
+	case map[string]any:
+		return n.keepFields(value, wanted)
+	case []any:
+		var chosen []int
+		for i := range value {
+			if wanted[object.Segment{Index: i, Is: object.IsIndex}] != nil {
+				chosen = append(chosen, i)
+			}
+		}
+		for i := 0; n != nil && i < len(value) && len(chosen) < max(number(n.limits.MinItems), 1); i++ {
+			if !slices.Contains(chosen, i) {
+				chosen = append(chosen, i)
+			}
+		}
+		slices.Sort(chosen)
+		items := make([]any, len(chosen))
+		for at, i := range chosen {
+			segment := object.Segment{Index: i, Is: object.IsIndex}
+			items[at] = n.below(segment).keep(value[i], wanted[segment])
+		}
+		if n == nil || n.allows(items) {
+			return items
+		}
+	}
+	return value
+}
+
+func (n *node) keepFields(fields map[string]any, wanted map[object.Segment][]object.Path) map[string]any {
+	kept := map[string]any{}
+	add := func(key string) {
+		segment := object.Segment{Key: key}
+		kept[key] = n.below(segment).keep(fields[key], wanted[segment])
+	}
+	var others []string
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		switch {
+		case n != nil && slices.Contains(n.fixed, key):
+			kept[key] = fields[key]
+		case wanted[object.Segment{Key: key}] != nil || n != nil && n.requires(key):
+			add(key)
+		default:
+			others = append(others, key)
+		}
+	}
+	if n == nil || n.allows(kept) {
+		return kept
+	}
+	// A rule wants more. One more field is usually enough, and the whole value is known to pass.
+	for _, key := range others {
+		if add(key); n.allows(kept) {
+			return kept
+		}
+		delete(kept, key)
+	}
+	return fields
+}
+
+// Retyped returns copies of the object in which the string at a place is a duration, a number, a time or
+// an address, as far as the schema allows. A webhook may parse what the schema calls a plain string.
+func (g *Generator) Retyped(obj object.Object, place object.Path) []object.Object {
+	n := g.root
+	for _, segment := range place {
+		n = n.below(segment)
+	}
+	if n == nil || n.schema.Type != "string" {
+		return nil
+	}
+	var others []object.Object
+	for _, value := range g.typed() {
+		if n.allows(value) {
+			others = append(others, obj.With(place, value))
+		}
+	}
+	return others
+}
+
+// PrunedMetadata lists the places of embedded metadata whose schema keeps no labels, which is how
+// controller-gen writes an ObjectMeta unless it is given generateEmbeddedObjectMeta.
+func (g *Generator) PrunedMetadata() []string {
+	var found []string
+	var walk func(n *node)
+	walk = func(n *node) {
+		if n == nil {
+			return
+		}
+		if below := n.fields["metadata"]; below != nil && !n.schema.XEmbeddedResource &&
+			below.schema.Type == "object" && below.isLeaf() && !below.isFree() && below.schema.AdditionalProperties == nil {
+			found = append(found, below.pattern)
+		}
+		for _, key := range n.keys {
+			walk(n.fields[key])
+		}
+		walk(n.item)
+		walk(n.entry)
+	}
+	walk(g.root)
+	return found
+}

@@ -1,0 +1,259 @@
+// Package generate makes objects from a CRD's schema, and cuts objects down to chosen fields.
+// It is pure and seeded, and may import crd and object.
+package generate
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+const (
+	// Objects are made until a few in a row show no new field or enum value, within these bounds.
+	maxObjects, maxIdle = 24, 3
+	maxBytes            = 2 << 20
+	// maxItems bounds the lists and maps that minItems and minProperties ask for.
+	maxItems = 256
+)
+
+// Generator makes objects of one version. It is not safe for concurrent use.
+type Generator struct {
+	apiVersion, kind string
+	root             *node
+	random           *rand.Rand
+	serial           int
+	edges            bool
+}
+
+// New returns a generator. The same seed gives the same objects.
+func New(def *crd.Definition, version string, seed uint64) *Generator {
+	return &Generator{
+		apiVersion: def.APIVersion(version), kind: def.Spec.Names.Kind,
+		root: newRoot(def.Schema(version)), random: rand.New(rand.NewPCG(seed, 0)), //nolint:gosec // Test data, which must repeat.
+	}
+}
+
+// Objects returns objects that the schema allows, and that between them have a value that is not zero in
+// as many fields as could be satisfied. One is not enough, as fields may exclude each other.
+// Their metadata has only a name.
+func (g *Generator) Objects() []object.Object {
+	var objects []object.Object
+	seen := map[string]bool{}
+	for tries, idle, size := 0, 0, 0; tries < maxObjects && idle < maxIdle && size < maxBytes; tries++ {
+		obj, known := g.object(), len(seen)
+		if obj == nil {
+			continue
+		}
+		g.root.visit(map[string]any(obj), func(n *node, value any) {
+			if seen[n.pattern] = true; len(n.limits.Enum) > 0 {
+				seen[fmt.Sprint(n.pattern, "=", value)] = true
+			}
+		})
+		if idle++; len(seen) > known || objects == nil {
+			objects, idle, size = append(objects, obj), 0, size+len(object.JSON(obj))
+		}
+	}
+	return objects
+}
+
+// Edges returns an object with the values that Go types mishandle: integers that a float64 cannot hold,
+// and false or 0 where the default is something else. It is nil if none could be made.
+func (g *Generator) Edges() object.Object {
+	g.edges = true
+	defer func() { g.edges = false }()
+	return g.object()
+}
+
+func (g *Generator) object() object.Object {
+	head := map[string]any{"apiVersion": g.apiVersion, "kind": g.kind}
+	fields := g.fields(g.root, false)
+	for _, name := range g.names() {
+		head["metadata"] = map[string]any{"name": name}
+		maps.Copy(fields, head)
+		if content, ok := g.satisfy(g.root, fields); ok {
+			return content
+		}
+	}
+	return nil
+}
+
+// names are the names to try: a free one, and then those that a singleton's rules may ask for.
+func (g *Generator) names() []any {
+	names := []any{"verify-" + g.word()}
+	if name := g.root.name; name != nil && !name.allows(names[0]) {
+		if value, ok := g.scalar(name); ok {
+			names[0] = value
+		}
+	}
+	if slices.ContainsFunc(g.root.schema.XValidations, func(rule rule) bool { return strings.Contains(rule.Rule, "metadata.name") }) {
+		names = append(names, g.root.literals()...)
+	}
+	return names
+}
+
+// value makes a value that the node allows. Lists have two items, since a webhook may mishandle all but
+// the first. Inside a second item they are thin, with one, or nested lists would double at every level.
+func (g *Generator) value(n *node, thin bool) (any, bool) {
+	defer func() { n.uses++ }()
+	switch {
+	case len(n.limits.Enum) > 0:
+		return g.scalar(n)
+	case n.item != nil:
+		return g.list(n, thin)
+	case n.schema.Type == "object" || n.schema.Type == "" && !n.schema.XIntOrString:
+		return g.satisfy(n, g.fields(n, thin))
+	}
+	return g.scalar(n)
+}
+
+func (g *Generator) fields(n *node, thin bool) map[string]any {
+	fields := map[string]any{}
+	for _, key := range n.keys {
+		if value, ok := g.value(n.fields[key], thin); ok {
+			fields[key] = value
+		}
+	}
+	for i := 0; n.entry != nil && i < min(max(number(n.limits.MinProperties), 1), maxItems); i++ {
+		if value, ok := g.value(n.entry, thin); ok {
+			fields[g.word()] = value
+		}
+	}
+	switch {
+	case n.schema.XEmbeddedResource:
+		for key, value := range map[string]any{"apiVersion": "v1", "kind": "ConfigMap"} {
+			if field := n.fields[key]; field == nil || field.allows(value) {
+				fields[key] = value
+			}
+		}
+		fields["metadata"] = g.metadata()
+	case n.isFree() && strings.HasSuffix(n.pattern, ".metadata"):
+		return g.metadata()
+	case n.isFree():
+		fields[FreeKey] = g.word()
+	}
+	return fields
+}
+
+// FreeKey is the key that is made up for an object whose schema names none, and keeps any.
+const FreeKey = "anyKey"
+
+func (g *Generator) metadata() map[string]any {
+	return map[string]any{"name": g.word(), "labels": map[string]any{"app": g.word()}, "annotations": map[string]any{"note": g.word()}}
+}
+
+func (g *Generator) list(n *node, thin bool) (any, bool) {
+	least := min(max(number(n.limits.MinItems), 1), maxItems)
+	want := least
+	if !thin {
+		want = max(least, 2)
+	}
+	var items []any
+	for tries := 0; len(items) < want && tries < want+3; tries++ {
+		item, ok := g.value(n.item, thin || len(items) > 0)
+		if !ok || slices.ContainsFunc(items, func(other any) bool { return n.collide(item, other) }) {
+			continue
+		}
+		if longer := append(slices.Clip(items), item); len(longer) < least || n.allows(longer) {
+			items = longer
+		}
+	}
+	return items, len(items) >= least
+}
+
+// satisfy returns as many of the fields as the node's rules allow together. It adds them one at a time,
+// those that were left out most often first, so that successive objects take turns at a union.
+func (g *Generator) satisfy(n *node, fields map[string]any) (map[string]any, bool) {
+	if n.allows(fields) {
+		return fields, true
+	}
+	search := &search{node: n, checks: 400 + 2*len(fields)}
+	kept, ok := map[string]any{}, false
+	var optional []string
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if n.requires(key) {
+			kept[key] = fields[key]
+		} else {
+			optional = append(optional, key)
+		}
+	}
+	g.random.Shuffle(len(optional), func(i, j int) { optional[i], optional[j] = optional[j], optional[i] })
+	slices.SortStableFunc(optional, func(a, b string) int { return cmp.Compare(n.kept[a], n.kept[b]) })
+	add := func(keys ...string) {
+		wider := maps.Clone(kept)
+		for _, key := range keys {
+			if _, has := kept[key]; has {
+				return
+			}
+			wider[key] = fields[key]
+		}
+		if search.mend(wider, !ok, keys) {
+			kept, ok = wider, true
+		}
+	}
+	for _, key := range optional {
+		add(key)
+	}
+	// Some fields are allowed only together.
+	for i, key := range optional {
+		for _, other := range optional[:i] {
+			add(key, other)
+		}
+	}
+	if !ok {
+		add()
+	}
+	if !ok {
+		add(optional...)
+	}
+	for key := range kept {
+		n.kept[key]++
+	}
+	return kept, ok
+}
+
+// search looks for values that pass the rules of one node, with a bound on the work.
+type search struct {
+	node   *node
+	checks int
+}
+
+func (s *search) allows(fields map[string]any) bool {
+	s.checks--
+	return s.checks >= 0 && s.node.allows(fields)
+}
+
+// mend makes the fields pass by changing at most one of them, such as the discriminator of a union.
+// Once an object has passed, only the keys added to it may change.
+func (s *search) mend(fields map[string]any, anyKey bool, added []string) bool {
+	if s.allows(fields) {
+		return true
+	}
+	for _, key := range s.node.keys {
+		before, had := fields[key]
+		if s.checks < 0 || !anyKey && !slices.Contains(added, key) || !had && len(s.node.fields[key].limits.Enum) == 0 {
+			continue
+		}
+		for _, other := range s.node.choices(key) {
+			if fields[key] = other; s.allows(fields) {
+				return true
+			}
+		}
+		if fields[key] = before; !had {
+			delete(fields, key)
+		}
+	}
+	return false
+}
+
+func number(limit *int64) int {
+	if limit == nil {
+		return 0
+	}
+	return int(*limit)
+}

@@ -1,0 +1,73 @@
+package verify
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/loss"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/verify/generate"
+	"github.com/upgrade/upgrade/internal/webhook"
+)
+
+const (
+	// directTries bounds the smaller objects that are sent straight to a webhook, for each pair of versions.
+	directTries = 400
+	// enoughPercent is the share of a schema's fields that must pass for Unserved to vouch for a webhook.
+	enoughPercent = 90
+)
+
+// Unserved says what storing objects of version from as version to would lose, where from is no longer served
+// and so no object can be read as it is stored. It converts generated objects there and back, and returns one
+// leaf for each field that was lost. It fails if the webhook accepted too little of them to prove anything.
+func Unserved(ctx context.Context, hook *webhook.Client, def *crd.Definition, from, to string, rules loss.Rules) ([]object.Leaf, error) {
+	if !def.Lists(from) {
+		return nil, fault.Refusedf("CRD %s no longer has the schema of %s, so its conversion cannot be tried", def.Name, from)
+	}
+	if rules.Schema == nil {
+		rules.Schema = def.Schema(from)
+	}
+	route := &direct{def: def, hook: hook}
+	walk := explorer{source: newSource(generate.New(def, from, 0), namespaceFor(def, "default")), tries: directTries}
+	var lost []object.Leaf
+	seen, exercised := map[string]bool{}, map[string]bool{}
+	walk.try = func(obj object.Object) error {
+		trip, err := route.trip(ctx, obj, to)
+		if err != nil {
+			return forGenerated(err)
+		}
+		walk.Mark(exercised, obj)
+		for _, leaf := range rules.Stored(obj, trip.converted, trip.back) {
+			if pattern := walk.Pattern(leaf.Path).String(); !seen[pattern] {
+				// Our own keys mean nothing to the user: what is lost is any label, or any annotation.
+				if last := len(leaf.Path) - 1; leaf.Path[last].Key == canary {
+					leaf.Path = leaf.Path[:last]
+				}
+				seen[pattern], lost = true, append(lost, leaf)
+			}
+		}
+		return nil
+	}
+	if err := walk.explore(); err != nil {
+		return nil, fmt.Errorf("converting a generated %s from %s to %s and back: %w", def.Spec.Names.Kind, from, to, err)
+	}
+	if fields := len(walk.Fields()); len(lost) == 0 && (len(walk.accepted) == 0 || 100*len(exercised) < enoughPercent*fields) {
+		cause := "no generated object passes the schema's rules with the others"
+		if walk.rejection != nil {
+			cause = walk.rejection.Error()
+		}
+		return nil, fault.Refusedf("only %d of the %s of %s could be sent through the webhook, too few to show that it loses nothing (%s)",
+			len(exercised), fault.Count(fields, "field"), from, cause)
+	}
+	return lost, nil
+}
+
+// namespaceFor returns the namespace, or none if the kind has no namespaces.
+func namespaceFor(def *crd.Definition, namespace string) string {
+	if !def.Resource(def.Storage()).Namespaced {
+		return ""
+	}
+	return namespace
+}
