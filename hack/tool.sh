@@ -71,7 +71,7 @@ setup_envtest() {
 # so `go install` cannot build it. A scratch module points each one at its published version.
 build_controller_manager() {
 	local gomod module
-	say "building kube-controller-manager, once; this takes ten minutes or more (with micromamba it takes seconds)"
+	say "building kube-controller-manager, once; this is slow (with micromamba it takes seconds)"
 	mkdir -p "$1" && cd "$1" && go mod init scratch || return
 	gomod=$(go list -m -f '{{.GoMod}}' "k8s.io/kubernetes@v$K8S_VERSION") || return
 	for module in $(awk '$2 == "=>" && $3 ~ /^\.\/staging/ { print $1 }' "$gomod"); do
@@ -125,7 +125,7 @@ golangci-lint)
 	found "$cache/bin/golangci-lint"
 	;;
 etcd)
-	dir=$cache/etcd-$(awk '$1 == "go.etcd.io/etcd/server/v3" { print $2 }' "$root/tools/go.mod")
+	dir=$cache/etcd-$(awk '$1 == "go.etcd.io/etcd/server/v3" && $2 ~ /^v/ { print $2 }' "$root/tools/go.mod")
 	once "$dir" build_etcd "$dir" || die "could not build etcd from tools/."
 	found "$dir/bin/etcd"
 	;;
