@@ -1,0 +1,14 @@
+# A static, non-root image with no shell. `make image` gives the same with no Docker daemon.
+FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG TARGETARCH
+RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH go build -trimpath -ldflags='-s -w' -o /upgrade ./cmd/upgrade
+
+FROM scratch
+COPY --from=build /upgrade /upgrade
+# A number, since the kubelet cannot check runAsNonRoot against a name.
+USER 65532:65532
+ENTRYPOINT ["/upgrade"]
