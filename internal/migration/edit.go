@@ -4,8 +4,10 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/upgrade/upgrade/internal/object"
 	"github.com/upgrade/upgrade/internal/transform"
 	"github.com/upgrade/upgrade/internal/transform/yaml12"
 	"github.com/upgrade/upgrade/pkg/report"
@@ -63,6 +65,12 @@ func (b *builder) rename(r record) transform.Operation {
 	if b.failed {
 		return transform.Operation{}
 	}
+	for _, e := range []entry{r.required("from"), r.required("to")} {
+		// This would pass on every list of one item, and fail on the first longer one in production.
+		if path, err := object.ParsePath(e.Value.Text); err == nil && wildcards(path) > 0 {
+			b.failf(e.Line, `%s must name one place, and "[]" names many; use a jq operation for the items of a list`, e.Key)
+		}
+	}
 	operation, err := transform.Rename(r.Line, from, to, overwrite)
 	if err != nil {
 		b.failf(r.Line, "rename: %v", err)
@@ -106,6 +114,11 @@ func (b *builder) condition(e entry) *transform.Condition {
 	if e.Value == nil {
 		return nil
 	}
+	// YAML's true is jq's true as well.
+	if value, ok := e.Value.Scalar.(bool); ok {
+		text := strconv.FormatBool(value)
+		e.Value = &node{Line: e.Line, Text: text, Scalar: text}
+	}
 	return transform.NewCondition(transform.Site{Key: e.Key, Line: e.Line}, b.program(e, transform.ForValues))
 }
 
@@ -118,11 +131,7 @@ func (b *builder) program(e entry, use transform.Use) *transform.Program {
 		b.failf(e.Line, `%s must be one jq expression, and YAML reads it as %s; put it in single quotes, or in a block after "|"`, e.Key, describe(e.Value))
 		return nil
 	}
-	// YAML's true is jq's true as well.
-	text := e.Value.Text
-	if _, ok := e.Value.Scalar.(bool); !ok {
-		text = b.literal(e)
-	}
+	text := b.literal(e)
 	b.checkNoPlaceholder(e)
 	key := programKey{text, use}
 	program := b.programs[key]

@@ -176,8 +176,10 @@ func misnamed(base string, loaded map[uint64]string) bool {
 		return !name.isTest && name.version == 0 && !strings.EqualFold(name.name, "kustomization")
 	}
 	// 0007_replicas.ymal is a slip. An editor's copy beside its migration is none, nor are notes and code.
-	_, hasMigration := loaded[name.version]
-	return name.version != 0 && !hasMigration && !slices.Contains([]string{".md", ".go"}, strings.ToLower(path.Ext(base)))
+	number, _, _ := strings.Cut(base, "_")
+	version, err := ParseVersion(number)
+	_, hasMigration := loaded[version]
+	return err == nil && !hasMigration && !slices.Contains([]string{".md", ".go"}, strings.ToLower(path.Ext(base)))
 }
 
 // LoadFiles reads migration files in the order given. Their names need no number.

@@ -168,15 +168,16 @@ func (b *builder) storage(r record) *Storage {
 	}
 }
 
-func (b *builder) renamed(e entry) []object.Rename {
-	wildcards := func(p object.Path) (n int) {
-		for _, segment := range p {
-			if segment.Is == object.IsAny {
-				n++
-			}
+func wildcards(p object.Path) (n int) {
+	for _, segment := range p {
+		if segment.Is == object.IsAny {
+			n++
 		}
-		return n
 	}
+	return n
+}
+
+func (b *builder) renamed(e entry) []object.Rename {
 	var renames []object.Rename
 	for _, field := range b.mapping(e) {
 		from := b.plainPath(entry{Key: "renamed", Line: field.Line, Value: &node{Text: field.Key, Scalar: field.Key}})

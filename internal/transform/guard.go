@@ -200,7 +200,7 @@ func checkMatches(value, pattern any) error {
 	if !ok || len(text) <= maxMatches {
 		return nil
 	}
-	// What does not compile is for gojq to report, or is the plain separator of split.
+	// What does not compile is for gojq to report.
 	if compiled, _ := regexp.Compile(expression); compiled != nil && len(compiled.FindAllStringIndex(text, maxMatches+1)) > maxMatches {
 		return fmt.Errorf("has a pattern that matches more than %d times in one string", maxMatches)
 	}

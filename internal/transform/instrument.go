@@ -192,6 +192,11 @@ func guardCall(t *gojq.Term) {
 			f.Args[0] = call(guard, f.Args[0])
 		}
 	}
+	through := func(i int, guard string) {
+		if len(f.Args) > 0 {
+			f.Args[i] = guarded(f.Args[i], guard)
+		}
+	}
 	switch f.Name {
 	case "tojson", "tostring", "format", "flatten", "error", "fromjson":
 		before(guardPrint)
@@ -200,17 +205,15 @@ func guardCall(t *gojq.Term) {
 	case "sort", "unique", "min", "max", "del", "delpaths":
 		before(guardWalk)
 	case "sort_by", "group_by", "unique_by", "min_by", "max_by", "IN", "contains", "inside", "indices", "index", "rindex", "bsearch":
-		for i, arg := range f.Args {
-			f.Args[i] = guarded(arg, guardWalk)
-		}
+		through(len(f.Args)-1, guardWalk)
 	case "INDEX":
-		if last := len(f.Args) - 1; last >= 0 {
-			f.Args[last] = guarded(f.Args[last], guardPrint)
-		}
+		through(len(f.Args)-1, guardPrint)
 	case "add":
 		if len(f.Args) == 1 {
 			items := &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeArray, Array: &gojq.Array{Query: f.Args[0]}}}
-			f.Args[0] = pipe(items, pipe(call(guardSum), &gojq.Query{Term: &gojq.Term{SuffixList: []*gojq.Suffix{{Iter: true}}, Type: gojq.TermTypeIdentity}}))
+			each := call(guardSum)
+			each.Term.SuffixList = []*gojq.Suffix{{Iter: true}}
+			f.Args[0] = pipe(items, each)
 		} else {
 			before(guardSum)
 		}
@@ -218,12 +221,17 @@ func guardCall(t *gojq.Term) {
 		before(guardMatrix)
 	case "join":
 		first(guardJoin)
-	case "setpath", "getpath", "fromstream":
-		if len(f.Args) > 0 {
-			f.Args[0] = pipe(f.Args[0], call(map[bool]string{false: guardPlace, true: guardEvent}[f.Name == "fromstream"]))
-		}
-	case "match", "capture", "scan", "splits", "split", "sub", "gsub":
+	case "setpath", "getpath":
+		through(0, guardPlace)
+	case "fromstream":
+		through(0, guardEvent)
+	case "scan", "splits", "gsub":
 		first(guardMatches)
+	case "match", "capture", "split", "sub":
+		// These find all the matches of a pattern only in their form with flags.
+		if len(f.Args) == 3 || len(f.Args) == 2 && f.Name != "sub" {
+			first(guardMatches)
+		}
 	case "floor", "ceil", "round", "trunc":
 		// gojq rounds by way of float64, which would change an integer past 2^53.
 		wrap(t, func(q *gojq.Query) *gojq.Query {
@@ -235,7 +243,10 @@ func guardCall(t *gojq.Term) {
 func (in *instrumenter) read(f *gojq.Func) {
 	site := readSite{list: f.Name == "list"}
 	if len(f.Args) != 4 {
-		last := map[bool]string{false: "name", true: "labelSelector"}[site.list]
+		last := "name"
+		if site.list {
+			last = "labelSelector"
+		}
 		in.failf("%s takes four arguments, with semicolons between them: %s(apiVersion; kind; namespace; %s)", f.Name, f.Name, last)
 		return
 	}

@@ -60,7 +60,7 @@ func (p *Program) run(ctx context.Context, env Env, site Site, obj object.Object
 		}
 	}
 	env.Secret = env.Secret || p.readsSecret || obj.IsSecret()
-	w := &watch{Context: ctx, site: site, limit: cmp.Or(env.timeLimit, maxTime), start: time.Now(), nextLook: lookInterval}
+	w := &watch{Context: ctx, site: site, input: obj, limit: cmp.Or(env.timeLimit, maxTime), start: time.Now(), nextLook: lookInterval}
 	m.evaluation = evaluation{env: env, site: site, watch: w}
 
 	// A single instruction can be quadratic, and nothing interrupts it. It gets a goroutine that can be left behind.

@@ -55,7 +55,13 @@ func assign(site Site, path *Program, value any, wanted func(old any) bool) Oper
 				return nil, err
 			}
 		}
-		return rewritten(obj, places, value), nil
+		result := rewritten(obj, places, value)
+		for _, place := range places {
+			if held, _ := result.Get(place); !object.Equal(held, value) {
+				return nil, site.refusef("the path names %s and another place that overlaps it; name each place once", place)
+			}
+		}
+		return result, nil
 	}
 	return op
 }

@@ -42,6 +42,7 @@ func (s Site) stopped(limit error) error {
 type watch struct {
 	context.Context
 	site  Site
+	input map[string]any
 	limit time.Duration
 	start time.Time
 	// paused is the time spent in finished reads, and reading is set during one. The caller looks at them too.
@@ -49,6 +50,7 @@ type watch struct {
 	reading atomic.Bool
 
 	instructions uint
+	hasRead      bool
 	nextLook     time.Duration
 	// baseline is the least size of the heap since the evaluation turned out slow, and 0 until then.
 	baseline int64
@@ -59,7 +61,17 @@ type watch struct {
 const (
 	instructionsPerCheck = 8
 	lookInterval         = time.Millisecond
+
+	// maxHeap leaves room for what other goroutines take meanwhile. An evaluation that works this long
+	// on a small object, having read nothing, is most likely the cause itself, and gets less.
+	suspectInstructions = 1_000_000
+	maxHeapOfSuspect    = 64 << 20
+	smallWeight         = 256 << 10
 )
+
+func (w *watch) isSmall() bool {
+	return !w.hasRead && (&scale{smallWeight, true}).weigh(w.input, 0) == nil
+}
 
 // Done returns a closed channel once the evaluation must end, and nil before.
 func (w *watch) Done() <-chan struct{} {
@@ -108,13 +120,17 @@ func (w *watch) checkHeap() error {
 	if w.baseline == 0 || size < w.baseline {
 		w.baseline = size
 	}
-	if size-w.baseline < maxHeap {
+	limit := int64(maxHeap)
+	if w.instructions > suspectInstructions && w.isSmall() {
+		limit = maxHeapOfSuspect
+	}
+	if size-w.baseline < limit {
 		return nil
 	}
 	// Garbage does not count. The margin keeps a heap just under the limit from being collected without end.
 	runtime.GC()
-	if size = heapSize(); size-w.baseline > maxHeap*3/4 {
-		return w.site.stopped(fmt.Errorf("took about %d MiB of memory", maxHeap>>20))
+	if size = heapSize(); size-w.baseline > limit*3/4 {
+		return w.site.stopped(fmt.Errorf("took about %d MiB of memory", limit>>20))
 	}
 	return nil
 }
@@ -128,6 +144,7 @@ func heapSize() int64 {
 // pause keeps the time and the memory of a read out of the account, until the function that it returns is called.
 func (w *watch) pause() (resume func()) {
 	w.reading.Store(true)
+	w.hasRead = true
 	began := time.Now()
 	var before int64
 	if w.baseline != 0 {
