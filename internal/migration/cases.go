@@ -100,7 +100,7 @@ func (d *decoder) caseParams(e entry, m *Migration) map[string]string {
 	params := map[string]string{}
 	declared := slices.Sorted(maps.Keys(m.Declared))
 	for _, field := range d.mapping(e) {
-		if !slices.Contains(declared, field.Key) {
+		if !d.failed && !slices.Contains(declared, field.Key) {
 			d.failf(field.Line, "the migration does not declare the param %.60q; %s", field.Key, suggest(field.Key, "params", declared))
 		}
 		params[field.Key] = d.literal(field)

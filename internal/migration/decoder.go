@@ -96,7 +96,7 @@ func (d *decoder) record(e entry, keys []string) record {
 		d.failf(e.Line, "%s must be a map with the keys %s, and is %s", e.Key, strings.Join(keys, ", "), describe(e.Value))
 	}
 	for _, field := range e.Value.Fields {
-		if !slices.Contains(keys, field.Key) {
+		if !d.failed && !slices.Contains(keys, field.Key) {
 			d.failf(field.Line, "unknown key %.60q in %s; %s", field.Key, e.Key, suggest(field.Key, "keys", keys))
 		}
 	}

@@ -184,8 +184,9 @@ func (b *builder) failCompile(e entry, use transform.Use, err error) {
 }
 
 func (b *builder) warn(line int, code, message string) {
-	same := func(f report.Finding) bool { return f.Code == code && f.Object == b.position(line) }
-	if !slices.ContainsFunc(b.warnings, same) {
-		b.warnings = append(b.warnings, report.Finding{Severity: report.Warning, Code: code, Object: b.position(line), Message: message})
+	position := b.position(line)
+	same := func(f report.Finding) bool { return f.Code == code && f.Object == position }
+	if len(b.warnings) < maxWarnings && !slices.ContainsFunc(b.warnings, same) {
+		b.warnings = append(b.warnings, report.Finding{Severity: report.Warning, Code: code, Object: position, Message: message})
 	}
 }

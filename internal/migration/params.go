@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/transform/yaml12"
@@ -18,7 +19,10 @@ var (
 
 func (b *builder) declare(e entry) map[string]*string {
 	declared := map[string]*string{}
-	for _, field := range b.mapping(e) {
+	for i, field := range b.mapping(e) {
+		if i == maxParams {
+			b.failf(field.Line, "a migration may have at most %d params", maxParams)
+		}
 		if !paramName.MatchString(field.Key) {
 			b.failf(field.Line, "%.60q cannot name a param; use letters, digits, underscores and dashes, and start with a letter", field.Key)
 		}
@@ -38,7 +42,7 @@ func (b *builder) declare(e entry) map[string]*string {
 }
 
 func (b *builder) checkDeclared(line int, name string) {
-	if _, ok := b.declared[name]; !ok {
+	if _, ok := b.declared[name]; !ok && !b.failed {
 		b.failf(line, `the param %.60q is not declared under params; %s`, name, suggest(name, "params", slices.Sorted(maps.Keys(b.declared))))
 	}
 }
@@ -87,10 +91,13 @@ func (b *builder) checked(e entry, check func(string) error) string {
 // Bind returns a copy to run, with params filled in and checked. It ignores the keys that m does not declare.
 func (m *Migration) Bind(given map[string]string) (*Migration, error) {
 	bound := *m
+	bound.Steps = slices.Clone(m.Steps)
 	bound.Params = make(map[string]string, len(m.Declared))
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(m.Declared)) {
-		if value, ok := given[name]; ok {
+		if value, ok := given[name]; !utf8.ValidString(value) {
+			errs = append(errs, errorAt(m.File, m.paramLine(name), "the value of the param %s is not UTF-8 text; encode it as base64", name))
+		} else if ok {
 			bound.Params[name] = value
 		} else if value := m.Declared[name]; value != nil {
 			bound.Params[name] = *value

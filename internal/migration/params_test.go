@@ -59,6 +59,8 @@ func TestBindChecksWhatParamsMake(t *testing.T) {
 	}
 	_, err := load(t, everyKey).Bind(nil)
 	wantUsage(t, err, "m/0001_a.yaml:4: ", "--param release=VALUE")
+	_, err = load(t, everyKey).Bind(map[string]string{"release": "\xff"})
+	wantUsage(t, err, "m/0001_a.yaml:4: ", "not UTF-8")
 }
 
 func TestAParamsValueIsOnlyText(t *testing.T) {

@@ -13,7 +13,9 @@ import (
 
 const (
 	maxSteps       = 1000
+	maxParams      = 1000
 	maxRetryDenied = 100
+	maxWarnings    = 100
 )
 
 // parsed is a file's tree and its compiled expressions. It does not change once the file is loaded.

@@ -23,12 +23,13 @@ func (b *builder) match(e entry) Match {
 	if value := versions[0].Value; value != nil && value.Kind == yaml12.List {
 		versions = b.nonEmptyList(versions[0], "apiVersion")
 	}
+	listed := map[string]bool{}
 	for _, item := range versions {
 		version := b.checked(item, transform.CheckAPIVersion)
-		if slices.Contains(match.APIVersions, version) {
+		if listed[version] {
 			b.failf(item.Line, "apiVersion lists %s twice", version)
 		}
-		match.APIVersions = append(match.APIVersions, version)
+		match.APIVersions, listed[version] = append(match.APIVersions, version), true
 	}
 	match.Kind = b.checked(r.required("kind"), transform.CheckKind)
 	match.Namespace = b.checked(r.optional("namespace"), narrowing(checkNamespace))

@@ -81,6 +81,9 @@ func Compile(text string, use Use) (*Program, error) {
 			iterateLeniently(query)
 		}
 	}
+	if p.plain != nil {
+		return p, nil
+	}
 	if p.facts, err = instrument(query); err != nil {
 		return nil, err
 	}

@@ -25,9 +25,26 @@ func checkTag(source *yaml.Node) error {
 	return errorAt(source.Line, `YAML reads %.60q as a tag, and tags are not supported; put text that starts with "!" in quotes`, source.Tag)
 }
 
+// findBareTags finds what the parser leaves no trace of: it reads "! legacy" as "legacy", the opposite label selector.
+func findBareTags(text string) map[[2]int]bool {
+	found := map[[2]int]bool{}
+	line, column := 1, 0
+	for i, r := range text {
+		if column++; r == '\n' {
+			line, column = line+1, 0
+		} else if strings.HasPrefix(text[i:], "! ") {
+			found[[2]int{line, column}] = true
+		}
+	}
+	return found
+}
+
 func (b *builder) scalar(n *Node, source *yaml.Node) error {
 	n.Text, n.Scalar = source.Value, source.Value
 	n.Plain, n.Block = source.Style == 0, source.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0
+	if b.bareTags[[2]int{source.Line, source.Column}] {
+		return errorAt(source.Line, `YAML reads "!" as a tag and drops it; put text that starts with "!" in quotes`)
+	}
 	if n.Plain && b.strict {
 		if err := checkPlain(source); err != nil {
 			return err

@@ -131,6 +131,9 @@ func parse(text string, strict bool) (*Node, error) {
 			return nil, errorAt(document.Line, `a second YAML document starts here, and only one is read; remove the "---" or split the file`)
 		}
 		b := builder{strict: strict, anchored: map[*yaml.Node]*Node{}}
+		if strict {
+			b.bareTags = findBareTags(text)
+		}
 		var err error
 		if root, err = b.node(document.Content[0], 1); err != nil {
 			return nil, err
@@ -153,6 +156,8 @@ type builder struct {
 	// anchored holds nil for a node that is still being built.
 	anchored map[*yaml.Node]*Node
 	merged   int
+	// bareTags holds the line and column of each "! ".
+	bareTags map[[2]int]bool
 }
 
 func (b *builder) node(source *yaml.Node, depth int) (*Node, error) {

@@ -56,6 +56,7 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 		"a: 1\nb: \"x\" | length":         "line 2: a value that starts with a quote",
 		"a: 1\nb: {{ .Values.x }}":        "line 2: a key must be text",
 		"a: !legacy":                      `line 1: YAML reads "!legacy" as a tag`,
+		"a: hi! there\né: ! legacy":       `line 2: YAML reads "!" as a tag`,
 		"a: 1\nb: *nope":                  "line 2: the alias *nope has no anchor",
 		"a: &a [*a]":                      "line 1: the alias *a is inside its own anchor",
 		"a: {<<: 1}":                      `line 1: "<<" merges a map`,
