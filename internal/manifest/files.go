@@ -1,0 +1,90 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/migration"
+)
+
+const (
+	// configMapLimit is the API server's, on the sum of a ConfigMap's values.
+	configMapLimit = 1 << 20
+	// applyLimit is that on an object's annotations, in one of which a client-side apply keeps a copy of it.
+	applyLimit = 256 << 10
+)
+
+// files is the content of the ConfigMap. Test cases stay behind.
+type files struct {
+	Count int
+	// YAML has the keys data and binaryData.
+	YAML string
+	// Large says that a client-side apply would fail.
+	Large bool
+}
+
+// notText matches what YAML cannot carry unescaped, or reads as a line break. Bytes that are not UTF-8 match as U+FFFD.
+const notText = `[\x00-\x08\x0b-\x1f\x7f-\x9f\x{2028}\x{2029}\x{feff}\x{fffd}-\x{ffff}]`
+
+var isNotText = regexp.MustCompile(notText)
+
+func pack(set migration.Set, format Format, findings *fault.Findings) (files, error) {
+	text, binary := map[string]string{}, map[string]string{}
+	size, applied := 0, 0
+	for _, m := range set {
+		name := filepath.Base(m.File)
+		size += len(m.Source)
+		if isNotText.Match(m.Source) {
+			binary[name] = base64.StdEncoding.EncodeToString(m.Source)
+		} else {
+			text[name] = block(m.Source)
+		}
+		applied += len(name) + max(len(binary[name]), len(quote(string(m.Source))))
+	}
+	if size > configMapLimit {
+		return files{}, fault.Usagef("the migrations take %d KiB, and a ConfigMap holds at most %d KiB. Copy them into an image, and name "+
+			"their folder there with --image-dir; or remove those that every supported release has applied", (size+1023)>>10, configMapLimit>>10)
+	}
+	const rest = 4 << 10 // the metadata
+	f := files{Count: len(set), Large: applied+rest > applyLimit, YAML: section("binaryData", binary) + section("data", text)}
+	if f.Large && format == Plain {
+		findings.Warn("large-configmap", "", "", fmt.Sprintf("the ConfigMap is near or over %d KiB, the most that a client-side apply "+
+			"can take. Use `kubectl apply --server-side`", applyLimit>>10))
+	}
+	return f, nil
+}
+
+func section(key string, entries map[string]string) string {
+	if len(entries) == 0 {
+		return ""
+	}
+	var out strings.Builder
+	out.WriteString("\n" + key + ":")
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		out.WriteString("\n  " + name + ": " + entries[name])
+	}
+	return out.String()
+}
+
+// block writes a file as a literal block, where that gives back the same bytes, and else in quotes.
+func block(source []byte) string {
+	body, ends := bytes.CutSuffix(source, []byte("\n"))
+	if !ends || len(body) == 0 || bytes.ContainsAny(body[:1], " \t\n") || bytes.ContainsAny(body[len(body)-1:], " \t\n") {
+		return quote(string(source))
+	}
+	var out strings.Builder
+	out.WriteString("|")
+	for line := range strings.SplitSeq(string(body), "\n") {
+		if out.WriteString("\n"); line != "" {
+			out.WriteString("    " + line)
+		}
+	}
+	return out.String()
+}
