@@ -13,44 +13,13 @@ import (
 	"github.com/upgrade/upgrade/internal/webhook"
 )
 
-// trip is one object's way to another version and back. Only original and back are always known.
-type trip struct {
-	from, to                  string
-	original, converted, back object.Object
-
-	// sent is converted as the webhook sent it, with the metadata that the API server then replaces.
-	sent object.Object
-	// unpruned is what comes back if no schema prunes. It is set where one did, and prunedBy names its version.
-	unpruned object.Object
-	prunedBy string
-	// control repeats a dry-run at the storage version, where nothing is converted, to show what admission changes.
-	control func() (before, after object.Object)
-}
-
-// failure is a conversion that failed, and its direction where that is known.
-type failure struct {
-	cause    *webhook.Error
-	from, to string
-}
-
-func (f failure) Error() string { return f.cause.Error() }
-func (f failure) Unwrap() error { return f.cause }
-
-// forGenerated turns into a rejection what is no fault in a generated object: a refusal, and a stash
-// that overflows on an object with every field set.
-func forGenerated(err error) error {
-	if kind := webhook.KindOf(err); kind == webhook.Refused || kind == webhook.TooLarge {
-		return rejection{err}
-	}
-	return err
-}
-
 // direct is the route that sends ConversionReviews to the webhook itself.
 type direct struct {
 	def  *crd.Definition
 	hook *webhook.Client
 	// await, if set, waits out an outage.
-	await   func(context.Context, func() error) error
+	await func(context.Context, func() error) error
+	// slowest is the longest that an answer took. It is zero until there was one.
 	slowest time.Duration
 }
 
@@ -59,9 +28,9 @@ func (d *direct) review(ctx context.Context, objs []object.Object, to string) (a
 		start := time.Now()
 		answers, err = d.hook.Review(ctx, objs, d.def.APIVersion(to))
 		if errors.Is(err, webhook.ErrUnreachable) {
-			return kube.NotYet(err)
+			return kube.NotYet(down{err})
 		}
-		d.slowest = max(d.slowest, time.Since(start))
+		d.slowest = max(d.slowest, time.Since(start), 1)
 		return err
 	}
 	once := call

@@ -1,5 +1,5 @@
 // Package verify finds the faults of a CRD's conversion before they reach stored data. It writes nothing.
-// It may import webhook, loss, crd, sweep, kube, rights, object, fault and report.
+// It may import webhook, document, loss, crd, sweep, kube, rights, object, fault and report.
 //
 // Objects come from three sources (the schema, samples, the cluster) and take two routes (straight to
 // the webhook, or through the API server by reads and dry-runs). Each way there and back is a trip,
@@ -7,15 +7,26 @@
 package verify
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/object"
 	"github.com/upgrade/upgrade/internal/rights"
 	"github.com/upgrade/upgrade/internal/sweep"
+	"github.com/upgrade/upgrade/internal/webhook"
+	"github.com/upgrade/upgrade/pkg/report"
 )
 
 // DefaultLive is how many live objects are checked one by one, unless Options say otherwise.
-const DefaultLive = 40
+const DefaultLive = 100
 
 // Options tune a check. The zero value is ready to use.
 type Options struct {
@@ -28,7 +39,7 @@ type Options struct {
 	InPod      bool
 	// Seed picks the generated values.
 	Seed uint64
-	// Live is how many live objects are checked one by one. Fifty times as many are listed to choose from.
+	// Live is how many live objects are checked one by one. Twenty times as many are listed to choose from.
 	Live int
 	// Namespaces, if any, limit the live objects and the dry-runs.
 	Namespaces []string
@@ -51,4 +62,102 @@ func Rights(resource schema.GroupResource, namespaces []string) []rights.Right {
 		list = append(list, rights.On(status, namespace, "", "patch")...)
 	}
 	return list
+}
+
+// Run checks the conversion of a CRD on a cluster. Its error is a refusal if it found an error,
+// and worth a retry if the webhook stayed down.
+func Run(ctx context.Context, client *kube.Client, def *crd.Definition, opts Options, findings *fault.Findings) error {
+	opts.Live = cmp.Or(opts.Live, DefaultLive)
+	if namespaceFor(def, "any") == "" {
+		opts.Namespaces = nil
+	}
+	if len(opts.Namespaces) > 0 && !slices.Contains(opts.Namespaces, opts.Namespace) {
+		opts.Namespace = opts.Namespaces[0]
+	}
+	fix := "Fix the webhook (" + def.Webhook() + ")"
+	if !def.HasWebhook() {
+		fix = "Make the schemas agree, or add a conversion webhook"
+	}
+	c := newChecker(def, opts, fix, cmp.Or(opts.Namespace, "default"))
+	c.server = &server{def: def, client: client}
+	return c.finish(c.onCluster(ctx), findings)
+}
+
+// Offline checks the conversion of a CRD with no cluster: by its webhook, or by its schemas alone if hook is nil.
+func Offline(ctx context.Context, hook *webhook.Client, def *crd.Definition, opts Options, findings *fault.Findings) error {
+	c := newChecker(def, opts, "Fix the webhook", "default")
+	samples, err := c.samples(ctx)
+	if err != nil {
+		return err
+	}
+	c.lintMetadata()
+	if hook == nil {
+		c.compareSchemas()
+		return c.finish(nil, findings)
+	}
+	c.useDirect(&direct{def: def, hook: hook})
+	return c.finish(c.directly(ctx, samples), findings)
+}
+
+// onCluster runs the checks in an order that matters. A cause keeps the words and the example with which it
+// was first seen, so the direct route, which sees most, comes first, and live objects come last.
+func (c *checker) onCluster(ctx context.Context) error {
+	samples, err := c.samples(ctx)
+	if err != nil {
+		return err
+	}
+	c.lintMetadata()
+	converts := len(c.pairs()) > 0
+	if converts && c.def.HasWebhook() {
+		if err := c.awaitWebhook(ctx); err != nil {
+			return err
+		}
+		if err := c.dial(ctx); err != nil {
+			return err
+		}
+		if c.direct != nil {
+			defer c.direct.hook.Close()
+			if err := c.withoutDirect(c.directly(ctx, samples)); err != nil {
+				return err
+			}
+		}
+		if err := c.throughServer(ctx, samples); err != nil {
+			return err
+		}
+	} else {
+		converts = c.compareSchemas()
+	}
+	seen, err := c.survey(ctx)
+	if err != nil {
+		return err
+	}
+	if converts {
+		if err := c.checkLive(ctx, seen.choose(c.opts.Live)); err != nil {
+			return err
+		}
+	}
+	return c.probeApply(ctx, seen)
+}
+
+// finish publishes the findings, whether or not the check got to its end.
+func (c *checker) finish(err error, findings *fault.Findings) error {
+	defer c.publish(c.def.Name, findings)
+	if cause, isDown := errors.AsType[down](err); isDown {
+		which, advice := webhookDown, "Check that its pods run, and that the CRD's spec.conversion names the right Service, port and path"
+		if cause.untrusted() {
+			which, advice = certInvalid, "Renew the certificate, or put its authority in the CRD's caBundle"
+		}
+		c.note(report.Error, which, nil, fmt.Sprintf("the webhook of %s (%s) gives no answer: %s. %s", c.kind(), c.def.Webhook(), cause, advice))
+		return fault.Retryf("the conversion webhook of CRD %s (%s) is down: %w", c.def.Name, c.def.Webhook(), err)
+	}
+	if err != nil {
+		return fmt.Errorf("verifying CRD %s: %w", c.def.Name, err)
+	}
+	c.summarize()
+	i := slices.IndexFunc(c.list, func(found *cause) bool { return found.severity == report.Error })
+	if i < 0 {
+		return nil
+	}
+	return fault.Refusedf("CRD %s fails the check of its conversion with %s. Nothing was written. The first: %s",
+		c.def.Name, fault.Count(c.errors(), "error"), c.list[i].message)
 }

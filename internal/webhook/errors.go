@@ -33,6 +33,8 @@ type Error struct {
 	// Path is the field at fault, if there is one.
 	Path  object.Path
 	Cause string
+	// Cut marks a crash that the API server saw only as a connection that ended.
+	Cut bool
 }
 
 func (e *Error) Error() string {
@@ -107,7 +109,8 @@ func Relayed(message string) *Error {
 		if known.kind == 0 {
 			return nil
 		}
-		return &Error{Kind: known.kind, Path: known.path, Cause: fault.Cut(strings.TrimPrefix(rest, "failed: "), maxCause)}
+		return &Error{Kind: known.kind, Path: known.path, Cause: fault.Cut(strings.TrimPrefix(rest, "failed: "), maxCause),
+			Cut: strings.HasPrefix(rest, `failed: Post "`)}
 	}
 	return refusal(strings.TrimPrefix(rest, "failed: "))
 }

@@ -4,6 +4,9 @@ import (
 	"maps"
 	"slices"
 
+	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+
+	"github.com/upgrade/upgrade/internal/crd"
 	"github.com/upgrade/upgrade/internal/object"
 )
 
@@ -134,23 +137,28 @@ func (g *Generator) Retyped(obj object.Object, place object.Path) []object.Objec
 
 // PrunedMetadata lists the places of embedded metadata whose schema keeps no labels, which is how
 // controller-gen writes an ObjectMeta unless it is given generateEmbeddedObjectMeta.
-func (g *Generator) PrunedMetadata() []string {
-	var found []string
-	var walk func(n *node)
-	walk = func(n *node) {
-		if n == nil {
-			return
-		}
-		if below := n.fields["metadata"]; below != nil && !n.schema.XEmbeddedResource &&
-			below.schema.Type == "object" && below.isLeaf() && !below.isFree() && below.schema.AdditionalProperties == nil {
-			found = append(found, below.pattern)
-		}
-		for _, key := range n.keys {
-			walk(n.fields[key])
-		}
-		walk(n.item)
-		walk(n.entry)
+func PrunedMetadata(schema *crd.Schema) []object.Path {
+	if schema == nil {
+		return nil
 	}
-	walk(g.root)
+	return prunedMetadata(nil, schema.Structural)
+}
+
+func prunedMetadata(path object.Path, schema *structural.Structural) []object.Path {
+	var found []object.Path
+	for _, key := range slices.Sorted(maps.Keys(schema.Properties)) {
+		below := schema.Properties[key]
+		if key == "metadata" && len(path) > 0 && !schema.XEmbeddedResource && below.Type == "object" &&
+			len(below.Properties) == 0 && below.AdditionalProperties == nil && !below.XPreserveUnknownFields {
+			found = append(found, path.Key(key))
+		}
+		found = append(found, prunedMetadata(path.Key(key), &below)...)
+	}
+	if schema.Items != nil {
+		found = append(found, prunedMetadata(path.Any(), schema.Items)...)
+	}
+	if extra := schema.AdditionalProperties; extra != nil && extra.Structural != nil {
+		found = append(found, prunedMetadata(path.Any(), extra.Structural)...)
+	}
 	return found
 }

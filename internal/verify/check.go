@@ -1,0 +1,184 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/loss"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/verify/generate"
+	"github.com/upgrade/upgrade/internal/webhook"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+// route takes one object to a version and back. The error is a failure, a rejection, or one that ends the check.
+type route func(ctx context.Context, obj object.Object, to string) (trip, error)
+
+// checker holds one check of one CRD. It is not safe for concurrent use.
+type checker struct {
+	causes
+	def  *crd.Definition
+	opts Options
+	// Either route is nil while it cannot be used.
+	direct *direct
+	server *server
+
+	fix       string
+	namespace string
+	sources   map[string]*source
+	// shrinks is how many more objects may be sent to make examples smaller.
+	shrinks int
+	tally   tally
+}
+
+func newChecker(def *crd.Definition, opts Options, fix, namespace string) *checker {
+	return &checker{def: def, opts: opts, fix: fix, namespace: namespaceFor(def, namespace), sources: map[string]*source{}, shrinks: 600, tally: newTally()}
+}
+
+func (c *checker) kind() string { return c.def.Spec.Names.Kind }
+
+func (c *checker) source(version string) *source {
+	if c.sources[version] == nil {
+		c.sources[version] = newSource(generate.New(c.def, version, c.opts.Seed), c.namespace)
+	}
+	return c.sources[version]
+}
+
+// pairs lists the conversions that can happen: from each version that is served or stored, to each that is served or written.
+func (c *checker) pairs() []direction {
+	var pairs []direction
+	for _, from := range c.def.Spec.Versions {
+		for _, to := range c.def.Spec.Versions {
+			if from.Name != to.Name && (to.Served || to.Storage) &&
+				(from.Served || from.Storage || slices.Contains(c.def.Status.StoredVersions, from.Name)) {
+				pairs = append(pairs, direction{from.Name, to.Name})
+			}
+		}
+	}
+	return pairs
+}
+
+func (c *checker) judge(t trip, from origin) []problem {
+	// The generator is made only if there is something to report: compiling a schema's rules takes time.
+	pattern := func(path object.Path) object.Path { return c.source(t.from).Pattern(path) }
+	return judge{trip: t, def: c.def, origin: from, ignore: c.opts.Ignore, pattern: pattern, fix: c.fix}.problems()
+}
+
+// file records the problems of a trip, and returns the causes that are new.
+func (c *checker) file(t trip, from origin) []*cause {
+	if t.back != nil {
+		c.tally.passed[direction{t.from, t.to}]++
+	}
+	problems := c.judge(t, from)
+	if len(problems) == 0 {
+		return nil
+	}
+	who := subjectOf(from, t.original)
+	who.size = len(object.JSON(t.original))
+	var fresh []*cause
+	for _, p := range problems {
+		if found, isNew := c.record(p, who); isNew {
+			fresh = append(fresh, found)
+		}
+	}
+	return fresh
+}
+
+// fileFailure records a conversion that failed.
+func (c *checker) fileFailure(f failure, who subject) (*cause, bool) {
+	way := "to or from " + f.to
+	if f.from != "" {
+		way = "from " + f.from + " to " + f.to
+	}
+	return c.record(problem{severity: report.Error, code: failureCodes[f.cause.Kind], direction: direction{f.from, f.to}, path: f.cause.Path, quoted: true,
+		message: fmt.Sprintf("the webhook fails to convert a %s %s: %s. %s", c.kind(), way, f.cause.Cause, c.fix)}, who)
+}
+
+// errFiled says that an object failed, and that this is recorded.
+var errFiled = errors.New("the webhook failed")
+
+// send checks a generated object or a sample on a route, and gives each new cause its smallest example.
+// Live objects never come here: their values must stay out of reports.
+func (c *checker) send(ctx context.Context, via route, from origin, obj object.Object, to string) (trip, error) {
+	t, err := via(ctx, obj, to)
+	if from == fromSchema {
+		err = forGenerated(err)
+	}
+	source := c.source(object.Version(obj.APIVersion()))
+	again := func(part object.Object) (trip, error) {
+		if c.shrinks--; c.shrinks < 0 {
+			return trip{}, errFiled
+		}
+		return via(ctx, part, to)
+	}
+	if f, failed := errors.AsType[failure](err); failed && !rejected(err) {
+		if found, isNew := c.fileFailure(f, subjectOf(from, obj)); isNew {
+			explain(found, source, obj, func(part object.Object) bool {
+				_, err := again(part)
+				return webhook.KindOf(err) == f.cause.Kind
+			})
+		}
+		return trip{}, errFiled
+	}
+	if err != nil {
+		return trip{}, err
+	}
+	for _, found := range c.file(t, from) {
+		if found.severity == report.Info || found.code == metadataChanged {
+			continue
+		}
+		shows := func(part object.Object) bool {
+			t, err := again(part)
+			return err == nil && slices.ContainsFunc(c.judge(t, from), func(p problem) bool { return found.explains(p) || p.explains(found.problem) })
+		}
+		found.example, _ = source.shrink(obj, []object.Path{found.place}, shows)
+		if bare := withoutCanaries(found.example); shows(bare) {
+			found.example = bare
+		}
+	}
+	return t, nil
+}
+
+// explain shrinks an object that makes the webhook fail, and names the field at fault if one stands out.
+func explain(found *cause, source *source, obj object.Object, fails func(object.Object) bool) {
+	example, places := source.shrink(obj, nil, fails)
+	found.example = example
+	if found.path != nil {
+		return
+	}
+	for _, path := range []object.Path{loss.Annotations, loss.Labels} {
+		if _, has := example.Get(path); !has && !fails(example.With(path.Key(canary), "x")) {
+			found.path, found.message = path, fmt.Sprintf("with no %s, %s", path[1].Key, found.message)
+			return
+		}
+	}
+	if len(places) == 1 {
+		found.path = source.Pattern(places[0])
+	}
+}
+
+// generated sends objects from the schema along a route, and returns those that it accepted.
+func (c *checker) generated(ctx context.Context, via route, way direction, tries int) ([]object.Object, error) {
+	walk := explorer{source: c.source(way.from), tries: tries}
+	walk.try = func(obj object.Object) error {
+		t, err := c.send(ctx, via, fromSchema, obj, way.to)
+		switch {
+		case errors.Is(err, errFiled):
+			// The fault is known. Smaller objects would only make the webhook crash again and again.
+			walk.tries = 0
+			return rejection{err}
+		case err == nil:
+			c.tally.generated++
+			walk.Mark(c.tally.fields(way.from), t.original)
+		}
+		return err
+	}
+	err := walk.explore()
+	if walk.rejection != nil && c.tally.rejections[way.from] == nil {
+		c.tally.rejections[way.from] = walk.rejection
+	}
+	return walk.accepted, err
+}

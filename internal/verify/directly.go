@@ -1,0 +1,204 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/loss"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/webhook"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+// dial opens the direct route. One that the user asked for is awaited. Any other is only a bonus.
+func (c *checker) dial(ctx context.Context) error {
+	client, asked := c.server.client, c.opts.WebhookURL != ""
+	var hook *webhook.Client
+	err := client.Await(ctx, func() error {
+		// The caBundle may have been injected or replaced since the CRD was read.
+		def, err := crd.Get(ctx, client, c.def.Name)
+		if err != nil {
+			return err
+		}
+		if def == nil {
+			return crd.NoMatch(c.def.Name)
+		}
+		if hook, err = webhook.Dial(ctx, def, c.opts.WebhookURL, c.opts.InPod); asked && errors.Is(err, webhook.ErrUnreachable) {
+			return kube.NotYet(down{err})
+		}
+		return err
+	})
+	if errors.Is(err, webhook.ErrUnreachable) {
+		c.tally.noDirect = err
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	route := &direct{def: c.def, hook: hook, await: client.Await}
+	if !asked {
+		route.await = func(ctx context.Context, call func() error) error {
+			const restart = 30 * time.Second
+			if route.slowest == 0 {
+				return call() // It may answer none but the API server.
+			}
+			return kube.Await(ctx, min(client.Patience(), restart), nil, call)
+		}
+	}
+	c.useDirect(route)
+
+	// cert-manager and its kind renew with a third of the lifetime left. At a fifth, renewal has failed.
+	const month = 30 * 24 * time.Hour
+	if cert := hook.Certificate; time.Until(cert.NotAfter) < min(cert.NotAfter.Sub(cert.NotBefore)/5, month) {
+		c.note(report.Warning, certExpiring, nil, fmt.Sprintf("the certificate of the webhook of %s (%s) expires at %s. Renew it",
+			c.kind(), c.def.Webhook(), cert.NotAfter.UTC().Format(time.RFC3339)))
+	}
+	return nil
+}
+
+func (c *checker) useDirect(route *direct) { c.direct, c.tally.direct = route, route }
+
+// withoutDirect gives up the direct route if err says that it is down and the user did not ask for it.
+// The API server then shows whether the webhook itself is.
+func (c *checker) withoutDirect(err error) error {
+	cause, isDown := errors.AsType[down](err)
+	if !isDown || c.opts.WebhookURL != "" {
+		return err
+	}
+	if c.direct.slowest > 0 {
+		c.note(report.Warning, directLost, nil, fmt.Sprintf(
+			"the webhook of %s stopped answering direct calls: %s. See in its log whether an object made it exit", c.kind(), cause))
+	}
+	c.direct, c.tally.direct, c.tally.noDirect = nil, nil, cause
+	return nil
+}
+
+// directly runs the checks of the direct route that need no cluster.
+func (c *checker) directly(ctx context.Context, samples []object.Object) error {
+	for _, way := range c.pairs() {
+		accepted, err := c.generated(ctx, c.direct.trip, way, directTries)
+		if err != nil {
+			return err
+		}
+		if err := c.sendSamples(ctx, c.direct.trip, samples, way); err != nil {
+			return err
+		}
+		// Where no generated object passes, a sample is the model for the others.
+		for _, obj := range samples {
+			if len(accepted) == 0 && object.Version(obj.APIVersion()) == way.from {
+				if _, err := c.direct.trip(ctx, obj, way.to); err == nil {
+					accepted = append(accepted, obj)
+				}
+			}
+		}
+		if len(accepted) == 0 {
+			continue
+		}
+		if err := c.checkBatch(ctx, accepted, way); err != nil {
+			return err
+		}
+		if err := (&partials{checker: c, way: way}).check(ctx, accepted); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkBatch sends objects together that passed one by one. A large one and a small one take turns,
+// to show a webhook that keeps something of one object for the next.
+func (c *checker) checkBatch(ctx context.Context, accepted []object.Object, way direction) error {
+	var batch, alone []object.Object
+	for i := range 2 * min(len(accepted), 3) {
+		obj := accepted[i%len(accepted)]
+		obj = dressed(obj.With(object.Keys("metadata", "name"), fmt.Sprintf("%s-%d", obj.Name(), 9-i)))
+		answers, err := c.direct.review(ctx, []object.Object{obj}, way.to)
+		if webhook.KindOf(err) != 0 {
+			continue
+		} else if err != nil {
+			return err
+		}
+		batch, alone = append(batch, obj), append(alone, answers[0].Object)
+	}
+	if len(batch) == 0 {
+		return nil
+	}
+	who := subjectOf(fromSchema, batch[0])
+	answers, err := c.direct.review(ctx, batch, way.to)
+	if f, failed := errors.AsType[failure](err); failed {
+		f.cause.Cause = "in a review of several objects, " + f.cause.Cause
+		c.fileFailure(f, who)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for i, answer := range answers {
+		// Annotations are left out, as they may hold the time.
+		changes := object.Diff(alone[i].Without(loss.Annotations), answer.Object.Without(loss.Annotations))
+		if len(changes) == 0 {
+			continue
+		}
+		again, err := c.direct.review(ctx, batch[i:i+1], way.to)
+		if err != nil || !object.Equal(alone[i].Without(loss.Annotations), again[0].Object.Without(loss.Annotations)) {
+			continue // It differs from call to call, as a list made from a Go map does.
+		}
+		if len(object.Missing(answer.Object.Without(loss.Annotations), alone[i]))+len(object.Missing(alone[i].Without(loss.Annotations), answer.Object)) == 0 {
+			continue
+		}
+		path := changes[0].Path.Pattern()
+		c.record(problem{severity: report.Error, code: batchDiffers, direction: way, path: path, message: fmt.Sprintf(
+			"converting a %s from %s to %s gives another %s in a review of several objects than alone. Decode each object into a new value",
+			c.kind(), way.from, way.to, path)}, who)
+		break
+	}
+	return nil
+}
+
+// directLive converts live objects of one version to each of the others and back, in batches.
+func (c *checker) directLive(ctx context.Context, objs []object.Object) error {
+	for _, way := range c.pairs() {
+		if c.direct == nil || len(objs) == 0 || way.from != object.Version(objs[0].APIVersion()) {
+			continue
+		}
+		if err := c.withoutDirect(c.directBatch(ctx, objs, way.to)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// directBatch halves a batch that fails, to find the objects at fault.
+func (c *checker) directBatch(ctx context.Context, objs []object.Object, to string) error {
+	const enough = 20
+	if c.tally.liveFailures >= enough {
+		return nil
+	}
+	trips, err := c.direct.trips(ctx, objs, to)
+	f, failed := errors.AsType[failure](err)
+	switch {
+	case failed && len(objs) > 1:
+		c.tally.liveFailures++
+		before := c.tally.liveFailures
+		for _, half := range [][]object.Object{objs[:len(objs)/2], objs[len(objs)/2:]} {
+			if err := c.directBatch(ctx, half, to); err != nil {
+				return err
+			}
+		}
+		if c.tally.liveFailures > before {
+			c.tally.liveFailures-- // An object is to blame, and not the batch.
+		}
+		return nil
+	case failed:
+		c.tally.liveFailures++
+		c.fileFailure(f, subjectOf(fromCluster, objs[0]))
+		return nil
+	}
+	for _, t := range trips {
+		c.tally.liveDirect[t.original.Key()] = true
+		c.file(t, fromCluster)
+	}
+	return err
+}

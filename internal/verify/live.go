@@ -1,0 +1,190 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/loss"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+// reading is what the API server shows of one live object.
+type reading struct {
+	ref      object.Object
+	views    map[string]object.Object
+	trips    []trip
+	failures []failure
+	// skipped says that a dry-run was refused, or that the object kept changing.
+	skipped bool
+}
+
+// checkLive takes live objects through the API server.
+func (c *checker) checkLive(ctx context.Context, refs []object.Object) error {
+	done := func() {}
+	if c.opts.Progress != nil && len(refs) > 0 {
+		meter := c.opts.Progress("verifying " + c.def.Spec.Names.Plural)
+		defer meter.Close()
+		meter.SetTotal(len(refs))
+		done = meter.Done
+	}
+	for chunk := range slices.Chunk(refs, workers) {
+		readings := make([]*reading, len(chunk))
+		for i, ref := range chunk {
+			readings[i] = &reading{ref: ref}
+		}
+		for i, err := range inParallel(readings, func(r *reading) error { return c.server.read(ctx, r) }) {
+			if err != nil {
+				return fmt.Errorf("%s: %w", chunk[i], err)
+			}
+			c.fileReading(ctx, readings[i])
+			done()
+		}
+	}
+	return nil
+}
+
+func (c *checker) fileReading(ctx context.Context, r *reading) {
+	// Each look at the cache is a request more, and a stale cache is stale for most objects.
+	const cachedLooks = 5
+	for _, f := range r.failures {
+		c.fileFailure(f, subjectOf(fromCluster, r.ref))
+	}
+	for _, t := range r.trips {
+		c.file(t, fromCluster)
+	}
+	switch {
+	case r.skipped:
+		c.tally.liveSkipped++
+	case len(r.trips)+len(r.failures) > 0:
+		c.tally.live++
+	}
+	if c.def.HasWebhook() && c.tally.live+c.tally.liveSkipped <= cachedLooks {
+		c.checkCache(ctx, r)
+	}
+}
+
+var errMoved = errors.New("the object changed meanwhile")
+
+// read fills in a reading. It starts again if the object changes between two requests.
+func (s *server) read(ctx context.Context, r *reading) error {
+	const tries = 4
+	for range tries {
+		*r = reading{ref: r.ref, views: map[string]object.Object{}}
+		if err := s.readOnce(ctx, r); !errors.Is(err, errMoved) {
+			return err
+		}
+	}
+	*r = reading{ref: r.ref, skipped: true}
+	return nil
+}
+
+func (s *server) readOnce(ctx context.Context, r *reading) error {
+	absorb := func(err error) error {
+		if f, failed := errors.AsType[failure](err); failed {
+			r.failures = append(r.failures, f)
+			return nil
+		}
+		if kube.IsConflict(err) || kube.IsNotFound(err) {
+			return errMoved
+		}
+		if rejected(err) {
+			r.skipped = true
+			return nil
+		}
+		return err
+	}
+	// A GET is converted afresh, where a list may come from the cache. At the version in which the object
+	// is stored it is the truth, whatever the webhook does.
+	revision := ""
+	for _, version := range s.def.Served() {
+		view, err := s.get(ctx, version, r.ref)
+		switch {
+		case err != nil:
+			if err := absorb(err); err != nil {
+				return err
+			}
+		case view == nil:
+			return nil // deleted
+		case revision != "" && view.ResourceVersion() != revision:
+			return errMoved
+		default:
+			r.views[version], revision = view, view.ResourceVersion()
+		}
+	}
+	storage := s.def.Storage()
+	for _, version := range s.def.Served() {
+		view, stored := r.views[version], r.views[storage]
+		if version == storage || view == nil {
+			continue
+		}
+		// With every object stored in one version, a label that another view lacks was lost on the way there.
+		if stored != nil && len(s.def.OldStored()) == 0 {
+			r.trips = append(r.trips, trip{from: storage, to: version, original: stored, converted: view})
+		}
+		back, err := s.dryTouch(ctx, view)
+		if err != nil {
+			if err := absorb(err); err != nil {
+				return err
+			}
+			continue
+		}
+		r.trips = append(r.trips, trip{from: version, to: storage, original: view, converted: stored, back: back,
+			control: func() (before, after object.Object) {
+				if stored == nil {
+					return nil, nil
+				}
+				after, err := s.dryTouch(ctx, stored)
+				if err != nil {
+					return nil, nil
+				}
+				return stored, after
+			}})
+	}
+	return nil
+}
+
+// dryTouch returns an object as it would read after a write that changes nothing. Emptying managedFields
+// spares the conversions that the field manager would make.
+func (s *server) dryTouch(ctx context.Context, view object.Object) (object.Object, error) {
+	version := object.Version(view.APIVersion())
+	patch := object.JSON(map[string]any{"metadata": map[string]any{
+		"uid": view.UID(), "resourceVersion": view.ResourceVersion(), "managedFields": []any{map[string]any{}},
+	}})
+	back, err := s.dryPatch(ctx, version, fromCluster, view, types.MergePatchType, patch, false)
+	// A write to the status converts the whole object too, and meets less admission and validation.
+	if rejected(err) && !kube.IsConflict(err) && s.def.Resource(version).HasStatus {
+		return s.dryPatch(ctx, version, fromCluster, view, types.MergePatchType, patch, true)
+	}
+	return back, err
+}
+
+// checkCache compares fresh views with the watch cache, which keeps what an earlier webhook answered.
+func (c *checker) checkCache(ctx context.Context, r *reading) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // A cache that is not ready holds nothing stale.
+	defer cancel()
+	for _, version := range c.def.Served() {
+		fresh := r.views[version]
+		cached, err := c.server.client.Once().GetCached(ctx, c.def.Resource(version), r.ref.Namespace(), r.ref.Name())
+		if err != nil || fresh == nil || cached.ResourceVersion() != fresh.ResourceVersion() {
+			continue
+		}
+		rules := loss.Rules{Ignore: c.opts.Ignore, Schema: c.def.Schema(version)}
+		lacking := slices.DeleteFunc(rules.Between(fresh, cached.Object), func(leaf object.Leaf) bool {
+			_, has := cached.Get(leaf.Path) // A value that merely differs may be a time of conversion.
+			return has
+		})
+		if len(lacking) > 0 {
+			c.record(problem{severity: report.Warning, code: staleCache, direction: direction{version, version}, message: fmt.Sprintf(
+				"the API server's cache of %s at %s lacks %s, which the webhook now keeps. Lists show that loss, and writes store it. "+
+					"Change anything in the CRD's spec, such as a description, so that the server forgets its cached conversions",
+				c.def.Spec.Names.Plural, version, loss.Paths(lacking)), quoted: true}, subjectOf(fromCluster, r.ref))
+		}
+	}
+}

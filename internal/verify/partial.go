@@ -1,0 +1,168 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/webhook"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+const (
+	// maxParents bounds the objects, in the schema of one version, whose fields are left out in turn.
+	maxParents = 300
+	// maxPartialFailures bounds how often one direction of a webhook is made to crash or refuse.
+	maxPartialFailures = 30
+)
+
+var (
+	metadataPath = object.Keys("metadata")
+	specPath     = object.Keys("spec")
+	statusPath   = object.Keys("status")
+)
+
+// partials sends a webhook the objects that server-side apply makes. To work out who owns what, the API server
+// converts objects that hold one manager's fields alone, and validates none of them.
+type partials struct {
+	*checker
+	way direction
+	// needed has the places that the webhook cannot do without.
+	needed   []object.Path
+	failures int
+}
+
+func (p *partials) check(ctx context.Context, accepted []object.Object) error {
+	whole := accepted[0]
+	// Of a server's metadata, only what a manager can own is left.
+	whole = whole.Without(object.Keys("metadata", "namespace"))
+	least := p.source(p.way.from).Keep(whole, nil)
+	for _, path := range []object.Path{metadataPath, specPath, statusPath} {
+		if _, has := whole.Get(path); !has {
+			continue
+		}
+		for _, cut := range []func(object.Object) object.Object{
+			func(obj object.Object) object.Object { return obj.Without(path) },
+			func(obj object.Object) object.Object { return obj.With(path, nil) },
+		} {
+			if err := p.try(ctx, path, cut(whole), cut(least)); err != nil {
+				return err
+			}
+		}
+	}
+	if status, has := whole["status"]; has && len(p.needed) == 0 {
+		head := object.Object{"apiVersion": whole.APIVersion(), "kind": whole.Kind(), "status": status}
+		for _, obj := range []object.Object{head, head.With(metadataPath, nil).With(specPath, nil)} {
+			if err := p.try(ctx, nil, obj, obj); err != nil {
+				return err
+			}
+		}
+	}
+	return p.leaveOutFields(ctx, accepted)
+}
+
+// leaveOutFields takes each field out of its parent in turn, required ones too, from the top down.
+// One review has the cases of one parent, cut down to that parent.
+func (p *partials) leaveOutFields(ctx context.Context, accepted []object.Object) error {
+	type parent struct {
+		obj  object.Object
+		path object.Path
+	}
+	source, seen := p.source(p.way.from), map[string]bool{}
+	var queue []parent
+	for _, obj := range accepted {
+		queue = append(queue, parent{obj, specPath}, parent{obj, statusPath})
+	}
+	for sent := 0; len(queue) > 0 && sent < maxParents && p.failures < maxPartialFailures; queue = queue[1:] {
+		obj, path := queue[0].obj, queue[0].path
+		value, _ := obj.Get(path)
+		if items, ok := value.([]any); ok && len(items) > 0 {
+			queue = append(queue, parent{obj, path.Index(0)})
+		}
+		fields, _ := value.(map[string]any)
+		var all, fresh []object.Path
+		for _, key := range slices.Sorted(maps.Keys(fields)) {
+			field := path.Key(key)
+			all, queue = append(all, field), append(queue, parent{obj, field})
+			if pattern := source.Pattern(field).String(); !seen[pattern] {
+				seen[pattern], fresh = true, append(fresh, field)
+			}
+		}
+		if len(fresh) == 0 {
+			continue
+		}
+		sent++
+		small := source.Keep(obj, slices.Concat(all, p.needed))
+		batch := []object.Object{small.With(path, map[string]any{})}
+		for _, field := range fresh {
+			batch = append(batch, small.Without(field))
+		}
+		if _, err := p.direct.review(ctx, batch, p.way.to); err == nil {
+			continue
+		} else if webhook.KindOf(err) == 0 {
+			return err
+		}
+		// The whole object is known to pass, so a failure without one field is that field's doing.
+		known := len(p.needed)
+		for i, field := range fresh {
+			if err := p.try(ctx, field, obj.Without(field), batch[i+1]); err != nil {
+				return err
+			}
+		}
+		if len(p.needed) == known {
+			if err := p.try(ctx, path, obj.With(path, map[string]any{}), batch[0]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// try sends an object that lacks what is at a place. small is the example, if it fails in the same way.
+func (p *partials) try(ctx context.Context, place object.Path, obj, small object.Object) error {
+	_, err := p.direct.review(ctx, []object.Object{obj}, p.way.to)
+	f, failed := errors.AsType[failure](err)
+	if !failed {
+		return err
+	}
+	// The API server fails on null metadata whatever the webhook answers. For none at all, it wants some back.
+	if _, has := obj["metadata"]; f.cause.Kind == webhook.NoMetadata && (has || place == nil) {
+		return nil
+	}
+	p.failures++
+	if f.cause.Kind != webhook.NoMetadata {
+		p.needed = append(p.needed, place)
+	}
+	if found, isNew := p.filePartial(f, p.source(p.way.from).Pattern(place), obj); isNew {
+		if _, err := p.direct.review(ctx, []object.Object{small}, p.way.to); webhook.KindOf(err) == f.cause.Kind {
+			found.example = small
+		}
+	}
+	return nil
+}
+
+// filePartial records a failure on an object that lacks what is at path.
+func (c *checker) filePartial(f failure, path object.Path, obj object.Object) (*cause, bool) {
+	what := fmt.Sprintf("a %s %s that lacks %s", c.kind(), object.Version(obj.APIVersion()), path)
+	if len(path) == 0 {
+		what = fmt.Sprintf("a %s %s that has only a status", c.kind(), object.Version(obj.APIVersion()))
+	}
+	const why = "Server-side apply sends such objects, whatever the schema requires"
+	p := problem{severity: report.Warning, code: partialRefused, direction: direction{f.from, f.to}, path: path,
+		message: fmt.Sprintf("the webhook refuses %s: %s. %s. Convert what is there, and leave validation to admission", what, f.cause.Cause, why)}
+	if f.cause.Kind == webhook.Crashed {
+		p.severity, p.code = report.Error, partialCrash
+		p.message = fmt.Sprintf("the webhook crashes on %s: %s. %s. %s, so that it checks each pointer", what, f.cause.Cause, why, c.fix)
+	} else if f.cause.Kind == webhook.NoMetadata {
+		p.code = metadataMissing
+		p.message = fmt.Sprintf("the webhook returns no metadata for %s, and the API server wants some. %s. Always return at least `metadata: {}`", what, why)
+	}
+	found, isNew := c.record(p, subjectOf(fromSchema, obj))
+	if isNew {
+		found.example = obj
+	}
+	return found, isNew
+}

@@ -1,0 +1,205 @@
+package verify
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+// tally counts what a check did, so that its report can say what a pass is worth.
+type tally struct {
+	// direct is the direct route, if it ran to the end. If not, noDirect says why.
+	direct   *direct
+	noDirect error
+	// passed counts the trips that got there and back.
+	passed map[direction]int
+
+	generated  int
+	exercised  map[string]map[string]bool // by version
+	rejections map[string]error           // by version
+	samples    map[string]bool
+	noHost     bool
+	quickest   time.Duration
+
+	total, listed, live, liveSkipped int
+	liveDirect                       map[object.Key]bool
+	liveFailures                     int
+
+	probes, probesRefused, unprobed int
+}
+
+func newTally() tally {
+	return tally{passed: map[direction]int{}, exercised: map[string]map[string]bool{}, rejections: map[string]error{},
+		samples: map[string]bool{}, liveDirect: map[object.Key]bool{}}
+}
+
+func (t *tally) fields(version string) map[string]bool {
+	if t.exercised[version] == nil {
+		t.exercised[version] = map[string]bool{}
+	}
+	return t.exercised[version]
+}
+
+// summarize says what was checked and what was not.
+func (c *checker) summarize() {
+	t := &c.tally
+	listed := ""
+	if c.server != nil {
+		listed = fmt.Sprintf(" Listed %d of %s.", t.listed, fault.Count(t.total, "live object"))
+	}
+	if t.probes > 0 {
+		listed += fmt.Sprintf(" Repeated %s of server-side apply.", fault.Count(t.probes, "kind"))
+	}
+	switch {
+	case len(c.pairs()) == 0:
+		c.note(report.Info, checked, nil, fmt.Sprintf("%s has one version in use, so nothing is converted.%s", c.kind(), listed))
+	case t.direct == nil && (c.server == nil || !c.def.HasWebhook()):
+		c.note(report.Info, checked, nil, fmt.Sprintf("%s has no conversion webhook, so the schemas of its versions were compared.%s", c.kind(), listed))
+	default:
+		c.demandTrips()
+		c.note(report.Info, checked, nil, c.routes()+listed+c.coverage())
+		c.noteSpeed()
+	}
+	if gaps := c.gaps(); len(gaps) > 0 {
+		c.note(report.Info, notChecked, nil, fmt.Sprintf("not checked for %s: %s", c.kind(), strings.Join(gaps, "; ")))
+	}
+}
+
+// tried lists the conversions on which a route ran.
+func (c *checker) tried() []direction {
+	if c.tally.direct != nil {
+		return c.pairs()
+	}
+	return c.serverPairs()
+}
+
+// demandTrips fails a check in which no object made some trip, unless an error already says why.
+func (c *checker) demandTrips() {
+	if c.errors() > 0 {
+		return
+	}
+	for _, way := range c.tried() {
+		if c.tally.passed[way] > 0 {
+			continue
+		}
+		why := "no object could be generated that passes the schema's rules"
+		if err := c.tally.rejections[way.from]; err != nil {
+			why = "generated objects were rejected: " + err.Error()
+		}
+		c.note(report.Error, nothingChecked, nil, fmt.Sprintf("no %s got from %s to %s and back, so nothing is known of that conversion (%s). "+
+			"If it should refuse these, give a valid %[2]s object as a sample", c.kind(), way.from, way.to, why))
+	}
+	if len(c.tried()) == 0 {
+		c.note(report.Warning, nothingChecked, nil, fmt.Sprintf("%s may still be stored in %s, which is not served, so only a direct call can check its conversion. "+
+			"Forward the webhook's port and pass --webhook-url", c.kind(), strings.Join(c.def.OldStored(), " and ")))
+	}
+}
+
+func (c *checker) routes() string {
+	t := &c.tally
+	var routes []string
+	if t.direct != nil {
+		routes = append(routes, "directly ("+t.direct.hook.String()+")")
+	}
+	if c.server != nil {
+		routes = append(routes, "through the API server")
+	}
+	text := fmt.Sprintf("checked %s %s, with %s and %s.", c.kind(), strings.Join(routes, " and "),
+		fault.Count(t.generated, "generated object"), fault.Count(len(t.samples), "sample"))
+	if c.server != nil {
+		text += fmt.Sprintf(" %s went through the API server", fault.Count(t.live, "live object"))
+		if t.direct != nil {
+			text += fmt.Sprintf(", and %d directly", len(t.liveDirect))
+		}
+		text += "."
+	}
+	return text
+}
+
+// coverage gives the share of each schema that generated objects exercised, and notes what they missed.
+func (c *checker) coverage() string {
+	var shares []string
+	for _, version := range c.def.Spec.Versions {
+		if !slices.ContainsFunc(c.tried(), func(way direction) bool { return way.from == version.Name }) {
+			continue
+		}
+		fields := c.source(version.Name).Fields()
+		missed := slices.DeleteFunc(slices.Clone(fields), func(field string) bool { return c.tally.exercised[version.Name][field] })
+		done := len(fields) - len(missed)
+		shares = append(shares, fmt.Sprintf("%d of %d at %s (%d%%)", done, len(fields), version.Name, 100*done/max(len(fields), 1)))
+
+		if c.statusUnseen() {
+			missed = slices.DeleteFunc(missed, func(field string) bool { return strings.HasPrefix(field, ".status") })
+		}
+		rejection := c.tally.rejections[version.Name]
+		if len(missed) == 0 || errors.Is(rejection, errFiled) {
+			continue
+		}
+		severity, why := report.Info, "The schema's rules rejected them"
+		if len(missed) > done {
+			severity = report.Warning
+		}
+		if rejection != nil {
+			why = "The first rejection: " + fault.Cut(rejection.Error(), 300)
+		}
+		const named = 5
+		names := strings.Join(missed[:min(len(missed), named)], ", ")
+		if len(missed) > named {
+			names += fmt.Sprintf(" and %d more", len(missed)-named)
+		}
+		c.note(severity, notExercised, nil, fmt.Sprintf("no generated %s %s was accepted with %s. %s. Give a sample that has them", c.kind(), version.Name, names, why))
+	}
+	if len(shares) == 0 {
+		return ""
+	}
+	return " Fields exercised: " + strings.Join(shares, ", ") + "."
+}
+
+func (c *checker) statusUnseen() bool { return c.tally.direct == nil && c.tally.noHost }
+
+func (c *checker) gaps() []string {
+	t := &c.tally
+	var gaps []string
+	if t.noDirect != nil {
+		gaps = append(gaps, fmt.Sprintf("trips that start at %s or do not pass through it, most partial objects, batches and the certificate's expiry, "+
+			"as %s (forward its port and pass --webhook-url)", c.def.Storage(), t.noDirect))
+	}
+	if c.statusUnseen() {
+		gaps = append(gaps, "status, as a dry-run can write it only to a live object")
+	}
+	if t.liveSkipped > 0 {
+		gaps = append(gaps, fault.Count(t.liveSkipped, "live object")+" that kept changing, or whose dry-run was refused")
+	}
+	if t.probesRefused > 0 {
+		gaps = append(gaps, fault.Count(t.probesRefused, "kind")+" of server-side apply that validation or admission refused")
+	}
+	if t.unprobed > 0 {
+		gaps = append(gaps, "server-side apply on "+fault.Count(t.unprobed, "object")+" with yet other managers")
+	}
+	return gaps
+}
+
+func (c *checker) noteSpeed() {
+	// The API server gives a call 30 s, and makes several for one write and one for each object of a list.
+	slow, took := 10*time.Second, c.tally.quickest
+	if route := c.tally.direct; route != nil {
+		slow, took = route.hook.Timeout/3, route.slowest
+	}
+	if took > slow {
+		c.note(report.Warning, webhookSlow, nil, fmt.Sprintf("converting a %s took %s. The API server waits 30s for a call, and a write makes several. "+
+			"Take network calls out of the conversion, or give its pods more CPU", c.kind(), took.Round(100*time.Millisecond)))
+	}
+	if c.server == nil {
+		return
+	}
+	if cause := c.server.flaky.Load(); cause != nil {
+		c.note(report.Warning, webhookFlaky, nil, fmt.Sprintf("the webhook failed on a %s and then converted it: %s. "+
+			"A write that meets such a failure can erase managedFields. Look for a pod that restarts or is of another release", c.kind(), cause.Cause))
+	}
+}

@@ -1,0 +1,219 @@
+package verify
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/sweep"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+const (
+	// For each live object that is to be checked, so many are listed, and so many bytes.
+	listedPerLive = 20
+	bytesPerLive  = 160 << 10
+	// A direct review has at most so many objects and bytes.
+	batchObjects, batchBytes = 100, 1 << 20
+	// workers is how many requests are in flight. A check is no reason to load a production cluster.
+	workers = 8
+)
+
+// survey lists the first objects at every served version. That shows whether lists work, and gives the objects
+// to choose from. With the direct route, all that it lists are converted as well.
+func (c *checker) survey(ctx context.Context) (*population, error) {
+	seen := newPopulation(c.def)
+	// The storage version first: it is the one that a broken webhook is least likely to keep from listing.
+	versions := c.def.Served()
+	if i := slices.Index(versions, c.def.Storage()); i > 0 {
+		versions[0], versions[i] = versions[i], versions[0]
+	}
+	for _, namespace := range c.namespaces() {
+		surveyed := false
+		for _, version := range versions {
+			see := seen.add
+			if surveyed {
+				see = nil
+			}
+			query := sweep.Query{Resource: c.def.Resource(version), Namespace: namespace, MetadataOnly: surveyed && c.direct == nil}
+			last, total, err := c.listStart(ctx, query, see)
+			f, failed := errors.AsType[failure](err)
+			switch {
+			case failed:
+				err = c.findPoison(ctx, query, last, f)
+			case rejected(err) && kube.IsConversion(err):
+				c.record(problem{severity: report.Error, code: listFails, message: err.Error()}, subject{})
+				err = nil
+			case err == nil && !surveyed:
+				surveyed, c.tally.total = true, c.tally.total+total
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	c.tally.listed = len(seen.members)
+	c.tally.total = max(c.tally.total, c.tally.listed)
+	return seen, nil
+}
+
+// listStart reads the start of a list. It returns the last object that it read, and the length of the whole list.
+func (c *checker) listStart(ctx context.Context, query sweep.Query, see func(kube.Item)) (last object.Object, total int, err error) {
+	share := max(c.opts.Live/len(c.namespaces()), 1)
+	objects, size, thorough := listedPerLive*share, bytesPerLive*share, false
+	pager := sweep.NewPager(c.server.client.Once(), query)
+	for !pager.Done() {
+		page, err := c.nextPage(ctx, pager, query)
+		if err != nil {
+			return last, 0, err
+		}
+		var batch []object.Object
+		for i, weight := 0, 0; i < len(page); i++ {
+			item, err := query.Resource.Item(page[i])
+			if err != nil {
+				return last, 0, err
+			}
+			if last = item.Object; objects <= 0 || size <= 0 {
+				continue
+			}
+			objects, size, weight = objects-1, size-len(item.Raw), weight+len(item.Raw)
+			if batch = append(batch, item.Object); see != nil {
+				see(item)
+			}
+			if len(batch) == batchObjects || weight >= batchBytes {
+				if err := c.directLive(ctx, batch); err != nil {
+					return last, 0, err
+				}
+				batch, weight = nil, 0
+			}
+		}
+		if err := c.directLive(ctx, batch); err != nil {
+			return last, 0, err
+		}
+		// The rest is read only if an object in it is known to fail.
+		if (objects <= 0 || size <= 0) && !pager.Done() && !thorough {
+			if thorough = c.cacheFails(ctx, query); !thorough {
+				break
+			}
+		}
+	}
+	return last, pager.Total(), nil
+}
+
+func (c *checker) nextPage(ctx context.Context, pager *sweep.Pager, query sweep.Query) (page []json.RawMessage, err error) {
+	err = c.server.insist(ctx, query.Resource.Version(), fromCluster, func(*kube.Client) (err error) {
+		page, err = pager.Next(ctx)
+		return err
+	})
+	return page, err
+}
+
+// cacheFails reports whether the watch cache of a version cannot fill because an object does not convert.
+// A list with no limit is served from that cache alone, and recent servers say why it is not ready.
+func (c *checker) cacheFails(ctx context.Context, query sweep.Query) bool {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // Older servers wait for the cache.
+	defer cancel()
+	_, err := c.server.client.Once().Do(ctx, kube.Request{Method: http.MethodGet, Path: query.Resource.Path(query.Namespace, ""), Bulk: true,
+		Query: url.Values{"resourceVersion": {"0"}, "fieldSelector": {"metadata.name=upgrade-verify"}}})
+	return kube.IsConversion(err)
+}
+
+// findPoison names the objects that make a list fail. They are in the page that follows last,
+// so their names are taken from a version that lists, and each is read alone.
+func (c *checker) findPoison(ctx context.Context, query sweep.Query, last object.Object, listed failure) error {
+	const enough = 10
+	version := query.Resource.Version()
+	suspects, err := c.namesAfter(ctx, query, last)
+	if err != nil {
+		return err
+	}
+	fileAs := func(f failure, who subject) {
+		c.record(problem{severity: report.Error, code: listFails, direction: direction{version, version}, quoted: true, message: fmt.Sprintf(
+			"no list of %s at %s works while this cannot be converted, and no controller can watch there: %s. %s, or change the object at a version that reads it",
+			c.def.Spec.Names.Plural, version, f.cause.Cause, c.fix)}, who)
+	}
+	found := 0
+	for chunk := range slices.Chunk(suspects, 4*workers) {
+		errs := inParallel(chunk, func(ref object.Object) error {
+			_, err := c.server.get(ctx, version, ref)
+			return err
+		})
+		for i, err := range errs {
+			if f, failed := errors.AsType[failure](err); failed {
+				found++
+				fileAs(f, subjectOf(fromCluster, chunk[i]))
+				c.fileFailure(f, subjectOf(fromCluster, chunk[i]))
+			} else if err != nil && !rejected(err) {
+				return err
+			}
+		}
+		if found >= enough {
+			break
+		}
+	}
+	if found == 0 {
+		c.record(problem{severity: report.Error, code: listFails, direction: direction{version, version}, message: fmt.Sprintf(
+			"listing %s at %s fails, and no other version lists the object at fault: %s. %s", c.def.Spec.Names.Plural, version, listed.cause.Cause, c.fix)}, subject{})
+	}
+	return nil
+}
+
+// namesAfter returns a page's worth of the objects that follow last, from whichever version lists most of them.
+func (c *checker) namesAfter(ctx context.Context, query sweep.Query, last object.Object) ([]object.Object, error) {
+	const longestPage = 1000
+	key := func(obj object.Object) string { return obj.Namespace() + "/" + obj.Name() }
+	var most []object.Object
+	for _, version := range c.def.Served() {
+		if version == query.Resource.Version() {
+			continue
+		}
+		other := sweep.Query{Resource: c.def.Resource(version), Namespace: query.Namespace, MetadataOnly: true}
+		var names []object.Object
+		for pager := sweep.NewPager(c.server.client.Once(), other); !pager.Done() && len(names) < longestPage; {
+			page, err := c.nextPage(ctx, pager, other)
+			if _, failed := errors.AsType[failure](err); failed || rejected(err) {
+				break
+			} else if err != nil {
+				return nil, err
+			}
+			for _, raw := range page {
+				if item, err := other.Resource.Item(raw); err == nil && (last == nil || key(item.Object) > key(last)) {
+					names = append(names, reference(item.Object))
+				}
+			}
+		}
+		if len(names) > len(most) {
+			most = names
+		}
+	}
+	return most, nil
+}
+
+// reference keeps only what names an object.
+func reference(obj object.Object) object.Object {
+	return object.Object{"apiVersion": obj.APIVersion(), "kind": obj.Kind(), "metadata": map[string]any{"namespace": obj.Namespace(), "name": obj.Name()}}
+}
+
+// inParallel calls work for each item, a few at a time, and returns the errors in the order of the items.
+func inParallel[T any](items []T, work func(T) error) []error {
+	errs := make([]error, len(items))
+	var group errgroup.Group
+	group.SetLimit(workers)
+	for i, item := range items {
+		group.Go(func() error {
+			errs[i] = sweep.Safely(func() error { return work(item) })()
+			return nil
+		})
+	}
+	_ = group.Wait() // No call returns an error.
+	return errs
+}

@@ -1,0 +1,47 @@
+package verify
+
+import (
+	"strings"
+
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/webhook"
+)
+
+// trip is one object's way to another version and back. A route may not show converted, or back.
+type trip struct {
+	from, to                  string
+	original, converted, back object.Object
+
+	// sent is converted as the webhook sent it, with the metadata that the API server then replaces.
+	sent object.Object
+	// unpruned is what comes back if no schema prunes. It is set where one did, and prunedBy names its version.
+	unpruned object.Object
+	prunedBy string
+	// control repeats a dry-run at the storage version, where nothing is converted, to show what admission changes.
+	control func() (before, after object.Object)
+}
+
+// failure is a conversion that failed, and its direction where that is known.
+type failure struct {
+	cause    *webhook.Error
+	from, to string
+}
+
+func (f failure) Error() string { return f.cause.Error() }
+func (f failure) Unwrap() error { return f.cause }
+
+// forGenerated turns into a rejection what is no fault in a generated object: a refusal, and a stash
+// that overflows on an object with every field set.
+func forGenerated(err error) error {
+	if kind := webhook.KindOf(err); kind == webhook.Refused || kind == webhook.TooLarge {
+		return rejection{err}
+	}
+	return err
+}
+
+// down says that the webhook gave no answer, on either route.
+type down struct{ error }
+
+func (d down) untrusted() bool {
+	return strings.Contains(d.Error(), "x509: ") || strings.Contains(d.Error(), "caBundle")
+}
