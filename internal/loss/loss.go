@@ -43,9 +43,12 @@ func (r Rules) Between(before, after object.Object) []object.Leaf {
 		if r.isEmpty(leaf) || leaf.Path.Under(r.Ignore) {
 			return true
 		}
+		if value, _ := after.Get(leaf.Path); !leaf.Path.HasPrefix(object.Keys("metadata")) && respelled(leaf.Value, value) {
+			return true
+		}
 		moved, renamed := leaf.Path.Renamed(r.Renamed)
 		value, found := after.Get(moved)
-		return renamed && found && object.Holds(value, leaf.Value)
+		return renamed && found && (object.Holds(value, leaf.Value) || respelled(leaf.Value, value))
 	})
 }
 
