@@ -40,8 +40,10 @@ func newSchema(external *apiextensionsv1.JSONSchemaProps) *Schema {
 	}
 	return &Schema{
 		Structural: root,
-		values:     sync.OnceValue(func() validation.SchemaValidator { return validation.NewSchemaValidatorFromOpenAPI(root.ToKubeOpenAPI()) }),
-		rules:      sync.OnceValue(func() *cel.Validator { return cel.NewValidator(root, true, celconfig.PerCallLimit) }),
+		values: sync.OnceValue(func() validation.SchemaValidator {
+			return validation.NewSchemaValidatorFromOpenAPI(root.ToKubeOpenAPI())
+		}),
+		rules: sync.OnceValue(func() *cel.Validator { return cel.NewValidator(root, true, celconfig.PerCallLimit) }),
 	}
 }
 
@@ -124,6 +126,12 @@ func (s *Schema) at(path object.Path) (node *structural.Structural, kept bool) {
 }
 
 func isResourceKey(key string) bool { return key == "metadata" || key == "apiVersion" || key == "kind" }
+
+// Untrackable reports whether the server may be unable to track who owns the object's fields,
+// for a value of the wrong type or a repeated list key.
+func (s *Schema) Untrackable(obj object.Object) bool {
+	return s != nil && (s.Mistyped(obj) != nil || len(listtype.ValidateListSetsAndMaps(nil, s.Structural, obj)) > 0)
+}
 
 // Mistyped returns the first place where the object's value has another type than the schema's, or nil.
 // Since 1.30 the server lets such an old value pass, but erases the object's managedFields as it does.

@@ -196,7 +196,9 @@ func IsTooLarge(err error) bool {
 }
 
 // IsConversion reports that the API server could not convert an object between versions.
-func IsConversion(err error) bool { return Says(err, "conversion webhook for", "request to convert CR") }
+func IsConversion(err error) bool {
+	return Says(err, "conversion webhook for", "request to convert CR")
+}
 
 // IsConversionRefused reports that a conversion webhook was reached, and that its answer was a refusal or was invalid.
 func IsConversionRefused(err error) bool {

@@ -2,6 +2,8 @@ package kube
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -45,7 +47,9 @@ func (r Resource) Group() string { return object.Group(r.APIVersion) }
 func (r Resource) Version() string { return object.Version(r.APIVersion) }
 
 // GroupKind returns the kind, without its version.
-func (r Resource) GroupKind() schema.GroupKind { return schema.GroupKind{Group: r.Group(), Kind: r.Kind} }
+func (r Resource) GroupKind() schema.GroupKind {
+	return schema.GroupKind{Group: r.Group(), Kind: r.Kind}
+}
 
 // GroupResource returns the resource as RBAC names it.
 func (r Resource) GroupResource() schema.GroupResource {
@@ -55,6 +59,12 @@ func (r Resource) GroupResource() schema.GroupResource {
 // Status returns the status subresource as RBAC names it.
 func (r Resource) Status() schema.GroupResource {
 	return schema.GroupResource{Group: r.Group(), Resource: r.Plural + "/status"}
+}
+
+// IsStorage reports whether discovery says that this is the version in which a custom resource is stored.
+func (r Resource) IsStorage() bool {
+	sum := sha256.Sum256([]byte(r.APIVersion + "/" + r.Kind))
+	return r.StorageHash == base64.StdEncoding.EncodeToString(sum[:8])
 }
 
 // Path returns the URL path of an object, or with no name that of a list.

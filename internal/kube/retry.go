@@ -124,3 +124,6 @@ func Sleep(ctx context.Context, d time.Duration) error {
 		return nil
 	}
 }
+
+// Pause waits for a short, random time, which lets writers that keep colliding fall out of step.
+func Pause(ctx context.Context) error { return Sleep(ctx, rand.N(100*time.Millisecond)) }

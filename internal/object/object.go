@@ -6,6 +6,7 @@
 package object
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"strings"
@@ -36,6 +37,17 @@ func JSON[T any](value T) []byte {
 		panic(err)
 	}
 	return data
+}
+
+// Readable encodes a value for people: as JSON, but with <, > and & left as they are.
+func Readable(value any) []byte {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		panic(err)
+	}
+	return bytes.TrimSpace(out.Bytes())
 }
 
 // Text returns the string at a path, or "".
@@ -85,6 +97,16 @@ func (o Object) ResourceVersion() string { return o.Text("metadata", "resourceVe
 
 // ManagedFields returns metadata.managedFields.
 func (o Object) ManagedFields() []any { return o.List("metadata", "managedFields") }
+
+// Owners returns metadata.ownerReferences. Each has an apiVersion and a kind, as an object has.
+func (o Object) Owners() []Object {
+	var references []Object
+	for _, value := range o.List("metadata", "ownerReferences") {
+		reference, _ := value.(map[string]any)
+		references = append(references, reference)
+	}
+	return references
+}
 
 // Terminating reports whether the object is being deleted.
 func (o Object) Terminating() bool { return o.Text("metadata", "deletionTimestamp") != "" }

@@ -84,9 +84,19 @@ func (p *Pager) Next(ctx context.Context) ([]json.RawMessage, error) {
 				p.read = 0
 			}
 		default:
-			return nil, fmt.Errorf("listing %s at %s: %w", p.query.Resource.Plural, p.query.Resource.APIVersion, err)
+			return nil, listError{fmt.Errorf("listing %s at %s: %w", p.query.Resource.Plural, p.query.Resource.APIVersion, err)}
 		}
 	}
+}
+
+type listError struct{ error }
+
+func (l listError) Unwrap() error { return l.error }
+
+// IsListError tells a walk that failed to list from one whose visit failed.
+func IsListError(err error) bool {
+	_, ok := errors.AsType[listError](err)
+	return ok
 }
 
 func (p *Pager) request() kube.Request {

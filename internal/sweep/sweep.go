@@ -84,11 +84,14 @@ func (w Walker) WalkInOrder(ctx context.Context, label string, query Query, prep
 		}))
 		return nil
 	}
+	// A list that fails lets the visits under way finish, so that every object seen has been handled.
+	var listErr error
 	group.Go(Safely(func() error {
 		for pager := NewPager(w.Client, query); !pager.Done(); {
 			page, err := pager.Next(ctx)
 			if err != nil {
-				return err
+				listErr = err
+				return nil
 			}
 			meter.SetTotal(pager.Total())
 			for i, raw := range page {
@@ -100,7 +103,10 @@ func (w Walker) WalkInOrder(ctx context.Context, label string, query Query, prep
 		}
 		return nil
 	}))
-	return group.Wait()
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return listErr
 }
 
 // Safely turns a panic in a goroutine into an error, so that the lock is still released

@@ -1,0 +1,100 @@
+package guard
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/loss"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/owners"
+)
+
+// ErrExists says that an object of that name is there already.
+var ErrExists = errors.New("an object of that name exists")
+
+// Retired reports whether managedFields entries should no longer name a version of a CRD.
+func Retired(def *crd.Definition, version string) bool {
+	return version != def.Storage() && (!def.Serves(version) || crd.Older(version, def.Storage()))
+}
+
+func namesUnlisted(def *crd.Definition, obj object.Object) bool {
+	return slices.ContainsFunc(owners.Entries(obj), func(entry object.Object) bool { return !def.Lists(object.Version(entry.APIVersion())) })
+}
+
+// Creatable returns the part of an object that a create stores.
+func (w *Writer) Creatable(obj object.Object) object.Object {
+	obj = obj.Unassigned().Without(owners.Path)
+	if w.Resource.HasStatus {
+		obj = obj.Without(object.Keys("status"))
+	}
+	return obj
+}
+
+// Lacks lists what an existing object lacks of a wanted one.
+func (w *Writer) Lacks(want, have object.Object) []object.Leaf {
+	return slices.DeleteFunc(loss.Lacks(want, have, w.def == nil), func(leaf object.Leaf) bool { return leaf.Path.Under(w.safety.Ignore) })
+}
+
+// ValidateCreate checks an object against the schema alone, and returns it as it would be stored.
+func (w *Writer) ValidateCreate(ctx context.Context, obj object.Object) (object.Object, error) {
+	expected, err := w.checkCreate(obj)
+	if err != nil {
+		return nil, err
+	}
+	return expected, w.validate(ctx, nil, expected)
+}
+
+func (w *Writer) checkCreate(obj object.Object) (object.Object, error) {
+	pruned := w.schema.Prune(obj)
+	if lost := w.rules.Between(obj, pruned); len(lost) > 0 {
+		return nil, fault.Refusedf("the schema of %s has no %s, so the server would drop it. Check the path, and that the new CRD is installed",
+			w.Resource.APIVersion, loss.Paths(lost))
+	}
+	if size := len(object.JSON(obj)); size > maxStoredBytes {
+		return nil, fault.Refusedf("it would be %d bytes, and etcd stores at most 1.5 MiB. Make it smaller", size)
+	}
+	return w.schema.Default(pruned), nil
+}
+
+// RehearseCreate finds out, as far as a dry-run can, whether the server would store all of an object.
+// It returns what would be stored. ErrExists comes only after validation and admission have passed.
+func (w *Writer) RehearseCreate(ctx context.Context, obj object.Object) (object.Object, error) {
+	expected, err := w.checkCreate(obj)
+	if err != nil {
+		return nil, err
+	}
+	obj = w.Creatable(w.schema.Prune(obj))
+	var answer kube.Item
+	ran, err := w.env.Rehearse(w.safety, obj.String(), func() (err error) {
+		answer, err = w.env.Client.Create(ctx, w.Resource, obj, kube.Write{DryRun: true, Strict: true})
+		return err
+	})
+	switch {
+	case kube.IsConflict(err):
+		return expected, ErrExists
+	case err != nil:
+		return expected, err
+	case !ran:
+		return expected, w.validate(ctx, nil, expected)
+	}
+	if lacking := w.Lacks(obj, answer.Object); len(lacking) > 0 {
+		return nil, fault.Refusedf("the server would drop or override %s. Check the path, and any mutating webhook for this kind", loss.Paths(lacking))
+	}
+	return answer.Object, nil
+}
+
+// Create really creates an object, without its status where that is a subresource. Rehearse it first.
+func (w *Writer) Create(ctx context.Context, obj object.Object) (kube.Item, error) {
+	if err := w.env.Announce(ctx, nil, obj); err != nil {
+		return kube.Item{}, err
+	}
+	created, err := w.env.Client.Create(ctx, w.Resource, w.Creatable(w.schema.Prune(obj)), kube.Write{Strict: true})
+	if kube.IsConflict(err) {
+		return created, errors.Join(ErrExists, err)
+	}
+	return created, err
+}

@@ -1,0 +1,96 @@
+package guard
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/loss"
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+// lossError says that a write would lose data. One such object stops the whole step: the fault is in
+// the webhook or the schema, and the objects that pass may pass by luck.
+type lossError struct {
+	finding, name string
+	// The message is what, then the paths, then cure.
+	what, cure string
+	lost       []object.Leaf
+}
+
+func (e *lossError) Error() string {
+	return fmt.Sprintf("%s %s.\n%s", e.what, loss.Paths(e.lost), e.cure)
+}
+
+// Unwrap gives the error its class.
+func (e *lossError) Unwrap() error { return fault.Fatal(fault.Refusedf("data would be lost")) }
+
+func (g *gate) lossError(version string, obj object.Object, lost []object.Leaf) error {
+	storage := g.def.Storage()
+	e := &lossError{finding: "conversion-loss", name: obj.String(), lost: lost, what: fmt.Sprintf("converting %s to %s drops", version, storage)}
+	inMetadata := slices.ContainsFunc(lost, func(leaf object.Leaf) bool { return leaf.Path[0].Key == "metadata" })
+	if !g.def.HasWebhook() {
+		e.cure = fmt.Sprintf("The schema of %s lacks that, and the CRD has no conversion webhook. Add the field or a webhook, "+
+			"or move the value first with an edit that sets .apiVersion. To let it go, `ignore` it", storage)
+		return e
+	}
+	e.cure = fmt.Sprintf("Fix the webhook (%s), then change anything in the CRD's spec so that the API server forgets its cached conversions", g.def.Webhook())
+	if !inMetadata {
+		e.cure += ". If the field is meant to go, `ignore` it"
+	}
+	return e
+}
+
+// losses gathers the objects that fail the gate.
+type losses struct {
+	findings *fault.Findings
+	mu       sync.Mutex
+	count    int
+	first    *lossError
+}
+
+// enough is how many losses end the gate early. More would tell nothing new.
+const enough = 100
+
+var errEnough = errors.New("enough losses were found")
+
+// absorb records a loss. It passes over the refusal of one object, which the write meets again and counts.
+func (l *losses) absorb(name string, err error) error {
+	found, ok := errors.AsType[*lossError](err)
+	if !ok {
+		if err == nil || fault.OneObject(err) || errors.Is(err, ErrConflict) || errors.Is(err, ErrGone) {
+			return nil
+		}
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	for _, leaf := range found.lost[:min(len(found.lost), 20)] {
+		l.findings.Error(found.finding, found.name, leaf.Path.Pattern().String(), found.what+" this")
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.count++; l.first == nil || found.name < l.first.name {
+		l.first = found
+	}
+	if l.count >= enough {
+		return errEnough
+	}
+	return nil
+}
+
+// err gives the outcome of a gate whose walk ended with walkErr.
+func (l *losses) err(walkErr error) error {
+	if l.first == nil {
+		return walkErr
+	}
+	others := ""
+	switch {
+	case walkErr != nil && l.count > 1:
+		others = fmt.Sprintf(", as it does for %d or more other objects", l.count-1)
+	case l.count > 1:
+		others = ", as it does for " + fault.Count(l.count-1, "other object")
+	}
+	e := l.first
+	return fault.Fatal(fault.Refusedf("%s: %s %s%s. Nothing was written.\n%s", e.name, e.what, loss.Paths(e.lost), others, e.cure))
+}

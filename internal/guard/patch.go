@@ -1,0 +1,139 @@
+package guard
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+// errMismatch says that the server's copy has the resourceVersion of the one read, but other content:
+// the two came from conversions that differ.
+var errMismatch = errors.New("the server converted the object differently than before")
+
+type operation struct {
+	Op    string          `json:"op"`
+	Path  string          `json:"path"`
+	Value json.RawMessage `json:"value,omitempty"`
+}
+
+// jsonPatch makes a patch that applies only to base. A JSON patch cannot create an object, as an apply can.
+// With exact, it also fails unless the server's copy has base's very content.
+func jsonPatch(base kube.Item, changes []object.Change, exact bool) []byte {
+	var operations []operation
+	if exact {
+		operations = tests(nil, base.Raw, map[string]any(base.Object))
+	}
+	operations = append(operations, operation{"replace", "/metadata/resourceVersion", object.JSON(base.ResourceVersion())})
+	for _, change := range changes {
+		switch {
+		case change.Removed:
+			operations = append(operations, operation{Op: "remove", Path: change.Path.Pointer()})
+		case change.Added:
+			operations = append(operations, operation{"add", change.Path.Pointer(), object.JSON(change.New)})
+		default:
+			operations = append(operations, operation{"replace", change.Path.Pointer(), object.JSON(change.New)})
+		}
+	}
+	return object.JSON(operations)
+}
+
+// tests checks a value against the server's own bytes, since the server compares scalars by their spelling.
+// A null in a list crashes that comparison, so the parts around one are tested instead.
+func tests(path object.Path, raw json.RawMessage, value any) []operation {
+	if value == nil {
+		return nil
+	}
+	if !bytes.Contains(raw, []byte("null")) || !hasNullItem(value) {
+		return []operation{{"test", path.Pointer(), raw}}
+	}
+	var operations []operation
+	var fields map[string]json.RawMessage
+	var items []json.RawMessage
+	if content, ok := value.(map[string]any); ok && json.Unmarshal(raw, &fields) == nil {
+		for _, key := range slices.Sorted(maps.Keys(fields)) {
+			operations = append(operations, tests(path.Key(key), fields[key], content[key])...)
+		}
+	} else if list, ok := value.([]any); ok && json.Unmarshal(raw, &items) == nil {
+		for i := range items {
+			operations = append(operations, tests(path.Index(i), items[i], list[i])...)
+		}
+	}
+	return operations
+}
+
+func hasNullItem(value any) bool {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, below := range value {
+			if hasNullItem(below) {
+				return true
+			}
+		}
+	case []any:
+		return slices.ContainsFunc(value, func(item any) bool { return item == nil || hasNullItem(item) })
+	}
+	return false
+}
+
+// maxOperations is below the 10,000 that the server takes in one patch.
+const maxOperations = 5000
+
+// send writes the difference between base and after.
+func send(ctx context.Context, client *kube.Client, r kube.Resource, base kube.Item, after object.Object, exact bool, w kube.Write) (kube.Item, error) {
+	changes := object.Diff(base.Object, after)
+	if len(changes) > maxOperations {
+		changes = topLevel(base.Object, after)
+	}
+	answer, err := client.Patch(ctx, r, base.Object, types.JSONPatchType, jsonPatch(base, changes, exact), w)
+	err = Explain(ctx, client, r, base.Object, err)
+	// A failed test gives only the generic message of 422. The other causes of a 422 all name the object.
+	if exact && kube.Code(err) == http.StatusUnprocessableEntity && kube.Says(err, "error in our request", "testing value") {
+		return answer, errMismatch
+	}
+	return answer, err
+}
+
+func topLevel(before, after object.Object) []object.Change {
+	var changes []object.Change
+	for key := range before.Union(after) {
+		was, had := before[key]
+		if is, has := after[key]; had != has || !object.Equal(was, is) {
+			changes = append(changes, object.Change{Path: object.Keys(key), New: is, Added: !had, Removed: !has})
+		}
+	}
+	return changes
+}
+
+// Explain finds out whether a write of base failed because the object has changed or gone, which the server's
+// answer does not settle. It returns ErrConflict, ErrGone, or the error that stands.
+func Explain(ctx context.Context, client *kube.Client, r kube.Resource, base object.Object, err error) error {
+	if kube.IsConflict(err) {
+		return fmt.Errorf("%w: %w", ErrConflict, err)
+	}
+	if !kube.IsNotFound(err) && kube.Code(err) != http.StatusUnprocessableEntity {
+		return err
+	}
+	now, readErr := client.Get(ctx, r, base.Namespace(), base.Name())
+	switch {
+	case readErr != nil:
+		return readErr
+	case !now.Exists():
+		return fmt.Errorf("%w: %w", ErrGone, err)
+	case now.ResourceVersion() != base.ResourceVersion():
+		return fmt.Errorf("%w: %w", ErrConflict, err)
+	case kube.IsNotFound(err):
+		return fault.Refusedf("it can be read but not written: %w. If its namespace was removed by force, create the namespace again", err)
+	}
+	return err
+}

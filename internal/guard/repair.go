@@ -1,0 +1,167 @@
+package guard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/loss"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/owners"
+)
+
+// repairTime is how long a repair may outlast a signal. It fits in a pod's default grace period.
+const repairTime = 15 * time.Second
+
+// resolveMismatch deals with a server whose copy of a proven object differs from it, so that the next try passes.
+func (w *Writer) resolveMismatch(ctx context.Context, base kube.Item) error {
+	if w.gate == nil || w.Resource.APIVersion != w.gate.storage.APIVersion {
+		return staleCacheError(w.Resource)
+	}
+	w.gate.staleCache.Store(true)
+	fresh, err := w.gate.prove(ctx, base.Namespace(), base.Name(), nil)
+	if err != nil {
+		return err
+	}
+	// A dry-run converts afresh, so the cache is not what it met.
+	if !sameRevision(fresh, base) || w.env.Mode != Write {
+		return ErrConflict
+	}
+	cached, err := w.env.Client.GetCached(ctx, w.Resource, base.Namespace(), base.Name())
+	if err != nil {
+		return err
+	}
+	if !sameRevision(cached, fresh) || object.Equal(cached.Object, fresh.Object) {
+		return ErrConflict
+	}
+	// Two views of one revision differ, so the object is not stored at the storage version. With a single old
+	// version it is stored in that one, whose cache holds the truth: a write there converts afresh.
+	if len(w.gate.served) != 1 || len(w.gate.unserved) > 0 {
+		return staleCacheError(w.Resource)
+	}
+	if err := w.gate.checkSteady(ctx, fresh, "stale cache"); err != nil {
+		return err
+	}
+	if _, err := w.touch(ctx, w.def.Resource(w.gate.served[0]), fresh, false); err != nil {
+		return err
+	}
+	return ErrConflict
+}
+
+// touch stores an object again with no change, through a request that cannot erase managedFields: an apply fails
+// where a patch would erase them. It cannot test what is stored, so that is checked afterwards against proven.
+func (w *Writer) touch(ctx context.Context, via kube.Resource, proven kube.Item, status bool) (kube.Item, error) {
+	if err := w.env.Announce(ctx, proven.Object, proven.Object); err != nil {
+		return kube.Item{}, err
+	}
+	ctx, cancel := Outlast(ctx)
+	defer cancel()
+	// The uid keeps an apply from creating the object if it has been deleted.
+	metadata := map[string]any{"name": proven.Name(), "uid": proven.UID(), "resourceVersion": proven.ResourceVersion()}
+	kind, patch := types.ApplyPatchType, object.JSON(object.Object{"apiVersion": via.APIVersion, "kind": via.Kind, "metadata": metadata})
+	if len(proven.ManagedFields()) == 0 { // An apply would start tracking owners, and a patch has none to erase.
+		kind, patch = types.JSONPatchType, jsonPatch(proven, nil, false)
+	}
+	written, err := w.env.Client.Patch(ctx, via, proven.Object, kind, patch, kube.Write{Status: status})
+	if err != nil {
+		return kube.Item{}, Explain(ctx, w.env.Client, via, proven.Object, err)
+	}
+	if via.APIVersion != w.Resource.APIVersion {
+		stored, err := w.env.Client.Get(ctx, w.Resource, proven.Namespace(), proven.Name())
+		if err != nil || !sameRevision(stored, written) {
+			return stored, err
+		}
+		written = stored
+	}
+	if lost := w.rules.Between(proven.Object, written.Object); len(lost) > 0 {
+		return written, w.putBack(ctx, proven.Object, written, "storing it again dropped "+loss.Paths(lost))
+	}
+	return written, nil
+}
+
+// Outlast returns a context that ends repairTime after ctx does.
+func Outlast(ctx context.Context) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(repairTime, func() { cancel(context.Cause(ctx)) }) })
+	return longer, func() { stop(); cancel(nil) }
+}
+
+// putBack reverts a write that did harm which no check foresaw, and returns the error that stops the step.
+func (w *Writer) putBack(ctx context.Context, original object.Object, written kube.Item, harm string) error {
+	ctx, cancel := Outlast(ctx)
+	defer cancel()
+	changes := slices.DeleteFunc(object.Diff(written.Object, original), func(change object.Change) bool { return object.IsAssigned(change.Path) })
+	current := written
+	for _, status := range []bool{false, true} {
+		part := slices.DeleteFunc(slices.Clone(changes), func(change object.Change) bool { return w.IsStatus(change) != status })
+		if len(part) == 0 {
+			continue
+		}
+		var err error
+		if current, err = w.amend(ctx, current, status, func(obj object.Object) object.Object {
+			reverted, _ := obj.Rebase(part)
+			return reverted
+		}); err != nil {
+			return fault.Fatal(fault.Refusedf("%s, and putting it back failed: %s. Restore the object from a backup", harm, err.Error()))
+		}
+	}
+	if lost := w.rules.Between(original, current.Object); len(lost) > 0 {
+		return fault.Fatal(fault.Refusedf("%s, and the server does not take %s back. Restore the object from a backup", harm, loss.Paths(lost)))
+	}
+	return fault.Fatal(fault.Refusedf("%s. It was put back as it was. Check the webhooks for this kind, then run again", harm))
+}
+
+// amend makes an unchecked write for a repair, and returns the last view of the object.
+func (w *Writer) amend(ctx context.Context, item kube.Item, status bool, change func(object.Object) object.Object) (kube.Item, error) {
+	uid := item.UID()
+	reread := func() (kube.Item, error) { return w.env.Client.Get(ctx, w.Resource, item.Namespace(), item.Name()) }
+	err := Retry(ctx, item, reread, func(current kube.Item) error {
+		if current.UID() != uid {
+			return ErrGone
+		}
+		written, err := w.Overwrite(ctx, current, change(current.Object), status)
+		if err == nil {
+			item = written
+		}
+		return err
+	})
+	return item, err
+}
+
+// restoreOwners puts back the managedFields that the server erased because a conversion failed during a write.
+// They hold only while the webhook works. Relabelled they need no conversion, so that is the last resort.
+func (w *Writer) restoreOwners(ctx context.Context, sent object.Object, written kube.Item) (kube.Item, error) {
+	const tries = 8
+	ctx, cancel := Outlast(ctx)
+	defer cancel()
+	entries := owners.Entries(sent)
+	for try := 0; try <= tries; try++ {
+		if try == tries {
+			all := owners.Relabeller{To: w.Resource.APIVersion, Schema: w.schema, Stale: func(string) bool { return true }, Renamed: w.safety.Renamed}
+			relabelled, _, err := all.Apply(sent)
+			if err != nil {
+				return written, fault.Refusedf("%w", err)
+			}
+			entries = owners.Entries(relabelled)
+			w.env.Findings.Warn("managed-fields-relabelled", sent.String(), "", fmt.Sprintf(
+				"conversion failed during the write, so all managedFields were relabelled to %s to keep them", w.Resource.Version()))
+		}
+		var err error
+		written, err = w.amend(ctx, written, false, func(obj object.Object) object.Object {
+			return owners.With(obj, append(slices.Clone(entries), owners.Entries(obj)...))
+		})
+		if err == nil && len(written.ManagedFields()) > 0 {
+			return written, nil
+		}
+		if err = errors.Join(err, kube.Pause(ctx)); err != nil {
+			return written, fault.Fatal(fault.Refusedf("the server erased its managedFields, and putting them back failed: %s", err.Error()))
+		}
+	}
+	return written, fault.Fatal(fault.Refusedf("the server erased its managedFields and does not take them back. Check that the object fits the schema"))
+}

@@ -1,0 +1,99 @@
+package guard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/loss"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/owners"
+	"github.com/upgrade/upgrade/internal/sweep"
+	"github.com/upgrade/upgrade/internal/verify"
+	"github.com/upgrade/upgrade/internal/webhook"
+)
+
+// checkUnserved deals with old versions that can no longer be read. What is stored in them cannot be seen,
+// so the proof is of the schemas and of the webhook, with objects generated to fill every field.
+func (g *gate) checkUnserved(ctx context.Context, query sweep.Query) error {
+	if len(g.unserved) == 0 {
+		return nil
+	}
+	if first, err := sweep.First(ctx, g.env.Client, query); err != nil || !first.Exists() {
+		return err
+	}
+	for _, version := range g.unserved {
+		doubt, err := g.doubtAbout(ctx, version)
+		if err == nil && doubt != "" {
+			err = g.env.unverifiable(g.safety, g.def.Name,
+				fmt.Sprintf("objects of %s may be stored in %s, which is not served, and %s", g.def.Name, version, doubt),
+				fmt.Sprintf("serve %s again (served: true) so that each object can be checked", version))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// doubtAbout says why converting from a version is not known to be safe, or nothing if it is.
+func (g *gate) doubtAbout(ctx context.Context, version string) (string, error) {
+	storage := g.def.Storage()
+	if !g.def.HasWebhook() {
+		var leaves []object.Leaf
+		for _, path := range dropped(g.def, version, storage, g.safety) {
+			leaves = append(leaves, object.Leaf{Path: path})
+		}
+		return fmt.Sprintf("the schema of %s has no room for %s", storage, loss.Paths(leaves)), nil
+	}
+	hook, err := webhook.Dial(ctx, g.def, g.safety.WebhookURL, g.env.InPod)
+	var lost []object.Leaf
+	if err == nil {
+		lost, err = verify.Unserved(ctx, hook, g.def, version, storage, g.rules(version))
+	}
+	switch {
+	case ctx.Err() != nil:
+		return "", context.Cause(ctx)
+	case errors.Is(err, webhook.ErrUnreachable):
+		return "the webhook cannot be asked directly: " + err.Error(), nil
+	case err != nil:
+		return "asking the webhook proved nothing: " + err.Error(), nil
+	case len(lost) > 0:
+		found := &losses{findings: g.env.Findings}
+		sample := object.Object{"kind": g.storage.Kind, "metadata": map[string]any{"name": "(generated)"}}
+		return "", found.err(found.absorb("", g.lossError(version, sample, lost)))
+	}
+	g.env.Findings.Info("unserved-version", g.def.Name, "", fmt.Sprintf(
+		"%s is not served, so the webhook was checked with generated objects. A loss that depends on a stored value would not show", version))
+	return "", nil
+}
+
+// ownedButAbsent uses the one trace that an unserved version leaves: managedFields, which no webhook can change,
+// name the labels and annotations that the stored object has.
+func (g *gate) ownedButAbsent(converted object.Object) error {
+	for _, entry := range owners.Entries(converted) {
+		version := object.Version(entry.APIVersion())
+		if !g.def.HasWebhook() || !slices.Contains(g.unserved, version) {
+			continue
+		}
+		// Annotations are left out: one may stand for a field of the new version.
+		for field := range entry.Map("fieldsV1", "f:metadata", "f:labels") {
+			key, named := strings.CutPrefix(field, "f:")
+			path := loss.Labels.Key(key)
+			if _, there := converted.Get(path); named && !there && !path.Under(g.safety.Ignore) {
+				return g.lossError(version, converted, []object.Leaf{{Path: path}})
+			}
+		}
+	}
+	return nil
+}
+
+// staleCacheError is for a watch cache that holds another conversion than the webhook gives now.
+func staleCacheError(r kube.Resource) error {
+	return fault.Fatal(fault.Refusedf("the API server's cache holds an outdated conversion of it, which a write would store. "+
+		"Change anything in the spec of CRD %s (a description will do) or restart the API server, then run again", r.GroupResource()))
+}

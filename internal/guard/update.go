@@ -1,0 +1,333 @@
+package guard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/loss"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/owners"
+)
+
+// maxStoredBytes is etcd's default limit on a request, less room for the key and for our own managedFields entry.
+// A dry-run does not check it, and the server's answer to an object just over it is to erase managedFields.
+const maxStoredBytes = 1536<<10 - 4<<10
+
+// update is one write, checked as far as can be done locally.
+type update struct {
+	base kube.Item
+	// sent is the object as it goes out, and changes what differs in it apart from managedFields.
+	sent    object.Object
+	changes []object.Change
+	// dropsOwners says that the caller removes managedFields entries on purpose.
+	dropsOwners bool
+	options     kube.Write
+}
+
+// Update turns base into after, and returns what the server stored. base must come from Proven or Get.
+// If the two are equal it stores the object again. Outside the mode Write, it returns what would be stored.
+func (w *Writer) Update(ctx context.Context, base kube.Item, after object.Object) (kube.Item, error) {
+	u, err := w.prepare(ctx, base, after)
+	if err != nil {
+		return kube.Item{}, err
+	}
+	expected := kube.Item{Object: w.schema.Default(u.sent)}
+	if shape := shapeOf(u.changes); w.env.Mode != Write || w.needsRehearsal(u, shape) {
+		if expected, err = w.rehearse(ctx, u, expected); err != nil || w.env.Mode != Write {
+			return expected, err
+		}
+		w.remember(shape)
+	}
+	if err := w.env.Announce(ctx, base.Object, asStored(u, expected.Object)); err != nil {
+		return kube.Item{}, err
+	}
+	written, err := w.send(ctx, u, false)
+	switch {
+	case err != nil:
+		return written, err
+	case written.Terminating() && len(written.List("metadata", "finalizers")) == 0:
+		return written, nil // That write let the object go.
+	}
+	if owners.Erased(u.sent, written.Object) {
+		if written, err = w.restoreOwners(ctx, u.sent, written); err != nil {
+			return written, err
+		}
+	}
+	if harm := w.judge(u, written.Object); harm != nil {
+		return written, w.putBack(ctx, base.Object, written, strings.SplitN(harm.Error(), "\n", 2)[0])
+	}
+	return written, nil
+}
+
+// Rehearse checks that Update would succeed, with a dry-run if only that can tell.
+func (w *Writer) Rehearse(ctx context.Context, base kube.Item, after object.Object) error {
+	u, err := w.prepare(ctx, base, after)
+	if err != nil || w.env.Mode != Write || !w.needsRehearsal(u, "") {
+		return err
+	}
+	_, err = w.rehearse(ctx, u, kube.Item{})
+	if err == nil {
+		w.remember(base.UID() + base.ResourceVersion())
+	}
+	return err
+}
+
+// Change reads an object, updates it to what change makes of it, and reports whether that differed.
+func (w *Writer) Change(ctx context.Context, namespace, name string, change func(object.Object) object.Object) (changed bool, err error) {
+	read := func() (kube.Item, error) { return w.Get(ctx, namespace, name) }
+	item, err := read()
+	if err != nil || !item.Exists() {
+		return false, err
+	}
+	err = Retry(ctx, item, read, func(item kube.Item) (err error) {
+		if after := change(item.Object); !object.Equal(after, item.Object) {
+			_, err = w.Update(ctx, item, after)
+			changed = err == nil || kube.MayHaveWritten(err)
+		}
+		return err
+	})
+	return changed, err
+}
+
+// Overwrite is Update with its precondition but none of its checks, for an object that we have just created
+// or are about to delete.
+func (w *Writer) Overwrite(ctx context.Context, base kube.Item, after object.Object, status bool) (kube.Item, error) {
+	return send(ctx, w.env.Client, w.Resource, base, after, false, kube.Write{Status: status})
+}
+
+// Mutated reports whether admission may change this resource's updates.
+func (w *Writer) Mutated() bool { return w.mutated }
+
+// Touch stores an object again through its status subresource, which few admission webhooks watch.
+// It cannot relabel managedFields.
+func (w *Writer) Touch(ctx context.Context, base kube.Item) (kube.Item, error) {
+	if w.env.Mode == Write {
+		return w.touch(ctx, w.Resource, base, true)
+	}
+	_, err := w.env.Rehearse(w.safety, base.String(), func() error {
+		_, err := send(ctx, w.env.Client, w.Resource, base, base.Object, false, kube.Write{DryRun: true, Status: true})
+		return err
+	})
+	return base, err
+}
+
+// IsStatus reports whether a change must go to the status subresource.
+func (w *Writer) IsStatus(change object.Change) bool {
+	return w.Resource.HasStatus && change.Path[0].Key == "status"
+}
+
+// CheckUpdate makes those checks of Update that take no request.
+func (w *Writer) CheckUpdate(base kube.Item, after object.Object) error {
+	_, err := w.newUpdate(base, after)
+	return err
+}
+
+func (w *Writer) newUpdate(base kube.Item, after object.Object) (update, error) {
+	all := object.Diff(base.Object, after)
+	u := update{base: base, sent: after}
+	u.changes = slices.DeleteFunc(slices.Clone(all), func(change object.Change) bool { return change.Path.HasPrefix(owners.Path) })
+	u.dropsOwners = len(owners.Entries(after)) < len(owners.Entries(base.Object))
+	u.options = kube.Write{Status: slices.ContainsFunc(all, w.IsStatus), Strict: len(u.changes) > 0}
+	if u.options.Status && slices.ContainsFunc(all, func(change object.Change) bool { return !w.IsStatus(change) }) {
+		return u, fault.Refusedf("the edit changes both status and the rest, which takes two writes that cannot be atomic. Split it into two steps")
+	}
+	if len(u.changes) == 0 {
+		return u, nil
+	}
+	// One that is over the limit already shows that this cluster's is higher.
+	if size := len(base.Raw) + growth(u.changes); size > maxStoredBytes && len(base.Raw) <= maxStoredBytes {
+		return u, fault.Refusedf("the edit would make it about %d bytes, too large for etcd, which stores at most 1.5 MiB. Make the object or the edit smaller", size)
+	}
+	return u, w.checkLocally(u)
+}
+
+func (w *Writer) prepare(ctx context.Context, base kube.Item, after object.Object) (update, error) {
+	u, err := w.newUpdate(base, after)
+	if err != nil {
+		return u, err
+	}
+	if w.detours() {
+		if err := w.checkDetour(ctx, base, after); err != nil {
+			return u, err
+		}
+	} else if w.def != nil && !u.options.Status && len(u.changes) > 0 {
+		// Entries at other versions are converted on every write, and erased if that fails. Relabelling them
+		// in the same write prevents it, where they own nothing that this version lacks.
+		relabeller := owners.Relabeller{To: w.Resource.APIVersion, Schema: w.schema, Stale: func(v string) bool { return Retired(w.def, v) }}
+		if relabelled, dead, err := relabeller.Apply(after); err == nil && len(dead) == 0 && (w.schema != nil || !w.def.HasWebhook()) {
+			u.sent = relabelled
+		} else if err == nil && namesUnlisted(w.def, after) {
+			u.sent = relabelled // Left as they are, they would be erased for certain.
+		}
+	}
+	return u, nil
+}
+
+// growth is how many bytes the changes add, counting each new key again for the entry that will own it.
+func growth(changes []object.Change) int {
+	bytes := 0
+	for _, change := range changes {
+		key := len(change.Path[len(change.Path)-1].Key)
+		if !change.Added {
+			bytes -= key + len(object.JSON(change.Old))
+		}
+		if !change.Removed {
+			bytes += 2*key + len(object.JSON(change.New)) + len(`"":,"f:":{},`)
+		}
+	}
+	return bytes
+}
+
+// checkLocally refuses a change that the schema would undo.
+func (w *Writer) checkLocally(u update) error {
+	pruned := w.schema.Prune(u.sent)
+	if lost := w.rules.Between(u.sent, pruned); len(lost) > 0 {
+		return fault.Refusedf("the schema of %s has no %s, so the server would drop it. Check the path, and that the new CRD is installed",
+			w.Resource.APIVersion, loss.Paths(lost))
+	}
+	if unmet := loss.Unmet(w.unignored(u.changes), w.schema.Default(pruned), false); w.schema != nil && len(unmet) > 0 {
+		return fault.Refusedf("the schema of %s would undo the change to %s, by a default or by pruning. Take it out of the edit",
+			w.Resource.APIVersion, loss.Paths(unmet))
+	}
+	return nil
+}
+
+func (w *Writer) unignored(changes []object.Change) []object.Change {
+	return slices.DeleteFunc(slices.Clone(changes), func(change object.Change) bool { return change.Path.Under(w.safety.Ignore) })
+}
+
+// shapeOf names the places that a write changes, whatever their values.
+func shapeOf(changes []object.Change) string {
+	var places []string
+	for _, change := range changes {
+		places = append(places, fmt.Sprint(change.Path.Pattern(), change.Removed))
+	}
+	slices.Sort(places)
+	return strings.Join(slices.Compact(places), " ")
+}
+
+// needsRehearsal decides whether a dry-run must come first. Where nothing but the schema and the server's own code
+// acts on a write, one dry-run speaks for all changes of its shape.
+func (w *Writer) needsRehearsal(u update, shape string) bool {
+	w.mu.Lock()
+	passed, passedItself := w.rehearsed[shape], w.rehearsed[u.base.UID()+u.base.ResourceVersion()]
+	w.mu.Unlock()
+	switch {
+	case passedItself && len(u.changes) == 0:
+		return false
+	case w.mutated, w.detours(), w.env.Journalled, w.schema.Untrackable(u.sent):
+		return true
+	}
+	return len(u.changes) > 0 && (!passed || w.def != nil && w.schema == nil)
+}
+
+func (w *Writer) remember(key string) {
+	const most = 200_000
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.rehearsed) < most {
+		w.rehearsed[key] = true
+	}
+}
+
+// rehearse dry-runs a write and returns the answer. Without a dry-run it validates locally and returns fallback.
+func (w *Writer) rehearse(ctx context.Context, u update, fallback kube.Item) (kube.Item, error) {
+	const tries = 8
+	var answer kube.Item
+	for range tries {
+		ran, err := w.env.Rehearse(w.safety, u.base.String(), func() (err error) {
+			answer, err = w.send(ctx, u, true)
+			return err
+		})
+		switch {
+		case err != nil:
+			return answer, err
+		case !ran:
+			return fallback, w.validate(ctx, u.base.Object, fallback.Object)
+		case !owners.Erased(u.sent, answer.Object):
+			return answer, w.judge(u, answer.Object)
+		}
+		if path := w.schema.Mistyped(u.sent); path != nil {
+			return answer, fault.Refusedf("%s has the wrong type for %s, so a write would erase its managedFields. Correct that value first", path, w.Resource.APIVersion)
+		}
+	}
+	return answer, fault.Refusedf("a write would erase its managedFields, as the server cannot convert them. " +
+		"Check the conversion webhook, or relabel them first with `upgrade storage`")
+}
+
+// validate is the local stand-in for the server's validation. What was already invalid is let pass, as servers do.
+func (w *Writer) validate(ctx context.Context, before, after object.Object) error {
+	if after == nil {
+		return nil
+	}
+	known := map[string]bool{}
+	if before != nil {
+		for _, problem := range w.schema.Validate(ctx, before) {
+			known[problem.Error()] = true
+		}
+	}
+	for _, problem := range w.schema.Validate(ctx, after) {
+		if !known[problem.Error()] {
+			if kube.Withheld(ctx) {
+				return fault.Refusedf("the schema refuses %s: %s", problem.Field, problem.Type)
+			}
+			return fault.Refusedf("the schema refuses it: %s", problem.Error())
+		}
+	}
+	return nil
+}
+
+func (w *Writer) send(ctx context.Context, u update, dryRun bool) (kube.Item, error) {
+	u.options.DryRun = dryRun
+	answer, err := send(ctx, w.env.Client, w.Resource, u.base, u.sent, w.exact() && !w.isPlanned(u.base), u.options)
+	if errors.Is(err, errMismatch) {
+		err = w.resolveMismatch(ctx, u.base)
+	}
+	return answer, err
+}
+
+// judge checks an answer: every change is in it, and nothing else has gone.
+func (w *Writer) judge(u update, answer object.Object) error {
+	if unmet := loss.Unmet(w.unignored(u.changes), answer, w.def == nil); len(unmet) > 0 {
+		return fault.Refusedf("the server drops or overrides the change to %s.\nCheck the path, and any mutating webhook for this kind", loss.Paths(unmet))
+	}
+	if u.dropsOwners && len(owners.Entries(answer)) >= len(owners.Entries(u.base.Object))+min(len(u.changes), 1) {
+		return fault.Refusedf("the server ignores the change to %s.\nTo remove every entry, set it to [{}]", owners.Path)
+	}
+	var changed []object.Path
+	for _, change := range u.changes {
+		changed = append(changed, change.Path)
+	}
+	lost := slices.DeleteFunc(w.rules.Between(u.sent, answer), func(leaf object.Leaf) bool {
+		// A real change may make the server update other values, such as who last modified the object.
+		_, present := answer.Get(leaf.Path)
+		return leaf.Path.Under(changed) || present && len(changed) > 0
+	})
+	if len(lost) == 0 {
+		return nil
+	}
+	e := &lossError{finding: "admission-loss", name: u.base.String(), lost: lost, what: "writing it makes the server drop or change",
+		cure: "Check the mutating and conversion webhooks for this kind. If that is meant to happen, `ignore` the path"}
+	if len(changed) > 0 {
+		return fault.Refusedf("%s", e.Error())
+	}
+	return e
+}
+
+// asStored returns the changed object with each changed value as the server will hold it.
+func asStored(u update, expected object.Object) object.Object {
+	after := u.base.Apply(u.changes)
+	for _, change := range u.changes {
+		if value, ok := expected.Get(change.Path); ok {
+			after = after.With(change.Path, value)
+		} else if change.Path[len(change.Path)-1].Is == object.IsKey {
+			after = after.Without(change.Path)
+		}
+	}
+	return after
+}

@@ -1,0 +1,190 @@
+// Package handover replaces an object with a new one, of the same kind or another, so that a kill at any point
+// loses neither the object nor its children. It may import ledger, guard, owners, loss, kube, object and fault.
+//
+// The original is saved in an intent record, and its finalizers are swapped for one of ours: its controller then
+// cleans nothing up, and it stays until the garbage collector has let its children go. Taking our finalizer off
+// is a write with a precondition, so the content that the replacement is made from is the original's last.
+package handover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/ledger"
+	"github.com/upgrade/upgrade/internal/loss"
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+// Handover replaces objects of one kind. From and To are the same for a recreate.
+type Handover struct {
+	Env      *guard.Env
+	From, To *guard.Writer
+	// Build makes the replacement of an object. It is called again if the object changes on the way.
+	Build func(ctx context.Context, original object.Object) (object.Object, error)
+	// Adopt points the children of the original at the replacement. It may be nil, and must bear repeating.
+	Adopt func(ctx context.Context, original, replacement object.Object) error
+
+	free  chan *ledger.Slot
+	stuck atomic.Bool
+}
+
+func (h *Handover) moves() bool { return h.From.Resource.GroupKind() != h.To.Resource.GroupKind() }
+
+// Resume finishes what the slots say was left half done, and returns how many that was. It must come before Replace.
+func (h *Handover) Resume(ctx context.Context, slots []*ledger.Slot) (resumed int, err error) {
+	h.free = make(chan *ledger.Slot, len(slots))
+	for _, slot := range slots {
+		if slot.Used() {
+			intent, err := slot.Intent()
+			if err != nil {
+				return resumed, err
+			}
+			if intent.Original.GroupKind() != h.From.Resource.GroupKind() || intent.Replacement.GroupKind() != h.To.Resource.GroupKind() {
+				return resumed, fault.Refusedf("%s holds the unfinished replacement of %s, by another step. Run that step's migration again first", slot, intent.Original)
+			}
+			if intent.Original.APIVersion() != h.From.Resource.APIVersion || intent.Replacement.APIVersion() != h.To.Resource.APIVersion {
+				return resumed, fault.Refusedf("%s holds the unfinished replacement of %s at %s. Run the step at that version first", slot, intent.Original, intent.Original.APIVersion())
+			}
+			h.Env.Client.Log.Info("finishing an interrupted replacement", "object", intent.Original.String())
+			// A refusal that was rolled back comes up again, and is counted, when the step reaches the object.
+			switch err := h.finish(ctx, &replacement{Handover: h, slot: slot, Intent: intent, resumed: true}); {
+			case err == nil:
+				resumed++
+			case !errors.Is(err, guard.ErrGone) && !fault.OneObject(err):
+				return resumed, fmt.Errorf("%s: %w", intent.Original, err)
+			}
+		}
+		h.free <- slot
+	}
+	return resumed, nil
+}
+
+// Rehearse finds out whether the server would take each write of a replacement, as far as a dry-run can tell.
+// It returns what would be stored.
+func (h *Handover) Rehearse(ctx context.Context, original kube.Item, next object.Object) (object.Object, error) {
+	stored, err := h.To.RehearseCreate(ctx, next)
+	switch {
+	case errors.Is(err, guard.ErrExists) && h.moves():
+		existing, err := h.To.Get(ctx, next.Namespace(), next.Name())
+		if err == nil && existing.Exists() {
+			stored, err = existing.Object, h.differs(next, existing.Object)
+		}
+		if err != nil {
+			return nil, err
+		}
+	case errors.Is(err, guard.ErrExists):
+	case !h.moves() && kube.Says(err, "already allocated", "exceeded quota"):
+		// The original itself holds the address or the quota.
+	case err != nil:
+		return nil, fmt.Errorf("its replacement would be refused: %w", err)
+	}
+	if h.keepsStatus(next) {
+		for _, problem := range h.To.Schema().Validate(ctx, h.To.Schema().Default(next)) {
+			if path, err := object.ParsePath("." + problem.Field); err == nil && path[0].Key == "status" {
+				return nil, fault.Refusedf("the schema of %s refuses its %s (%s). Change that in the edit", next.APIVersion(), path, problem.Type)
+			}
+		}
+	}
+	if !original.Exists() {
+		return stored, nil
+	}
+	if err := h.From.Rehearse(ctx, original, withFinalizers(original.Object, []any{hold})); err != nil {
+		return nil, err
+	}
+	return stored, h.From.RehearseDelete(ctx, original.Object, metav1.DeletePropagationOrphan)
+}
+
+// differs refuses an object that is in the way of a replacement.
+func (h *Handover) differs(next, existing object.Object) error {
+	if existing.Terminating() {
+		return fault.Refusedf("%s %s is in the way, and is being deleted. Run again when it has gone", existing.APIVersion(), existing)
+	}
+	if lacking := h.To.Lacks(h.To.Creatable(next), existing); len(lacking) > 0 {
+		return fault.Refusedf("%s %s exists already and differs in %s. Delete it or make it match", existing.APIVersion(), existing, loss.Paths(lacking))
+	}
+	return nil
+}
+
+// keepsStatus reports whether status takes a write of its own. Controllers rebuild that of built-in kinds.
+func (h *Handover) keepsStatus(next object.Object) bool {
+	return h.To.Resource.HasStatus && !kube.IsBuiltIn(h.To.Resource.Group()) && len(next.Map("status")) > 0
+}
+
+// Replace replaces one object with next, which Build made from it.
+func (h *Handover) Replace(ctx context.Context, original kube.Item, next object.Object) error {
+	var slot *ledger.Slot
+	select {
+	case slot = <-h.free:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	defer func() { h.free <- slot }()
+	if h.stuck.Load() { // The slot may hold a record, and the step is about to stop with the cause.
+		<-ctx.Done()
+		return context.Cause(ctx)
+	}
+	if _, err := h.Rehearse(ctx, original, next); err != nil {
+		return err
+	}
+	if err := h.Env.Announce(ctx, original.Object, nil); err != nil {
+		return err
+	}
+	r := &replacement{Handover: h, slot: slot, Intent: ledger.Intent{Original: original.Object, Replacement: next}}
+	if err := r.save(ctx); err != nil {
+		if !fault.OneObject(err) {
+			h.stuck.Store(true)
+		}
+		return err
+	}
+	return h.finish(ctx, r)
+}
+
+// finish carries a saved replacement through. A signal gives it a little time, as it may be the object's only copy.
+func (h *Handover) finish(ctx context.Context, r *replacement) error {
+	ctx, cancel := guard.Outlast(ctx)
+	defer cancel()
+	err := r.run(ctx)
+	if err == nil || r.settled {
+		if clearErr := r.slot.Clear(ctx); clearErr != nil {
+			err = clearErr
+		} else {
+			return err
+		}
+	}
+	h.stuck.Store(true)
+	// The cause must not read as a conflict or as one object's refusal, or the step would go on with the slot in use.
+	stop := fault.Retryf
+	if fault.ExitCode(err) == fault.ExitRefused {
+		stop = fault.Refusedf
+	}
+	if errors.Is(err, ledger.ErrLockLost) {
+		return fault.Retryf("%w", ledger.ErrLockLost)
+	}
+	return fault.Fatal(stop("%s.\nThe object is saved in %s, and the next run goes on from there", err.Error(), r.slot))
+}
+
+// hold is our finalizer.
+const hold = "upgrade.github.io/upgrade-replacing"
+
+var finalizersPath = object.Keys("metadata", "finalizers")
+
+func finalizers(obj object.Object) []any { return obj.List("metadata", "finalizers") }
+
+func hasFinalizer(obj object.Object, name string) bool {
+	return slices.Contains(finalizers(obj), any(name))
+}
+
+func withFinalizers(obj object.Object, list []any) object.Object {
+	if len(list) == 0 {
+		return obj.Without(finalizersPath)
+	}
+	return obj.With(finalizersPath, list)
+}

@@ -1,0 +1,287 @@
+package handover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/ledger"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/owners"
+)
+
+// replacement is one object on its way. Each stage looks at the cluster first, so it can start from any record.
+type replacement struct {
+	*Handover
+	ledger.Intent
+	slot    *ledger.Slot
+	resumed bool
+	// settled says that the record is no longer needed, though run failed.
+	settled bool
+}
+
+func (r *replacement) save(ctx context.Context) error { return r.slot.Save(ctx, r.Intent) }
+
+func (r *replacement) run(ctx context.Context) error {
+	// A copy comes first, so that children go from one owner to the next and are never without.
+	if r.moves() && !r.Deleting {
+		if err := r.copy(ctx); err != nil {
+			return err
+		}
+	}
+	if r.moves() || r.ReplacementUID == "" {
+		if err := r.deleteOriginal(ctx); err != nil {
+			return r.giveUp(ctx, err)
+		}
+		if err := r.release(ctx); err != nil {
+			return err
+		}
+	}
+	var refusal error
+	if r.ReplacementUID == "" {
+		err := r.create(ctx)
+		if fault.OneObject(err) && !errors.Is(err, errInTheWay) {
+			refusal, r.Replacement = err, r.Original.Unassigned()
+			err = r.create(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := r.complete(ctx); err != nil || refusal == nil {
+		return err
+	}
+	r.settled = true
+	return fmt.Errorf("its replacement was refused, so it was created again as it was: %w", refusal)
+}
+
+// readOriginal returns the original, which does not exist once another object has its name.
+func (r *replacement) readOriginal(ctx context.Context) (kube.Item, error) {
+	item, err := r.From.Get(ctx, r.Original.Namespace(), r.Original.Name())
+	if item.UID() != r.Original.UID() {
+		item = kube.Item{}
+	}
+	return item, err
+}
+
+// onOriginal calls work on the original until there is no conflict, and reports whether it was still there.
+func (r *replacement) onOriginal(ctx context.Context, work func(kube.Item) error) (found bool, err error) {
+	read := func() (kube.Item, error) {
+		found = false
+		return r.readOriginal(ctx)
+	}
+	item, err := read()
+	if err != nil || !item.Exists() {
+		return false, err
+	}
+	err = guard.Retry(ctx, item, read, func(item kube.Item) error {
+		err := work(item)
+		found = !errors.Is(err, guard.ErrGone)
+		return err
+	})
+	return found, err
+}
+
+func (r *replacement) copy(ctx context.Context) error {
+	original, err := r.readOriginal(ctx)
+	if err != nil || !original.Exists() || original.Terminating() {
+		return err // deleteOriginal deals with that.
+	}
+	target, err := r.To.Get(ctx, r.Replacement.Namespace(), r.Replacement.Name())
+	if err != nil {
+		return err
+	}
+	if r.ReplacementUID == "" || target.UID() != r.ReplacementUID {
+		if err := r.create(ctx); err != nil {
+			r.settled = fault.OneObject(err)
+			return err
+		}
+	}
+	if err := r.copyStatus(ctx); err != nil || r.Adopt == nil {
+		return err
+	}
+	return r.Adopt(ctx, r.Original, r.Replacement.With(object.Keys("metadata", "uid"), r.ReplacementUID))
+}
+
+// errDeletedByOthers says that someone else deleted the original before we did.
+var errDeletedByOthers = errors.New("someone else deleted it")
+
+func (r *replacement) deleteOriginal(ctx context.Context) error {
+	found, err := r.onOriginal(ctx, func(item kube.Item) (err error) {
+		if item.Terminating() {
+			if r.Deleting {
+				return nil
+			}
+			return errDeletedByOthers
+		}
+		if err := r.refresh(ctx, item.Object); err != nil {
+			return err
+		}
+		// Its controller may have put its finalizer back. The delete's precondition rules that out from here on.
+		if !object.Equal(finalizers(item.Object), []any{hold}) {
+			if item, err = r.From.Update(ctx, item, withFinalizers(item.Object, []any{hold})); err != nil {
+				return err
+			}
+		}
+		if err := r.markDeleting(ctx, true); err != nil {
+			return err
+		}
+		err = r.From.Delete(ctx, item.Object, metav1.DeletePropagationOrphan)
+		if kube.Code(err) != 0 && kube.Code(err) < 500 && !kube.MayHaveWritten(err) {
+			if err := r.markDeleting(ctx, false); err != nil {
+				return err
+			}
+		}
+		return err
+	})
+	if err == nil && !found && !r.Deleting {
+		return errDeletedByOthers
+	}
+	return err
+}
+
+func (r *replacement) markDeleting(ctx context.Context, deleting bool) error {
+	if r.Deleting == deleting {
+		return nil
+	}
+	r.Deleting = deleting
+	return r.save(ctx)
+}
+
+// giveUp leaves the original as it was found, where we have not deleted it and never will.
+func (r *replacement) giveUp(ctx context.Context, cause error) error {
+	deleted := errors.Is(cause, errDeletedByOthers)
+	if r.Deleting || !deleted && !fault.OneObject(cause) {
+		return cause
+	}
+	_, err := r.onOriginal(ctx, func(item kube.Item) error {
+		if !hasFinalizer(item.Object, hold) {
+			return nil
+		}
+		list := r.ownFinalizers(item.Object)
+		if item.Terminating() { // It can take no finalizer back.
+			list = slices.DeleteFunc(slices.Clone(finalizers(item.Object)), func(name any) bool { return name == hold })
+		}
+		_, err := r.From.Overwrite(ctx, item, withFinalizers(item.Object, list), false)
+		return err
+	})
+	switch {
+	case err != nil:
+		return err
+	case !deleted:
+		r.settled = !r.moves()
+		return cause
+	case r.moves():
+		if err := r.dropCopy(ctx); err != nil {
+			return err
+		}
+	}
+	r.settled = true
+	return guard.ErrGone
+}
+
+// dropCopy follows a delete of the original that came in the middle of a move. After a kill, much time may have
+// passed and the copy may be in use, so it is kept.
+func (r *replacement) dropCopy(ctx context.Context) error {
+	item, err := r.To.Get(ctx, r.Replacement.Namespace(), r.Replacement.Name())
+	if err != nil || !item.Exists() || r.Adopted {
+		return err
+	}
+	if r.resumed {
+		r.Env.Findings.Warn("copy-kept", item.String(), "", "the original was deleted while its move was interrupted. The copy was kept; delete it if it is not wanted")
+		if r.ReplacementUID == "" && isOurs(item.Object) {
+			r.ReplacementUID = item.UID()
+		}
+		return r.complete(ctx)
+	}
+	if item.UID() != r.ReplacementUID {
+		return nil
+	}
+	err = r.To.Delete(ctx, item.Without(object.Keys("metadata", "resourceVersion")), metav1.DeletePropagationBackground)
+	if errors.Is(err, guard.ErrGone) {
+		return nil
+	}
+	return err
+}
+
+// release lets the original go, once the garbage collector has taken its children's references off.
+func (r *replacement) release(ctx context.Context) error {
+	return r.Env.Client.Await(ctx, func() error {
+		_, err := r.onOriginal(ctx, func(item kube.Item) error {
+			if hasFinalizer(item.Object, metav1.FinalizerOrphanDependents) {
+				return kube.NotYet(errors.New("the garbage collector has not released its children. Check that kube-controller-manager runs"))
+			}
+			if err := r.refresh(ctx, item.Object); err != nil {
+				return err
+			}
+			if hasFinalizer(item.Object, hold) {
+				if _, err := r.From.Overwrite(ctx, item, withFinalizers(item.Object, nil), false); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		// A Pod, for one, outlives its finalizers.
+		if item, err := r.readOriginal(ctx); err != nil || !item.Exists() {
+			return err
+		}
+		return kube.NotYet(errors.New("it has not gone yet"))
+	})
+}
+
+// ownFinalizers returns the finalizers that the original would have without us.
+func (r *replacement) ownFinalizers(current object.Object) []any {
+	if !hasFinalizer(current, hold) && !current.Terminating() {
+		return finalizers(current)
+	}
+	list := slices.Clone(finalizers(r.Original))
+	for _, name := range finalizers(current) {
+		if name != hold && name != metav1.FinalizerOrphanDependents && !slices.Contains(list, name) {
+			list = append(list, name)
+		}
+	}
+	return list
+}
+
+// refresh carries what others have written to the original into the replacement.
+func (r *replacement) refresh(ctx context.Context, current object.Object) error {
+	content := func(obj object.Object) object.Object {
+		if kube.IsBuiltIn(r.From.Resource.Group()) && r.From.Resource.HasStatus {
+			obj = obj.Without(object.Keys("status"))
+		}
+		return obj.Unassigned().Without(owners.Path)
+	}
+	held := hasFinalizer(current, hold)
+	current = withFinalizers(current, r.ownFinalizers(current)).Without(object.Keys("metadata", "deletionTimestamp"))
+	changes := object.Diff(content(r.Original), content(current))
+	if len(changes) == 0 {
+		return nil
+	}
+	if held { // Taking the finalizers off took their owners' entries with them.
+		current = owners.With(current, owners.Merged(slices.Concat(owners.Entries(r.Original), notOurs(owners.Entries(current)))))
+	}
+	next, err := r.Build(ctx, current)
+	if fault.OneObject(err) && r.Deleting {
+		next, err = r.Replacement.Apply(changes), nil // Too late to refuse: keep the change as it was made.
+	}
+	if err != nil {
+		return err
+	}
+	// The copy comes before the record, so that a kill between them repeats this.
+	if r.ReplacementUID != "" {
+		if err := r.carry(ctx, object.Diff(content(r.Replacement), content(next))); err != nil {
+			return err
+		}
+	}
+	r.Original, r.Replacement = current, next
+	return r.save(ctx)
+}

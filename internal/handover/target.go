@@ -1,0 +1,117 @@
+package handover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/owners"
+)
+
+var errInTheWay = errors.New("another object is in the way")
+
+// create makes the replacement, or takes the one that is there if it is ours or holds all that ours would.
+func (r *replacement) create(ctx context.Context) error {
+	created, err := r.To.Create(ctx, r.Replacement)
+	r.Adopted = false
+	if errors.Is(err, guard.ErrExists) {
+		if created, err = r.To.Get(ctx, r.Replacement.Namespace(), r.Replacement.Name()); err != nil {
+			return err
+		}
+		if !created.Exists() {
+			return fault.Retryf("%s came and went while it was being created", r.Replacement)
+		}
+		if r.Adopted = !isOurs(created.Object); r.Adopted {
+			if err := r.differs(r.Replacement, created.Object); err != nil {
+				return fmt.Errorf("%w: %w", errInTheWay, err)
+			}
+		}
+	} else if err != nil {
+		return err
+	}
+	r.ReplacementUID = created.UID()
+	return r.save(ctx)
+}
+
+// isOurs reports whether we created an object: a create makes its manager the owner of every field.
+func isOurs(obj object.Object) bool {
+	return len(notOurs(owners.Entries(obj))) < len(owners.Entries(obj))
+}
+
+func notOurs(entries []object.Object) []object.Object {
+	return slices.DeleteFunc(entries, func(entry object.Object) bool { return entry.Text("manager") == kube.Manager })
+}
+
+// onReplacement writes what change makes of the replacement. If someone has deleted that, it stays deleted.
+func (r *replacement) onReplacement(ctx context.Context, status bool, change func(object.Object) object.Object) error {
+	read := func() (kube.Item, error) { return r.To.Get(ctx, r.Replacement.Namespace(), r.Replacement.Name()) }
+	item, err := read()
+	if err != nil || !item.Exists() {
+		return err
+	}
+	return guard.Retry(ctx, item, read, func(item kube.Item) (err error) {
+		if after := change(item.Object); item.UID() == r.ReplacementUID && !object.Equal(after, item.Object) {
+			_, err = r.To.Overwrite(ctx, item, after, status)
+		}
+		return err
+	})
+}
+
+// copyStatus gives the replacement the original's status. What its controller has written since is newer, and stays.
+func (r *replacement) copyStatus(ctx context.Context) error {
+	if !r.keepsStatus(r.Replacement) {
+		return nil
+	}
+	status := object.Object{"status": r.Replacement["status"]}
+	return r.onReplacement(ctx, true, func(obj object.Object) object.Object {
+		if r.Adopted || slices.ContainsFunc(owners.Entries(obj), func(entry object.Object) bool { return entry.Text("subresource") == "status" }) {
+			return obj.Union(status)
+		}
+		return obj.With(object.Keys("status"), status["status"])
+	})
+}
+
+// carry makes changes to a replacement that already exists.
+func (r *replacement) carry(ctx context.Context, changes []object.Change) error {
+	for _, status := range []bool{false, true} {
+		part := slices.DeleteFunc(slices.Clone(changes), func(change object.Change) bool { return r.To.IsStatus(change) != status })
+		if len(part) == 0 {
+			continue
+		}
+		err := r.onReplacement(ctx, status, func(obj object.Object) object.Object {
+			rebased, left := obj.Rebase(part)
+			for _, path := range left {
+				r.Env.Findings.Warn("changed-twice", obj.String(), path.String(), "both the original and its copy were changed here during the move. The copy's value was kept")
+			}
+			return rebased
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// complete gives the replacement what a create cannot: its status, and the owners of its fields.
+func (r *replacement) complete(ctx context.Context) error {
+	if !r.moves() || !r.Deleting {
+		if err := r.copyStatus(ctx); err != nil {
+			return err
+		}
+	}
+	entries := owners.Entries(r.Replacement)
+	if r.Adopted || len(entries) == 0 {
+		return nil
+	}
+	for i, entry := range entries {
+		entries[i] = entry.With(object.Keys("apiVersion"), r.Replacement.APIVersion())
+	}
+	return r.onReplacement(ctx, false, func(obj object.Object) object.Object {
+		return owners.With(obj, owners.Merged(slices.Concat(entries, notOurs(owners.Entries(obj)))))
+	})
+}

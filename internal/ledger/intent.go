@@ -1,0 +1,86 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/rights"
+)
+
+// intentSlots is how many objects can be replaced at once. The names are fixed so that RBAC can list them.
+const intentSlots = 8
+
+// Intent is the record of an object that is being replaced by another.
+type Intent struct {
+	Original    object.Object `json:"original"`
+	Replacement object.Object `json:"replacement"`
+	// Deleting is set just before we delete the original. Until then, its going is someone else's doing.
+	Deleting bool `json:"deleting,omitempty"`
+	// ReplacementUID is set once the replacement exists. From then on, its going is someone else's doing.
+	ReplacementUID string `json:"replacementUID,omitempty"`
+	// Adopted says that the replacement was there already, made by someone else.
+	Adopted bool `json:"adopted,omitempty"`
+}
+
+// Slot holds at most one intent. It is for one goroutine at a time.
+type Slot struct {
+	client *kube.Client
+	vault  vault
+}
+
+func (h Home) intentName(slot int) string { return fmt.Sprintf("%s-intent-%d", h.Name, slot) }
+
+// IntentRights are those that Slots needs.
+func (h Home) IntentRights() []rights.Right {
+	var list []rights.Right
+	for slot := range intentSlots {
+		list = append(list, rights.On(kube.Secrets.GroupResource(), h.Namespace, h.intentName(slot), "get", "create", "update", "delete")...)
+	}
+	return list
+}
+
+// Slots reads all the slots of a set.
+func Slots(ctx context.Context, client *kube.Client, home Home) ([]*Slot, error) {
+	slots := make([]*Slot, intentSlots)
+	for i := range slots {
+		stored, err := home.readVault(ctx, client, home.intentName(i))
+		if err != nil {
+			return nil, fault.Fatal(fmt.Errorf("reading the intent records: %w", err))
+		}
+		slots[i] = &Slot{client, stored}
+	}
+	return slots, nil
+}
+
+// String names the slot's Secret.
+func (s *Slot) String() string { return s.vault.stored.String() }
+
+// Used reports whether the slot holds an intent.
+func (s *Slot) Used() bool { return s.vault.exists() }
+
+// Intent returns what a used slot holds.
+func (s *Slot) Intent() (Intent, error) {
+	var intent Intent
+	data, err := s.vault.unpack()
+	if err == nil && (kjson.Unmarshal(data, &intent) != nil || intent.Original == nil || intent.Replacement == nil) {
+		err = s.vault.damaged()
+	}
+	return intent, err
+}
+
+// Save stores an intent in the slot.
+func (s *Slot) Save(ctx context.Context, intent Intent) error {
+	packed := pack(object.JSON(intent))
+	if len(packed) > maxRecord {
+		return fault.Refusedf("it is too large to be saved in a Secret while it is replaced. Make it smaller, or replace it by hand")
+	}
+	return s.vault.write(ctx, s.client, packed)
+}
+
+// Clear empties the slot.
+func (s *Slot) Clear(ctx context.Context) error { return s.vault.remove(ctx, s.client) }

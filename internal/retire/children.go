@@ -1,0 +1,61 @@
+package retire
+
+import (
+	"context"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/sweep"
+)
+
+func findChild(ctx context.Context, client *kube.Client, child Child) (kube.Resource, error) {
+	r, found, err := client.Find(ctx, child.APIVersion, child.Kind)
+	if err == nil && !found {
+		err = fault.Refusedf("the cluster does not serve %s %s. Correct `children`", child.APIVersion, child.Kind)
+	}
+	return r, err
+}
+
+// repointed returns the object with its references to the target at the storage version.
+// The garbage collector silently stops collecting an object whose owner it cannot look up.
+func (t Target) repointed(obj object.Object) object.Object {
+	path := object.Keys("metadata", "ownerReferences")
+	for i, owner := range obj.Owners() {
+		if owner.GroupKind() == t.Resource.GroupKind() && guard.Retired(t.Def, object.Version(owner.APIVersion())) {
+			obj = obj.With(path.Index(i).Key("apiVersion"), t.Resource.APIVersion)
+		}
+	}
+	return obj
+}
+
+func (t Target) namesOldOwner(obj object.Object) bool { return !object.Equal(t.repointed(obj), obj) }
+
+func (t Target) repoint(ctx context.Context, env *guard.Env, child Child, opts Options, tally *sweep.Tally) error {
+	r, err := findChild(ctx, env.Client, child)
+	if err != nil {
+		return err
+	}
+	if needed, err := anyObject(ctx, env.Client, r, t.namesOldOwner); err != nil || !needed {
+		return err
+	}
+	writer, err := guard.Open(ctx, env, r, guard.Safety{Unverified: opts.Unverified})
+	if err != nil {
+		return err
+	}
+	if err := writer.Gate(ctx, sweep.Query{}, func(item kube.Item) bool { return !t.namesOldOwner(item.Object) }, nil); err != nil {
+		return err
+	}
+	return env.Walk(ctx, "updating owners of "+r.Plural, sweep.Query{Resource: r, MetadataOnly: true}, func(ctx context.Context, listed kube.Item) error {
+		if !t.namesOldOwner(listed.Object) {
+			return nil
+		}
+		tally.Matched.Add(1)
+		changed, err := writer.Change(ctx, listed.Namespace(), listed.Name(), t.repointed)
+		if changed {
+			tally.Changed.Add(1)
+		}
+		return tally.Absorb(listed.String(), err)
+	})
+}

@@ -1,0 +1,252 @@
+// Package retire rewrites the objects of a CRD so that its older versions can be removed, and checks whether
+// a new CRD can be applied. It may import guard, owners, loss, crd, sweep, rights, kube, object and fault.
+package retire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/owners"
+	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/sweep"
+)
+
+// DefaultSettle outlasts a write that began before the storage version changed: the server ends one after 34 s.
+const DefaultSettle = 40 * time.Second
+
+// Options are the keys of a storage step, and what the run adds to them.
+type Options struct {
+	guard.Safety
+	// Version is the oldest storage version that will do. It may be empty.
+	Version string
+	// Children are the kinds whose ownerReferences are to name the storage version.
+	Children  []Child
+	ViaStatus bool
+	Force     bool
+
+	Settle time.Duration
+	// Strict stops before any write if ownership of a field would be lost.
+	Strict bool
+	// Checkpoints lets a rewrite go on where a killed one stopped. It may be nil.
+	Checkpoints Checkpoints
+	// Plan is set in a plan.
+	Plan Plan
+}
+
+// Child is a kind at one version.
+type Child struct{ APIVersion, Kind string }
+
+// Checkpoints keeps one note for each CRD.
+type Checkpoints interface {
+	Checkpoint(crd string) string
+	SaveCheckpoint(ctx context.Context, crd, note string) error
+}
+
+// Plan is what the earlier steps of a plan would have done.
+type Plan interface {
+	// Lookup returns an object that they wrote, which is nil if they deleted it.
+	Lookup(object.Key) (obj object.Object, written bool)
+	// Created counts the objects of a kind that they made.
+	Created(schema.GroupKind) int
+	// Retire records that a CRD has one stored version from now on, and Retired reads that.
+	Retire(crd string)
+	Retired(crd string) bool
+}
+
+// Target is one resource to rewrite.
+type Target struct {
+	// Resource is at the storage version of Def, which is nil for a built-in resource.
+	Resource kube.Resource
+	Def      *crd.Definition
+}
+
+func (t Target) String() string { return t.Resource.GroupResource().String() }
+
+// IsBuiltIn reports whether a storage argument names a built-in resource, such as "secrets" or "deployments.apps".
+func IsBuiltIn(pattern string) bool {
+	return !crd.IsGlob(pattern) && kube.IsBuiltIn(schema.ParseGroupResource(pattern).Group)
+}
+
+// Find returns the targets that a name or a glob matches. None is an error, unless optional.
+func Find(ctx context.Context, client *kube.Client, pattern string, optional bool) ([]Target, error) {
+	var targets []Target
+	if IsBuiltIn(pattern) {
+		name := schema.ParseGroupResource(pattern)
+		served, err := client.DiscoverGroup(ctx, name.Group)
+		if err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(served, func(r kube.Resource) bool { return r.Plural == name.Resource && r.Persistent }); i >= 0 {
+			targets = []Target{{Resource: served[i]}}
+		} else if !optional {
+			return nil, fault.Refusedf("the cluster stores no resource %q. Give a plural with its group, such as widgets.example.com or deployments.apps", pattern)
+		}
+		return targets, nil
+	}
+	found, err := crd.Find(ctx, client, pattern)
+	if err != nil {
+		return nil, err
+	}
+	if len(found) == 0 && !optional {
+		return nil, crd.NoMatch(pattern)
+	}
+	for _, def := range found {
+		targets = append(targets, Target{Resource: def.Resource(def.Storage()), Def: def})
+	}
+	return targets, nil
+}
+
+// Rights are those that Run needs on a resource. Those on the children are the rights of an edit.
+func Rights(r kube.Resource, viaStatus bool) []rights.Right {
+	list := append(rights.On(r.GroupResource(), "", "", "get", "list", "patch"), guard.MutatorRights()...)
+	if viaStatus {
+		list = append(list, rights.On(r.Status(), "", "", "patch")...)
+	}
+	if name := r.GroupResource().String(); !kube.IsBuiltIn(r.Group()) {
+		list = slices.Concat(list, rights.On(kube.CRDs.GroupResource(), "", name, "get"), rights.On(kube.CRDs.Status(), "", name, "patch"))
+	}
+	return list
+}
+
+// refuseEarly checks what no rewrite can mend.
+func (t Target) refuseEarly(opts Options) error {
+	if opts.ViaStatus && !t.Resource.HasStatus {
+		return fault.Refusedf("%s has no status subresource. Leave out `via: status`", t)
+	}
+	if t.Def == nil {
+		if opts.Version != "" || len(opts.Renamed)+len(opts.Children) > 0 {
+			return fault.Refusedf("%s is built in, so it can only be rewritten. Leave out version, renamed and children", t)
+		}
+		return nil
+	}
+	storage := t.Def.Storage()
+	if opts.Version != "" && crd.Older(storage, opts.Version) {
+		return fault.Refusedf("CRD %s stores %s, but %s is expected. Apply the release's CRD first: Helm never upgrades the crds/ folder", t, storage, opts.Version)
+	}
+	if !t.Def.Serves(storage) {
+		return fault.Refusedf("CRD %s does not serve its storage version %s, so what is stored cannot be checked. Serve it", t, storage)
+	}
+	return nil
+}
+
+// oldVersions returns the versions other than the storage version in which objects may be stored.
+func (t Target) oldVersions(opts Options) []string {
+	if t.Def == nil || opts.Plan != nil && opts.Plan.Retired(t.String()) {
+		return nil
+	}
+	old := t.Def.OldStored()
+	// Nothing validates storedVersions, and guides tell people to patch it by hand. Force does not believe it.
+	for _, version := range t.Def.Spec.Versions {
+		if opts.Force && guard.Retired(t.Def, version.Name) && !slices.Contains(old, version.Name) {
+			old = append(old, version.Name)
+		}
+	}
+	return old
+}
+
+// rewritesAll reports whether every object must be written, and not only those with outdated managedFields.
+func (t Target) rewritesAll(opts Options) bool {
+	return t.Def == nil || opts.Force || len(t.oldVersions(opts)) > 0
+}
+
+func (t Target) relabel(obj object.Object, opts Options) (relabelled object.Object, dead []object.Path, err error) {
+	if t.Def == nil {
+		return obj, nil, nil
+	}
+	relabelled, dead, err = owners.Relabeller{
+		To: t.Resource.APIVersion, Schema: t.Def.Schema(t.Def.Storage()), Renamed: opts.Renamed,
+		Stale: func(version string) bool { return guard.Retired(t.Def, version) },
+	}.Apply(obj)
+	if err != nil {
+		err = fault.Refusedf("%w", err)
+	}
+	return relabelled, dead, err
+}
+
+func (t Target) needsRelabel(obj object.Object, opts Options) bool {
+	relabelled, _, err := t.relabel(obj, opts)
+	return err != nil || !object.Equal(relabelled.ManagedFields(), obj.ManagedFields())
+}
+
+var errFound = errors.New("found")
+
+// anyObject reports whether the metadata of any object of a resource passes a test.
+func anyObject(ctx context.Context, client *kube.Client, r kube.Resource, test func(object.Object) bool) (bool, error) {
+	err := sweep.Each(ctx, client, sweep.Query{Resource: r, MetadataOnly: true}, func(item kube.Item) error {
+		if test(item.Object) {
+			return errFound
+		}
+		return nil
+	})
+	if errors.Is(err, errFound) {
+		return true, nil
+	}
+	return false, err
+}
+
+// Needed reports whether Run would write anything. It only reads.
+func (t Target) Needed(ctx context.Context, client *kube.Client, opts Options) (bool, error) {
+	if err := t.refuseEarly(opts); err != nil || t.rewritesAll(opts) {
+		return true, err
+	}
+	needed, err := anyObject(ctx, client, t.Resource, func(obj object.Object) bool { return t.needsRelabel(obj, opts) })
+	for _, child := range opts.Children {
+		if needed || err != nil {
+			break
+		}
+		var r kube.Resource
+		if r, err = findChild(ctx, client, child); err == nil {
+			needed, err = anyObject(ctx, client, r, t.namesOldOwner)
+		}
+	}
+	return needed, err
+}
+
+// Run retires the older versions of the target, counting objects in tally.
+func (t Target) Run(ctx context.Context, env *guard.Env, opts Options, tally *sweep.Tally) error {
+	if err := t.refuseEarly(opts); err != nil {
+		return err
+	}
+	for _, child := range opts.Children {
+		if _, err := findChild(ctx, env.Client, child); err != nil {
+			return err
+		}
+	}
+	failedBefore := tally.Failed.Load()
+	if err := t.rewrite(ctx, env, opts, tally); err != nil {
+		return err
+	}
+	for _, child := range opts.Children {
+		if err := t.repoint(ctx, env, child, opts, tally); err != nil {
+			return err
+		}
+	}
+	if t.Def == nil {
+		return tally.Err()
+	}
+	if tally.Failed.Load() > failedBefore {
+		return fmt.Errorf("%w\nstoredVersions of %s was left as it is. Mend those objects and run again; "+
+			"if an admission webhook refuses them, `via: status` may get past it", tally.Err(), t)
+	}
+	if opts.Plan != nil {
+		opts.Plan.Retire(t.String())
+		return nil
+	}
+	if err := t.trim(ctx, env); err != nil {
+		return err
+	}
+	if opts.Checkpoints != nil {
+		return opts.Checkpoints.SaveCheckpoint(ctx, t.String(), "")
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package retire
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+// settleTime returns when no write can store an old version any more. A request keeps the storage version
+// that it began with, and can turn an object that was already rewritten back.
+func (t Target) settleTime(client *kube.Client, opts Options) time.Time {
+	if t.Def == nil || opts.Settle <= 0 {
+		return time.Time{}
+	}
+	wait := opts.Settle
+	if changed := t.Def.VersionsChanged(); !changed.IsZero() {
+		wait = min(changed.Add(opts.Settle).Sub(client.Now()), opts.Settle)
+	}
+	return time.Now().Add(wait)
+}
+
+func (t Target) settle(ctx context.Context, client *kube.Client, until time.Time) error {
+	if left := time.Until(until); left > 0 {
+		client.Log.Info("letting writes that began before the storage version changed finish", "crd", t.String(), "for", left.Round(time.Second))
+		if err := kube.Sleep(ctx, left); err != nil {
+			return err
+		}
+	}
+	return client.Await(ctx, func() error {
+		served, found, err := client.Find(ctx, t.Resource.APIVersion, t.Resource.Kind)
+		if err != nil || found && (served.StorageHash == "" || served.IsStorage()) {
+			return err
+		}
+		if _, err := t.unchanged(ctx, client); err != nil {
+			return err
+		}
+		return kube.NotYet(fmt.Errorf("the API server does not store %s at %s yet", t, t.Resource.Version()))
+	})
+}
+
+// unchanged reads the CRD again, and fails unless its storage version cannot have changed since the run read it.
+// To change it and change it back takes two generations.
+func (t Target) unchanged(ctx context.Context, client *kube.Client) (*crd.Definition, error) {
+	now, err := crd.Get(ctx, client, t.Def.Name)
+	if err != nil {
+		return nil, err
+	}
+	if now == nil || now.UID != t.Def.UID || now.Storage() != t.Def.Storage() || now.Generation > t.Def.Generation+1 {
+		return nil, fault.Retryf("CRD %s changed during the rewrite, so objects may be stored in any version. storedVersions was left as it is. Run again", t)
+	}
+	return now, nil
+}
+
+// trim records that only the storage version is in use. The server does not check that claim.
+func (t Target) trim(ctx context.Context, env *guard.Env) error {
+	if len(t.Def.OldStored()) == 0 {
+		return nil
+	}
+	if err := env.Announce(ctx, nil, nil); err != nil {
+		return err
+	}
+	return env.Client.Await(ctx, func() error {
+		now, err := t.unchanged(ctx, env.Client)
+		if err != nil || len(now.OldStored()) == 0 {
+			return err
+		}
+		patch := object.Object{
+			"metadata": map[string]any{"name": now.Name, "resourceVersion": now.ResourceVersion},
+			"status":   map[string]any{"storedVersions": []any{now.Storage()}},
+		}
+		_, err = env.Client.Patch(ctx, kube.CRDs, patch, types.MergePatchType, object.JSON(patch), kube.Write{Status: true})
+		if kube.IsConflict(err) {
+			return kube.NotYet(err)
+		}
+		if err != nil {
+			return fmt.Errorf("trimming storedVersions of %s: %w", t, err)
+		}
+		env.Client.Log.Info("trimmed storedVersions", "crd", t.String(), "to", now.Storage())
+		return nil
+	})
+}

@@ -1,0 +1,22 @@
+package step
+
+import (
+	"context"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
+)
+
+func (r *run) assert(ctx context.Context) error {
+	m, err := r.open(ctx, false)
+	if m == nil {
+		return err
+	}
+	return r.each(ctx, m, r.label(), &r.tally, func(ctx context.Context, item kube.Item) error {
+		holds, err := r.Assert.That.Test(ctx, r.jq, item.Object)
+		if err == nil && !holds {
+			return fault.Refusedf("assertion failed: %s", r.Assert.Message)
+		}
+		return err
+	})
+}

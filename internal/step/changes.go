@@ -1,0 +1,146 @@
+package step
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/owners"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+const (
+	maxChangeObjects = 5
+	maxDiffLines     = 200
+	maxDiffValue     = 200
+	maxRemovedPaths  = 1000
+)
+
+// changes groups the objects that a step changes in the same way, in bounded memory.
+type changes struct {
+	most int
+	// masked hides every value, as any of them may come from a Secret.
+	masked bool
+
+	mu      sync.Mutex
+	groups  map[[2]string]*report.Change
+	removed map[string]bool
+}
+
+// add records a write. before is nil for a create, and after for a delete.
+func (c *changes) add(before, after object.Object) {
+	if c.most == 0 {
+		return
+	}
+	action, name := "update", before.String()
+	var lines, removed []string
+	switch {
+	case after == nil:
+		action = "delete"
+	case before == nil:
+		action, name = "create", after.String()
+		lines, _ = c.diff(object.Object{}, after.Without(object.Keys("metadata", "name")).Without(object.Keys("metadata", "namespace")))
+	default:
+		lines, removed = c.diff(before.Unassigned(), after.Unassigned())
+	}
+	if len(lines) > maxDiffLines {
+		lines = append(lines[:maxDiffLines], fmt.Sprintf("  and %d more lines", len(lines)-maxDiffLines))
+	}
+	key := [2]string{action, strings.Join(lines, "\n")}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.groups == nil {
+		c.groups, c.removed = map[[2]string]*report.Change{}, map[string]bool{}
+	}
+	for _, path := range removed {
+		if len(c.removed) < maxRemovedPaths {
+			c.removed[path] = true
+		}
+	}
+	if c.groups[key] == nil && len(c.groups) >= c.most {
+		key[1] = "  other changes, too varied to list"
+	}
+	if c.groups[key] == nil {
+		c.groups[key] = &report.Change{Action: key[0], Diff: key[1]}
+	}
+	group := c.groups[key]
+	group.Count++
+	group.Objects = append(group.Objects, name)
+	slices.Sort(group.Objects)
+	group.Objects = group.Objects[:min(len(group.Objects), maxChangeObjects)]
+}
+
+func (c *changes) diff(before, after object.Object) (lines, removed []string) {
+	masked := c.masked || after.IsSecret()
+	show := func(sign string, path object.Path, value any) {
+		leaves := object.Leaves(path, value)
+		if path.HasPrefix(owners.Path) { // An entry says enough by its manager.
+			leaves = slices.DeleteFunc(leaves, func(leaf object.Leaf) bool { return len(leaf.Path) > 3 && leaf.Path[3].Key != "manager" })
+		}
+		for _, leaf := range leaves {
+			text := fault.Cut(string(object.Readable(leaf.Value)), maxDiffValue)
+			if masked && len(leaf.Path) > 1 {
+				text = "(hidden)"
+			}
+			lines = append(lines, fmt.Sprintf("%s %s: %s", sign, leaf.Path, text))
+		}
+	}
+	for _, change := range object.Diff(before, after) {
+		oldItems, wasList := change.Old.([]any)
+		newItems, isList := change.New.([]any)
+		if wasList && isList {
+			// Show only the items that go and come.
+			for _, i := range absentFrom(oldItems, newItems) {
+				show("-", change.Path.Index(i), oldItems[i])
+				removed = append(removed, change.Path.Pattern().Any().String())
+			}
+			for _, i := range absentFrom(newItems, oldItems) {
+				show("+", change.Path.Index(i), newItems[i])
+			}
+			continue
+		}
+		if !change.Added {
+			show("-", change.Path, change.Old)
+		}
+		if !change.Removed {
+			show("+", change.Path, change.New)
+		}
+		if _, wasMap := change.Old.(map[string]any); change.Removed || wasMap || wasList {
+			removed = append(removed, change.Path.Pattern().String())
+		}
+	}
+	return lines, removed
+}
+
+// absentFrom returns the indexes of the items that others has no equal for.
+func absentFrom(items, others []any) []int {
+	have := map[string]int{}
+	for _, other := range others {
+		have[string(object.JSON(other))]++
+	}
+	var indexes []int
+	for i, item := range items {
+		key := string(object.JSON(item))
+		if have[key]--; have[key] < 0 {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
+}
+
+// list returns the groups, the largest first, and every path that is removed from any object.
+func (c *changes) list() (groups []report.Change, removed []string) {
+	for _, group := range c.groups {
+		groups = append(groups, *group)
+	}
+	slices.SortFunc(groups, func(a, b report.Change) int {
+		return cmp.Or(b.Count-a.Count, cmp.Compare(a.Objects[0], b.Objects[0]), cmp.Compare(a.Diff, b.Diff))
+	})
+	return groups, slices.Sorted(maps.Keys(c.removed))
+}

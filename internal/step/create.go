@@ -1,0 +1,123 @@
+package step
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/loss"
+	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/store"
+)
+
+func createRights(a Access, s *migration.Step) []rights.Right {
+	list := readRights(a, s)
+	for _, r := range a.resolve(s.Create.Kinds...) {
+		// Only the expression knows the namespace, so that of the match sets no limit.
+		list = slices.Concat(list, a.on(r, "", "", "get", "create"), a.toWrite(r))
+	}
+	return list
+}
+
+func (r *run) create(ctx context.Context) error {
+	m, err := r.open(ctx, false)
+	if m == nil {
+		return err
+	}
+	// A kind is opened when the first of its objects comes up, so one that is never made need not be installed.
+	targets := map[migration.Kind]func() (store.Collection, error){}
+	for _, kind := range r.Create.Kinds {
+		targets[kind] = sync.OnceValues(func() (store.Collection, error) { return r.openKind(ctx, kind, store.Request{}) })
+	}
+	return r.each(ctx, m, r.label(), &r.tally, func(ctx context.Context, source kube.Item) error {
+		made, err := r.Create.JQ.Objects(ctx, r.jq, source.Object)
+		if err != nil {
+			return err
+		}
+		for _, obj := range made {
+			if targets[migration.Kind{APIVersion: obj.APIVersion(), Kind: obj.Kind()}] == nil {
+				return fault.Refusedf("jq yields a %s %s, which `kinds` does not list. Add it there", obj.APIVersion(), obj.Kind())
+			}
+		}
+		for _, obj := range made {
+			into, err := targets[migration.Kind{APIVersion: obj.APIVersion(), Kind: obj.Kind()}]()
+			if err != nil {
+				return err
+			}
+			if err := r.ensure(ctx, into, obj, source.Object); err != nil {
+				return fmt.Errorf("creating %s: %w", obj, err)
+			}
+		}
+		return nil
+	})
+}
+
+// ensure creates an object, or checks the one that has its name.
+func (r *run) ensure(ctx context.Context, into store.Collection, obj, source object.Object) error {
+	resource := into.Resource()
+	if r.onCluster() {
+		if !resource.Namespaced {
+			obj = obj.Without(object.Keys("metadata", "namespace"))
+		}
+		switch {
+		case resource.Namespaced && obj.Namespace() == "":
+			return fault.Refusedf("it has no namespace. Set .metadata.namespace in the jq")
+		case len(r.Scope.Only) > 0 && !slices.Contains(r.Scope.Only, obj.Namespace()):
+			return fault.Refusedf("it would be outside --object-namespace. Add its namespace, or run over the whole cluster")
+		case resource.HasStatus && len(obj.Map("status")) > 0:
+			return fault.Refusedf("the server ignores status in a create. Set it in an edit step that follows")
+		}
+	}
+	if r.Mode != Files {
+		obj = foldStringData(obj)
+	}
+	const tries = 3 // Each takes another client to create the object and delete it again.
+	for range tries {
+		existing, err := into.Get(ctx, obj.Namespace(), obj.Name())
+		if err != nil {
+			return err
+		}
+		if existing.Exists() {
+			return r.checkExisting(obj, existing.Object)
+		}
+		if err := r.done(nil, obj, into.Create(ctx, obj, source)); !errors.Is(err, guard.ErrExists) {
+			return err
+		}
+	}
+	return fault.Retryf("it keeps being created and deleted by someone else")
+}
+
+func (r *run) checkExisting(want, existing object.Object) error {
+	if existing.Terminating() {
+		return fault.Refusedf("one of that name is being deleted. Put a `wait: gone` step before this one")
+	}
+	want = foldStringData(want).Unassigned().Without(object.Keys("apiVersion"))
+	lacking := loss.Lacks(want, foldStringData(existing), kube.IsBuiltIn(existing.GroupKind().Group))
+	if len(lacking) > 0 && !r.Create.KeepExisting {
+		return fault.Refusedf("it exists already and differs in %s. Delete it, make it match, or set `keepExisting: true`", loss.Paths(lacking))
+	}
+	return nil
+}
+
+// foldStringData does what the server does with a Secret's stringData, so that it can be compared with what is stored.
+func foldStringData(obj object.Object) object.Object {
+	if !obj.IsSecret() {
+		return obj
+	}
+	for key, value := range obj.Map("stringData") {
+		text, ok := value.(string)
+		if !ok {
+			return obj // The server refuses it.
+		}
+		obj = obj.With(object.Keys("data", key), base64.StdEncoding.EncodeToString([]byte(text)))
+	}
+	return obj.Without(object.Keys("stringData"))
+}

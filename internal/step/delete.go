@@ -1,0 +1,123 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/store"
+)
+
+var namespaceKind = schema.GroupKind{Kind: "Namespace"}
+
+func deleteRights(a Access, s *migration.Step) []rights.Right {
+	var list []rights.Right
+	for _, r := range a.matched(s) {
+		own := a.on(r, s.Match.Namespace, s.Match.Name, "get", "list", "delete")
+		list = append(list, own...)
+		var contents []kube.Resource
+		namespace := ""
+		switch {
+		case s.Delete.WithContents || len(own) == 0:
+		case r.GroupKind() == namespaceKind:
+			contents, namespace = slices.DeleteFunc(a.Resolver.Namespaced(), isEvents), s.Match.Name
+		case r.GroupKind() == kube.CRDs.GroupKind() && s.Match.Name != "":
+			contents = a.Resolver.Pattern(s.Match.Name)
+		}
+		for _, inside := range contents {
+			list = append(list, a.on(inside, namespace, "", "list")...)
+		}
+	}
+	return list
+}
+
+func (r *run) delete(ctx context.Context) error {
+	m, err := r.open(ctx, false)
+	if m == nil {
+		return err
+	}
+	m.mayBeGone = true
+	return r.each(ctx, m, r.label(), &r.tally, func(ctx context.Context, item kube.Item) error {
+		if item.Terminating() {
+			return nil
+		}
+		if !r.Delete.WithContents {
+			if err := r.checkEmpty(ctx, item.Object); err != nil {
+				return err
+			}
+		}
+		r.warnOfGit(item.Object, nil)
+		return r.done(item.Object, nil, m.Delete(ctx, item, metav1.DeletionPropagation(r.Delete.Propagation)))
+	})
+}
+
+// checkEmpty refuses a Namespace or a CRD that would take objects along.
+func (r *run) checkEmpty(ctx context.Context, obj object.Object) error {
+	const wayOut = "set `withContents: true` in the delete"
+	var requests []store.Request
+	switch obj.GroupKind() {
+	case namespaceKind:
+		kinds, err := r.Store.NamespacedKinds(ctx)
+		if err != nil {
+			return err
+		}
+		for _, kind := range slices.DeleteFunc(kinds, isEvents) {
+			requests = append(requests, store.Request{APIVersions: []string{kind.APIVersion}, Kind: kind.Kind, Namespace: obj.Name()})
+		}
+	case kube.CRDs.GroupKind():
+		req := store.Request{Kind: obj.Text("spec", "names", "kind")}
+		for _, value := range obj.List("spec", "versions") {
+			if version, _ := value.(map[string]any); version["served"] != false {
+				req.APIVersions = append(req.APIVersions, obj.Text("spec", "group")+"/"+object.Object(version).Text("name"))
+			}
+		}
+		if len(req.APIVersions) > 0 {
+			requests = append(requests, req)
+		} else if r.onCluster() {
+			return fault.Refusedf("it serves no version, so whether it still holds objects cannot be seen. Serve one, or %s", wayOut)
+		}
+	}
+	for _, req := range requests {
+		c, err := r.Store.Open(ctx, req)
+		if errors.Is(err, store.ErrAbsent) {
+			continue
+		}
+		var name string
+		if err == nil {
+			name, err = store.First(ctx, c, func(inside object.Object) bool { return !isFurniture(inside) })
+		}
+		switch {
+		case kube.IsForbidden(err):
+			return fault.Refusedf("whether it still holds a %s cannot be seen without the right to list them. Grant that, or %s", req.Kind, wayOut)
+		case err != nil:
+			return err
+		case name != "":
+			return fault.Refusedf("it still holds objects, such as %s, which would be deleted with it. Delete or move them first, or %s", name, wayOut)
+		}
+	}
+	return nil
+}
+
+func isEvents(r kube.Resource) bool { return r.Kind == "Event" && kube.IsBuiltIn(r.Group()) }
+
+// isFurniture reports an object that the cluster, or a mesh, puts in every namespace.
+func isFurniture(obj object.Object) bool {
+	if obj.GroupKind().Group != "" {
+		return false
+	}
+	switch obj.Kind() {
+	case "ServiceAccount":
+		return obj.Name() == "default"
+	case "ConfigMap":
+		return slices.Contains([]string{"kube-root-ca.crt", "istio-ca-root-cert", "openshift-service-ca.crt"}, obj.Name())
+	}
+	return obj.IsSecret() && obj.Text("metadata", "annotations", "kubernetes.io/service-account.name") == "default"
+}

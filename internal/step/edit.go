@@ -1,0 +1,89 @@
+package step
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/store"
+)
+
+func editRights(a Access, s *migration.Step) []rights.Right {
+	var list []rights.Right
+	for _, r := range a.matched(s) {
+		// Also an edit of status alone patches the main resource: to prove conversion, and to mend managedFields.
+		list = append(list, a.toRewrite(r, s.Match.Namespace, s.Match.Name)...)
+		if s.Edit.MayTouchStatus() {
+			list = append(list, a.onStatus(r, s.Match.Namespace, s.Match.Name)...)
+		}
+	}
+	return list
+}
+
+func (r *run) edit(ctx context.Context) error {
+	m, err := r.open(ctx, true)
+	if m == nil {
+		return err
+	}
+	if err := r.checkPaths(ctx, m.Collection); err != nil {
+		return err
+	}
+	return r.each(ctx, m, r.label(), &r.tally, func(ctx context.Context, item kube.Item) error {
+		after, err := r.Edit.Settled(ctx, r.jq, r.Match.Where, item.Object)
+		if err != nil {
+			return err
+		}
+		into, base, before := m.Collection, item, item.Object
+		if versioned, ok := m.Collection.(store.Versioned); ok && after.APIVersion() != item.APIVersion() {
+			if into, base, before, err = versioned.At(ctx, item, after.APIVersion()); err != nil {
+				return err
+			}
+			if after, err = r.Edit.Settled(ctx, r.jq, nil, before); err != nil {
+				return err
+			}
+		}
+		if r.Mode == Files {
+			after = r.keepStatus(before, after)
+		}
+		if object.Equal(before, after) {
+			return nil
+		}
+		r.warnOfGit(before, after)
+		return r.done(before, after, into.Update(ctx, base, after))
+	})
+}
+
+// keepStatus takes back what an edit did to status, which manifests do not set.
+func (r *run) keepStatus(before, after object.Object) object.Object {
+	status, had := before["status"]
+	if object.Equal(status, after["status"]) {
+		return after
+	}
+	r.Findings.Info("status-skipped", r.Position, "", "changes to status are not made in files")
+	if !had {
+		return after.Without(object.Keys("status"))
+	}
+	return after.With(object.Keys("status"), status)
+}
+
+// checkPaths warns of a literal path that the schema lacks, since an edit that reads one silently does nothing.
+func (r *run) checkPaths(ctx context.Context, c store.Collection) error {
+	versioned, ok := c.(store.Versioned)
+	paths := r.Edit.Paths()
+	// An edit that changes the version speaks of two schemas.
+	if !ok || slices.ContainsFunc(paths, func(path object.Path) bool { return path.HasPrefix(object.Keys("apiVersion")) }) {
+		return nil
+	}
+	schema, err := versioned.Schema(ctx)
+	for _, path := range paths {
+		if !schema.Has(path) {
+			r.Findings.Warn("unknown-path", r.Position, path.String(),
+				fmt.Sprintf("the schema of %s %s has no such field. Check the spelling", c.Resource().APIVersion, c.Resource().Kind))
+		}
+	}
+	return err
+}

@@ -1,0 +1,146 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/store"
+	"github.com/upgrade/upgrade/internal/sweep"
+)
+
+// matched is the objects that a step's match selects.
+type matched struct {
+	store.Collection
+	req store.Request
+	// mayBeGone says that a named object need not exist, as the step itself may have removed it in an earlier run.
+	mayBeGone bool
+}
+
+func (r *run) safety() guard.Safety {
+	return guard.Safety{Ignore: r.Ignore, Unverified: r.Unverified, WebhookURL: r.Env.Storage.WebhookURL}
+}
+
+// open opens the step's match. It returns nil where the rules for history leave nothing to do.
+func (r *run) open(ctx context.Context, rewrite bool) (*matched, error) {
+	m := r.Match
+	req := store.Request{APIVersions: m.APIVersions, Kind: m.Kind, Namespace: m.Namespace, Name: m.Name, Labels: m.Labels,
+		Scope: r.Scope, Rewrite: rewrite, Safety: r.safety()}
+	c, err := r.Store.Open(ctx, req)
+	if unserved, ok := errors.AsType[*store.Unserved](err); ok {
+		return nil, r.checkUnserved(ctx, req, unserved)
+	}
+	if errors.Is(err, store.ErrAbsent) {
+		// Before a release is applied, or on a new install, its kinds are rightly absent.
+		if r.skipped = m.Optional || r.Migration.Phase == migration.Pre || r.Wait != nil && r.Wait.Gone; r.skipped {
+			return nil, nil
+		}
+		return nil, fault.Refusedf("the cluster has no kind %s in %s. Check the spelling and that its CRD is installed; "+
+			"if it need not be, add `optional: true` to the match", m.Kind, strings.Join(m.APIVersions, " or "))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if r.onCluster() && len(r.Scope.Namespaces(c.Resource(), m.Namespace)) == 0 {
+		if r.skipped = true; !slices.Contains(r.Scope.Except, m.Namespace) {
+			r.Findings.Warn("out-of-scope", r.Position, "", "the step matches only outside --object-namespace, so it did nothing")
+		}
+		return nil, nil
+	}
+	return &matched{Collection: c, req: req}, nil
+}
+
+// checkUnserved lets an old migration pass on a new install, where its version is gone and so are its objects.
+func (r *run) checkUnserved(ctx context.Context, req store.Request, unserved *store.Unserved) error {
+	wanted := strings.Join(req.APIVersions, " or ")
+	tooNew := !slices.ContainsFunc(req.APIVersions, func(want string) bool {
+		return slices.ContainsFunc(unserved.Served, func(have string) bool { return crd.Older(object.Version(want), object.Version(have)) })
+	})
+	tooNewError := fault.Refusedf("%s is not served at %s yet: %s. Apply the release's CRD first: Helm never upgrades the crds/ folder", req.Kind, wanted, unserved.Error())
+	if tooNew && !r.Match.Optional && r.Migration.Phase != migration.Pre {
+		return tooNewError
+	}
+	req.APIVersions, req.Rewrite = unserved.Served, false
+	c, err := r.Store.Open(ctx, req)
+	if err != nil {
+		return err
+	}
+	name, err := store.First(ctx, c, nil)
+	switch {
+	case err != nil:
+		return err
+	case name == "":
+		r.skipped = true
+		return nil
+	case tooNew:
+		return tooNewError
+	}
+	return fault.Refusedf("%s is no longer served, but there are objects that this step is meant for, such as %s. "+
+		"Upgrade through a release in between that still serves it; or, if they are known to be migrated, `upgrade mark applied %d`", wanted, name, r.Migration.Version)
+}
+
+// each calls work on every selected object for which `where` holds. After a conflict it reads the object again,
+// and calls work again if it is still selected.
+func (r *run) each(ctx context.Context, m *matched, label string, tally *sweep.Tally, work sweep.Visit) error {
+	var seen atomic.Bool
+	err := m.Walk(ctx, label, tally, func(ctx context.Context, listed kube.Item) error {
+		seen.Store(true)
+		counted := false
+		reread := func() (kube.Item, error) { return m.Get(ctx, listed.Namespace(), listed.Name()) }
+		return guard.Retry(ctx, listed, reread, func(item kube.Item) error {
+			// Another object of the same name is not the one that was chosen for deletion.
+			if r.onCluster() && (!m.req.Selects(item.Object) || r.Delete != nil && item.UID() != listed.UID()) {
+				return nil
+			}
+			if r.Match.Where != nil {
+				if holds, err := r.Match.Where.Test(ctx, r.jq, item.Object); err != nil || !holds {
+					return err
+				}
+			}
+			if !counted {
+				counted = true
+				tally.Matched.Add(1)
+			}
+			return work(ctx, item)
+		})
+	})
+	if err != nil || seen.Load() || tally.Failed.Load() > 0 {
+		return err
+	}
+	return r.checkNamed(ctx, m)
+}
+
+// errNoSuchObject says that the object that a match names does not exist.
+var errNoSuchObject = errors.New("does not exist")
+
+func (r *run) checkNamed(ctx context.Context, m *matched) error {
+	// In a part of the cluster, the object may be in another part.
+	partial := r.Mode == Files || r.Match.Namespace == "" && len(r.Scope.Only)+len(r.Scope.Except) > 0
+	if r.Match.Name == "" || r.Match.Optional || m.mayBeGone || partial {
+		return nil
+	}
+	if m.req.Labels != nil { // It may exist, with other labels.
+		req := m.req
+		req.Labels, req.Rewrite = nil, false
+		c, err := r.Store.Open(ctx, req)
+		if err != nil {
+			return err
+		}
+		if name, err := store.First(ctx, c, nil); err != nil || name != "" {
+			return err
+		}
+	}
+	return fault.Refusedf("%s %w. Check the name; if it need not exist, add `optional: true` to the match",
+		object.Name(r.Match.Kind, r.Match.Namespace, r.Match.Name), errNoSuchObject)
+}
+
+func (r *run) label() string { return fmt.Sprintf("%s %s", r.Verb, r.Match.Kind) }

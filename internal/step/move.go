@@ -1,0 +1,168 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/store"
+	"github.com/upgrade/upgrade/internal/sweep"
+)
+
+func moveRights(a Access, s *migration.Step) []rights.Right {
+	namespace, name := s.Match.Namespace, s.Match.Name
+	var list []rights.Right
+	for _, r := range a.matched(s) {
+		list = slices.Concat(list, a.toRewrite(r, namespace, name), a.on(r, namespace, name, "delete"), a.Home.IntentRights())
+	}
+	if len(list) == 0 {
+		return nil
+	}
+	for _, r := range a.resolve(s.Move.To) {
+		// The copy is deleted again if the original is, in the middle of its move.
+		list = slices.Concat(list, a.on(r, namespace, name, "get", "create", "patch", "delete"), a.onStatus(r, namespace, name), a.toWrite(r))
+	}
+	for _, r := range a.resolve(s.Move.Children...) {
+		list = append(list, a.toRewrite(r, namespace, "")...)
+	}
+	return list
+}
+
+func (r *run) move(ctx context.Context) error {
+	m, err := r.open(ctx, true)
+	if m == nil {
+		return err
+	}
+	m.mayBeGone = true
+	into, err := r.openKind(ctx, r.Move.To, store.Request{Safety: r.safety()})
+	if err != nil {
+		return err
+	}
+	if r.onCluster() && into.Resource().Namespaced != m.Resource().Namespaced {
+		return fault.Refusedf("only one of %s and %s has a namespace, so owners and children could not follow. Use a create and a delete step", r.Match.Kind, r.Move.To.Kind)
+	}
+	children := sync.OnceValues(func() (family, error) { return r.findChildren(ctx) })
+	how := store.Replacement{
+		Into: into,
+		Build: func(ctx context.Context, original object.Object) (object.Object, error) {
+			next := original.Unassigned().With(object.Keys("apiVersion"), r.Move.To.APIVersion).With(object.Keys("kind"), r.Move.To.Kind)
+			return r.editReplacement(ctx, next)
+		},
+		Adopt: func(ctx context.Context, original, replacement object.Object) error {
+			found, err := children()
+			if err != nil {
+				return err
+			}
+			return found.adopt(ctx, r, original, replacement)
+		},
+	}
+	replace, err := r.replacer(ctx, m, how)
+	if err != nil {
+		return err
+	}
+	// An object owned by another of its kind moves alone. Its copy could otherwise name an owner
+	// that has just gone, and be collected.
+	var turn sync.RWMutex
+	return r.each(ctx, m, r.label(), &r.tally, func(ctx context.Context, item kube.Item) error {
+		if slices.ContainsFunc(item.Owners(), func(owner object.Object) bool { return owner.GroupKind() == item.GroupKind() }) {
+			turn.Lock()
+			defer turn.Unlock()
+			if now, err := m.Get(ctx, item.Namespace(), item.Name()); err != nil || now.ResourceVersion() != item.ResourceVersion() {
+				return errors.Join(err, guard.ErrConflict)
+			}
+		} else {
+			turn.RLock()
+			defer turn.RUnlock()
+		}
+		if err := r.checkReplaceable(item.Object); err != nil {
+			return err
+		}
+		next, err := how.Build(ctx, item.Object)
+		if err != nil {
+			return err
+		}
+		// Every child must be known before the first original goes.
+		if _, err := children(); err != nil {
+			return err
+		}
+		r.warnOfGit(item.Object, nil)
+		return r.done(item.Object, next, replace(ctx, item, next))
+	})
+}
+
+// family maps the uid of each owner of the moved kind to its children.
+type family map[string][]child
+
+type child struct {
+	kind            store.Collection
+	namespace, name string
+}
+
+func (r *run) findChildren(ctx context.Context) (family, error) {
+	var mu sync.Mutex
+	found := family{}
+	for _, kind := range r.Move.Children {
+		c, err := r.openKind(ctx, kind, store.Request{Namespace: r.Match.Namespace, Scope: r.Scope, Rewrite: true, Safety: guard.Safety{Unverified: r.Unverified}})
+		if err != nil {
+			return nil, err
+		}
+		var tally sweep.Tally
+		err = c.Walk(ctx, "finding children among "+kind.Kind, &tally, func(_ context.Context, item kube.Item) error {
+			mu.Lock()
+			defer mu.Unlock()
+			for _, owner := range item.Owners() {
+				if owner.Kind() == r.Match.Kind {
+					found[owner.Text("uid")] = append(found[owner.Text("uid")], child{c, item.Namespace(), item.Name()})
+				}
+			}
+			return nil
+		})
+		if err = errors.Join(err, tally.Err()); err != nil {
+			return nil, fault.Fatal(err)
+		}
+	}
+	return found, nil
+}
+
+func (f family) adopt(ctx context.Context, r *run, original, replacement object.Object) error {
+	for _, c := range f[original.UID()] {
+		read := func() (kube.Item, error) { return c.kind.Get(ctx, c.namespace, c.name) }
+		item, err := read()
+		if err == nil && item.Exists() {
+			err = guard.Retry(ctx, item, read, func(item kube.Item) error {
+				after := reparented(item.Object, original, replacement)
+				if object.Equal(after, item.Object) {
+					return nil
+				}
+				r.changes.add(item.Object, after)
+				return c.kind.Update(ctx, item, after)
+			})
+		}
+		if err != nil {
+			return fmt.Errorf("handing over its child %s: %w", object.Name(c.kind.Resource().Kind, c.namespace, c.name), err)
+		}
+	}
+	return nil
+}
+
+func reparented(obj, original, replacement object.Object) object.Object {
+	for i, owner := range obj.Owners() {
+		if owner.Text("uid") != original.UID() || owner.Text("name") != original.Name() {
+			continue
+		}
+		path := object.Keys("metadata", "ownerReferences").Index(i)
+		obj = obj.With(path.Key("apiVersion"), replacement.APIVersion()).With(path.Key("kind"), replacement.Kind())
+		if replacement.UID() != "" {
+			obj = obj.With(path.Key("uid"), replacement.UID())
+		}
+	}
+	return obj
+}

@@ -1,0 +1,108 @@
+package step
+
+import (
+	"slices"
+
+	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/ledger"
+	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/store"
+)
+
+// Resolver knows the resources that kinds and CRD arguments stand for: from a cluster, or by guess.
+type Resolver interface {
+	// Kind returns the resources that a kind may be, at these versions. It returns none for one that is absent.
+	Kind(apiVersions []string, kind string) []kube.Resource
+	// Pattern returns the resources that the name or glob of a CRD, or a built-in resource, stands for.
+	Pattern(pattern string) []kube.Resource
+	// Namespaced returns the kinds that a namespace may hold.
+	Namespaced() []kube.Resource
+}
+
+// Access is what the rights of a step depend on, besides the step.
+type Access struct {
+	Resolver Resolver
+	Scope    store.Scope
+	Home     ledger.Home
+}
+
+// Rights returns what a step, with its params bound, may do.
+func (a Access) Rights(s *migration.Step) []rights.Right {
+	list := verbs[s.Verb].rights(a, s)
+	for _, read := range s.Reads {
+		namespace, name, verb := "", "", "get"
+		if read.Namespace != nil {
+			namespace = *read.Namespace
+		}
+		if read.List {
+			verb = "list"
+		} else if read.Name != nil {
+			name = *read.Name
+		}
+		for _, r := range a.Resolver.Kind([]string{read.APIVersion}, read.Kind) {
+			// An expression that names its namespace, or a kind that has none, reaches outside the scope.
+			access := a
+			if namespace != "" || !r.Namespaced {
+				access.Scope = store.Scope{}
+			}
+			access.Scope.Except = nil
+			list = append(list, access.on(r, namespace, name, verb)...)
+		}
+	}
+	return list
+}
+
+func (a Access) matched(s *migration.Step) []kube.Resource {
+	return a.Resolver.Kind(s.Match.APIVersions, s.Match.Kind)
+}
+
+func (a Access) resolve(kinds ...migration.Kind) []kube.Resource {
+	var resources []kube.Resource
+	for _, kind := range kinds {
+		resources = append(resources, a.Resolver.Kind([]string{kind.APIVersion}, kind.Kind)...)
+	}
+	return resources
+}
+
+// on returns verbs on a resource, in each namespace of the scope.
+func (a Access) on(r kube.Resource, namespace, name string, verbs ...string) []rights.Right {
+	var list []rights.Right
+	for _, namespace := range a.Scope.Namespaces(r, namespace) {
+		list = append(list, rights.On(r.GroupResource(), namespace, name, verbs...)...)
+	}
+	return list
+}
+
+func (a Access) onStatus(r kube.Resource, namespace, name string) []rights.Right {
+	if !r.HasStatus {
+		return nil
+	}
+	r.Plural += "/status"
+	return a.on(r, namespace, name, "patch")
+}
+
+// toWrite returns what the guarded write reads besides the objects. An install with Roles alone does without.
+func (a Access) toWrite(r kube.Resource) []rights.Right {
+	if len(a.Scope.Only) > 0 {
+		return nil
+	}
+	if kube.IsBuiltIn(r.Group()) {
+		return guard.MutatorRights()
+	}
+	return append(guard.MutatorRights(), rights.On(kube.CRDs.GroupResource(), "", r.GroupResource().String(), "get")...)
+}
+
+// toRewrite returns the rights to walk and update objects.
+func (a Access) toRewrite(r kube.Resource, namespace, name string) []rights.Right {
+	return slices.Concat(a.on(r, namespace, name, "get", "list", "patch"), a.toWrite(r))
+}
+
+func readRights(a Access, s *migration.Step) []rights.Right {
+	var list []rights.Right
+	for _, r := range a.matched(s) {
+		list = append(list, a.on(r, s.Match.Namespace, s.Match.Name, "list")...)
+	}
+	return list
+}

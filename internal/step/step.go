@@ -1,0 +1,178 @@
+// Package step runs one step of a migration over a store. Each verb is one file and one line of the table here,
+// and declares the rights that it needs. It may import store, retire, ready, migration and what those import.
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/retire"
+	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/store"
+	"github.com/upgrade/upgrade/internal/sweep"
+	"github.com/upgrade/upgrade/internal/transform"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+type verb struct {
+	run    func(*run, context.Context) error
+	rights func(Access, *migration.Step) []rights.Right
+	// needsCluster marks a verb that files and test cases skip.
+	needsCluster bool
+}
+
+var verbs = map[migration.Verb]verb{
+	migration.VerbEdit:     {run: (*run).edit, rights: editRights},
+	migration.VerbCreate:   {run: (*run).create, rights: createRights},
+	migration.VerbDelete:   {run: (*run).delete, rights: deleteRights},
+	migration.VerbMove:     {run: (*run).move, rights: moveRights},
+	migration.VerbRecreate: {run: (*run).recreate, rights: recreateRights},
+	migration.VerbAssert:   {run: (*run).assert, rights: readRights},
+	migration.VerbWait:     {run: (*run).wait, rights: readRights, needsCluster: true},
+	migration.VerbStorage:  {run: (*run).storage, rights: storageRights, needsCluster: true},
+}
+
+// Mode says what the store stands for.
+type Mode int
+
+// The modes.
+const (
+	// Run and Plan are on a cluster, and their Store is a store.Cluster.
+	Run Mode = iota
+	Plan
+	// Files are a part of a cluster: a named object may be elsewhere, and status is not theirs to set.
+	Files
+	// Test is a test case, whose objects are all there are.
+	Test
+)
+
+// Env is what a step runs in.
+type Env struct {
+	Mode  Mode
+	Store store.Store
+	// Migration is the one that the step belongs to, with its params bound.
+	Migration *migration.Migration
+	Scope     store.Scope
+	Findings  *fault.Findings
+	// Storage holds the settings of the run that a storage step adds its keys to.
+	Storage retire.Options
+	// MaxChanges is how many distinct differences to report. With 0, none are kept.
+	MaxChanges int
+	// Dir is where the migrations are, for advice.
+	Dir string
+}
+
+// run is one step at work.
+type run struct {
+	Env
+	*migration.Step
+	tally   sweep.Tally
+	jq      transform.Env
+	changes changes
+	// skipped and unchecked qualify a success.
+	skipped, unchecked bool
+}
+
+// Target names what a step works on.
+func Target(s *migration.Step) string {
+	if s.Storage != nil {
+		return s.Storage.CRD
+	}
+	return s.Match.Kind
+}
+
+// Execute runs a step. The result is complete also when it fails.
+func Execute(ctx context.Context, env Env, s *migration.Step) (report.Step, error) {
+	r := &run{Env: env, Step: s, changes: changes{most: env.MaxChanges}}
+	r.jq = transform.Env{Params: env.Migration.Params, Reader: newReader(r), Secret: touchesSecrets(s)}
+	if r.changes.masked = r.jq.Secret; r.jq.Secret {
+		ctx = kube.Withhold(ctx)
+	}
+	if s.RetryDenied > 0 {
+		ctx = kube.RetryDenied(ctx, s.RetryDenied)
+	}
+
+	start := time.Now()
+	var err error
+	if verb := verbs[s.Verb]; verb.needsCluster && !r.onCluster() {
+		r.skipped = true
+	} else if err = verb.run(r, ctx); err == nil {
+		err = r.tally.Err()
+	}
+	for _, refusal := range r.tally.Refusals() {
+		env.Findings.Error("object-refused", refusal.Object, "", refusal.Message)
+	}
+	result := report.Step{
+		Verb: string(s.Verb), Target: Target(s), State: r.state(err), Seconds: time.Since(start).Round(time.Millisecond).Seconds(),
+		Matched: int(r.tally.Matched.Load()), Changed: int(r.tally.Changed.Load()), Failed: int(r.tally.Failed.Load()),
+	}
+	result.Changes, result.Removed = r.changes.list()
+	if err != nil && s.Position != "" {
+		err = fmt.Errorf("%s: %s %s: %w", s.Position, s.Verb, Target(s), err)
+	}
+	return result, err
+}
+
+func (r *run) onCluster() bool { return r.Mode == Run || r.Mode == Plan }
+
+func (r *run) cluster() store.Cluster { return r.Store.(store.Cluster) }
+
+func (r *run) state(err error) report.State {
+	switch {
+	case err != nil:
+		return report.Failed
+	case r.skipped:
+		return report.Skipped
+	case r.Mode != Plan:
+		return report.Applied
+	case r.unchecked || r.cluster().Env.AnyUnchecked():
+		return report.Unchecked
+	}
+	return report.Planned
+}
+
+// touchesSecrets reports whether a value from a Secret may reach anything that the step handles.
+func touchesSecrets(s *migration.Step) bool {
+	kinds := []migration.Kind{}
+	for _, apiVersion := range s.Match.APIVersions {
+		kinds = append(kinds, migration.Kind{APIVersion: apiVersion, Kind: s.Match.Kind})
+	}
+	for _, read := range s.Reads {
+		kinds = append(kinds, migration.Kind{APIVersion: read.APIVersion, Kind: read.Kind})
+	}
+	if s.Create != nil {
+		kinds = append(kinds, s.Create.Kinds...)
+	}
+	if s.Move != nil {
+		kinds = append(kinds, s.Move.To)
+	}
+	return slices.ContainsFunc(kinds, func(kind migration.Kind) bool {
+		return object.Group(kind.APIVersion) == object.Secret.Group && kind.Kind == object.Secret.Kind
+	})
+}
+
+// done counts and records a write if it succeeded, and returns its error.
+func (r *run) done(before, after object.Object, err error) error {
+	if err == nil {
+		r.changes.add(before, after)
+		r.tally.Changed.Add(1)
+	}
+	return err
+}
+
+// openKind opens a kind that a step writes to, which must be served.
+func (r *run) openKind(ctx context.Context, kind migration.Kind, req store.Request) (store.Collection, error) {
+	req.APIVersions, req.Kind = []string{kind.APIVersion}, kind.Kind
+	c, err := r.Store.Open(ctx, req)
+	if _, unserved := errors.AsType[*store.Unserved](err); unserved || errors.Is(err, store.ErrAbsent) {
+		return nil, fault.Fatal(fault.Refusedf("the cluster does not serve %s %s: %s. Install its CRD first, or correct the migration", kind.APIVersion, kind.Kind, err.Error()))
+	}
+	return c, err
+}

@@ -1,0 +1,69 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/ready"
+	"github.com/upgrade/upgrade/internal/sweep"
+)
+
+func (r *run) wait(ctx context.Context) error {
+	m, err := r.open(ctx, false)
+	if m == nil {
+		return err
+	}
+	m.mayBeGone = r.Wait.Gone
+	if r.Mode != Plan {
+		return r.cluster().Env.Client.Await(ctx, func() error { return r.poll(ctx, m) })
+	}
+	if err = r.poll(ctx, m); kube.Passing(err) {
+		r.unchecked, err = true, nil
+		r.Findings.Info("unchecked", r.Position, "", "what this step waits for has not happened yet, and a plan does not wait")
+	}
+	return err
+}
+
+// poll looks at every object once. It asks for another try at the first that is not there yet.
+func (r *run) poll(ctx context.Context, m *matched) error {
+	r.jq.Reader = newReader(r) // What lookup finds may be the very thing that is awaited.
+	var tally sweep.Tally
+	err := r.each(ctx, m, "", &tally, func(ctx context.Context, item kube.Item) error {
+		why, err := r.awaited(ctx, item.Object)
+		if err == nil && why != "" {
+			return kube.NotYet(errors.New(why))
+		}
+		return err
+	})
+	r.tally.Matched.Store(tally.Matched.Load())
+	r.tally.Failed.Store(tally.Failed.Load())
+	if errors.Is(err, errNoSuchObject) {
+		return kube.NotYet(fmt.Errorf("%s %w", object.Name(r.Match.Kind, r.Match.Namespace, r.Match.Name), errNoSuchObject))
+	}
+	if refused := tally.Err(); refused != nil {
+		return refused
+	}
+	return err
+}
+
+// awaited says what is still missing of an object, or nothing.
+func (r *run) awaited(ctx context.Context, obj object.Object) (string, error) {
+	switch {
+	case r.Wait.Gone && obj.Terminating():
+		return fmt.Sprintf("it is still being deleted, with finalizers %v", obj.List("metadata", "finalizers")), nil
+	case r.Wait.Gone:
+		return "it still exists", nil
+	case r.Wait.Ready:
+		if isReady, why, err := ready.Check(obj); err != nil || !isReady {
+			return "it is not ready: " + why, err
+		}
+	default:
+		if holds, err := r.Wait.Until.Test(ctx, r.jq, obj); err != nil || !holds {
+			return "`until` does not hold yet", err
+		}
+	}
+	return "", nil
+}
