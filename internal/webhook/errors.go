@@ -76,7 +76,7 @@ var relayed = []struct {
 }{
 	{regexp.MustCompile(`^failed: (Post ".*(EOF|stream error)|an error on the server)`), Crashed, nil},
 	{regexp.MustCompile(`^failed: the server rejected our request`), Refused, nil},
-	{regexp.MustCompile(`^failed: (Post "|the server |Timeout|service |context )|no endpoints available`), 0, nil},
+	{regexp.MustCompile(`^failed: (Post "|the server |Timeout: |service "[^"]*" not found|context (deadline|canceled))|no endpoints available`), 0, nil},
 	{regexp.MustCompile(`^failed: expected response\.uid`), WrongUID, nil},
 	{regexp.MustCompile(`^failed: (expected webhook response|no response provided|couldn't get version/kind|serializer for|0-length response)`), Malformed, nil},
 	{regexp.MustCompile(`^returned \d+ objects|^failed, no objects`), WrongCount, nil},

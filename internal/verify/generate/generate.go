@@ -20,6 +20,8 @@ const (
 	maxBytes            = 2 << 20
 	// maxItems bounds the lists and maps that minItems and minProperties ask for.
 	maxItems = 256
+	// maxPartners bounds the fields of an object among which one looks for another that it needs.
+	maxPartners = 16
 )
 
 // Generator makes objects of one version. It is not safe for concurrent use.
@@ -155,15 +157,49 @@ func (g *Generator) list(n *node, thin bool) (any, bool) {
 	}
 	var items []any
 	for tries := 0; len(items) < want && tries < want+3; tries++ {
-		item, ok := g.value(n.item, thin || len(items) > 0)
-		if !ok || slices.ContainsFunc(items, func(other any) bool { return n.collide(item, other) }) {
+		item, ok := g.value(n.item, thin || len(items) > 0 || tries > 1)
+		if !ok {
 			continue
 		}
-		if longer := append(slices.Clip(items), item); len(longer) < least || n.allows(longer) {
-			items = longer
+		candidates := []any{item}
+		if fields, ok := item.(map[string]any); ok && n.rules != nil && tries > 1 {
+			candidates = append(candidates, n.variants(fields)...)
+		}
+		for _, item := range candidates {
+			if slices.ContainsFunc(items, func(other any) bool { return n.collide(item, other) }) {
+				continue
+			}
+			if longer := append(slices.Clip(items), item); len(longer) < least || n.allows(longer) {
+				items = longer
+				break
+			}
 		}
 	}
 	return items, len(items) >= least
+}
+
+// variants returns an item of this list with one field changed to a string from the list's rules,
+// or left out, for rules that speak of all items.
+func (n *node) variants(fields map[string]any) []any {
+	const most = 64
+	var changed, cut []any
+	for _, key := range n.item.keys {
+		if !slices.ContainsFunc(n.schema.XValidations, func(rule rule) bool { return strings.Contains(rule.Rule, "."+key) }) {
+			continue
+		}
+		for _, text := range n.literals() {
+			other := maps.Clone(fields)
+			if other[key] = text; n.item.fields[key].schema.Type == "string" && n.item.fields[key].allows(text) {
+				changed = append(changed, other)
+			}
+		}
+		other := maps.Clone(fields)
+		if delete(other, key); !n.item.requires(key) {
+			cut = append(cut, other)
+		}
+	}
+	variants := slices.Concat(changed, cut)
+	return slices.DeleteFunc(variants[:min(len(variants), most)], func(item any) bool { return !n.item.allows(item) })
 }
 
 // satisfy returns as many of the fields as the node's rules allow together. It adds them one at a time,
@@ -196,10 +232,14 @@ func (g *Generator) satisfy(n *node, fields map[string]any) (map[string]any, boo
 			kept, ok = wider, true
 		}
 	}
-	for _, key := range optional {
-		add(key)
+	// Some fields are allowed only together. The one whose turn it is gets a partner before others can shut it out.
+	for i, key := range optional {
+		if add(key); i == 0 && len(optional) <= maxPartners {
+			for _, other := range optional[1:] {
+				add(key, other)
+			}
+		}
 	}
-	// Some fields are allowed only together.
 	for i, key := range optional {
 		for _, other := range optional[:i] {
 			add(key, other)
