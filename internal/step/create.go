@@ -77,7 +77,7 @@ func (r *run) ensure(ctx context.Context, into store.Collection, obj, source obj
 		}
 	}
 	if r.Mode != Files {
-		obj = foldStringData(obj)
+		obj = FoldStringData(obj)
 	}
 	const tries = 3 // Each takes another client to create the object and delete it again.
 	for range tries {
@@ -99,16 +99,16 @@ func (r *run) checkExisting(want, existing object.Object) error {
 	if existing.Terminating() {
 		return fault.Refusedf("one of that name is being deleted. Put a `wait: gone` step before this one")
 	}
-	want = foldStringData(want).Unassigned().Without(object.Keys("apiVersion"))
-	lacking := loss.Lacks(want, foldStringData(existing), kube.IsBuiltIn(existing.GroupKind().Group))
+	want = FoldStringData(want).Unassigned().Without(object.Keys("apiVersion"))
+	lacking := loss.Lacks(want, FoldStringData(existing), kube.IsBuiltIn(existing.GroupKind().Group))
 	if len(lacking) > 0 && !r.Create.KeepExisting {
 		return fault.Refusedf("it exists already and differs in %s. Delete it, make it match, or set `keepExisting: true`", loss.Paths(lacking))
 	}
 	return nil
 }
 
-// foldStringData does what the server does with a Secret's stringData, so that it can be compared with what is stored.
-func foldStringData(obj object.Object) object.Object {
+// FoldStringData does what the server does with a Secret's stringData, so that it can be compared with what is stored.
+func FoldStringData(obj object.Object) object.Object {
 	if !obj.IsSecret() {
 		return obj
 	}

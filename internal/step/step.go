@@ -91,7 +91,7 @@ func Target(s *migration.Step) string {
 // Execute runs a step. The result is complete also when it fails.
 func Execute(ctx context.Context, env Env, s *migration.Step) (report.Step, error) {
 	r := &run{Env: env, Step: s, changes: changes{most: env.MaxChanges}}
-	r.jq = transform.Env{Params: env.Migration.Params, Reader: newReader(r), Secret: touchesSecrets(s)}
+	r.jq = transform.Env{Params: env.Migration.Params, Reader: newReader(r), Secret: TouchesSecrets(s)}
 	if r.changes.masked = r.jq.Secret; r.jq.Secret {
 		ctx = kube.Withhold(ctx)
 	}
@@ -138,8 +138,8 @@ func (r *run) state(err error) report.State {
 	return report.Planned
 }
 
-// touchesSecrets reports whether a value from a Secret may reach anything that the step handles.
-func touchesSecrets(s *migration.Step) bool {
+// TouchesSecrets reports whether a value from a Secret may reach anything that the step handles.
+func TouchesSecrets(s *migration.Step) bool {
 	kinds := []migration.Kind{}
 	for _, apiVersion := range s.Match.APIVersions {
 		kinds = append(kinds, migration.Kind{APIVersion: apiVersion, Kind: s.Match.Kind})

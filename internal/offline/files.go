@@ -1,0 +1,208 @@
+package offline
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/upgrade/upgrade/internal/document"
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/step"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+// FilesOptions says which migrations to apply to which manifests.
+type FilesOptions struct {
+	Set migration.Set
+	// The migrations with From < version <= To run. A nil To sets no limit.
+	From   uint64
+	To     *uint64
+	Params map[string]string
+	// Paths are files and folders, or just "-" for Stdin.
+	Paths []string
+	Stdin io.Reader
+	// Write replaces the files that change. With Strict, a warning prevents that.
+	Write, Strict bool
+}
+
+// Files migrates manifests. The report has Migrations, Files and Findings, also with an error, after which nothing
+// was written. For "-", migrated is the new content.
+func Files(ctx context.Context, opts FilesOptions) (result report.Report, migrated []byte, err error) {
+	run := &filesRun{FilesOptions: opts, records: map[*document.File][]*record{}}
+	run.report.Migrations = []report.Migration{}
+	err = run.all(ctx)
+	run.report.Findings = run.findings.List()
+	return run.report, run.migrated, err
+}
+
+type filesRun struct {
+	FilesOptions
+	findings fault.Findings
+	secrets  secrets
+	// records are those of each file's Objects.
+	records  map[*document.File][]*record
+	report   report.Report
+	migrated []byte
+}
+
+func (r *filesRun) all(ctx context.Context) error {
+	piped := slices.Contains(r.Paths, "-")
+	if piped && (r.Write || len(r.Paths) > 1) {
+		return fault.Usagef(`"-" reads standard input and prints the migrated manifests. Give it alone, and without --write`)
+	}
+	set, err := r.selected()
+	if err != nil {
+		return err
+	}
+	files, err := document.Load(r.Paths, r.Stdin)
+	if err != nil {
+		return err
+	}
+	stores := r.stores(files)
+	for i, m := range set {
+		r.warnOfUnseen(m, files)
+		if r.report.Migrations[i], err = apply(ctx, m, stores...); err != nil {
+			return err
+		}
+	}
+	var changed []document.Rewritten
+	for _, file := range files {
+		result, err := r.rewrite(file)
+		if err != nil {
+			return err
+		}
+		if result.After != file {
+			changed = append(changed, result)
+		}
+		if piped {
+			r.migrated = result.After.Data
+		}
+	}
+	switch {
+	case !r.Write:
+		return nil
+	case r.Strict && r.findings.Has(report.Warning):
+		return fault.Refusedf("there are warnings, and --strict is set. Nothing was written. Deal with them, or leave --strict out")
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	}
+	return document.Write(changed)
+}
+
+// selected binds the migrations in the range.
+func (r *filesRun) selected() (migration.Set, error) {
+	if r.To != nil && *r.To < r.From {
+		return nil, fault.Usagef("--to %d is below --from %d, and migrations do not run backwards. Swap them", *r.To, r.From)
+	}
+	if err := r.Set.CheckParams(r.Params); err != nil {
+		return nil, err
+	}
+	var set migration.Set
+	for _, m := range r.Set {
+		if m.Version <= r.From || r.To != nil && m.Version > *r.To {
+			continue
+		}
+		bound, err := m.Bind(r.Params)
+		if err != nil {
+			return nil, err
+		}
+		for _, warning := range m.Warnings {
+			r.findings.Add(warning)
+		}
+		set, r.report.Migrations = append(set, bound), append(r.report.Migrations, pending(bound))
+	}
+	if len(set) == 0 {
+		r.findings.Info("no-migrations", "", "", "no migration is in the range. --from is the last version that the files have already")
+	}
+	return set, nil
+}
+
+// stores returns one store for all the objects, unless some are there more than once.
+func (r *filesRun) stores(files []*document.File) []*memory {
+	var all []placed
+	for _, file := range files {
+		way := wayTo(file.Path)
+		for _, found := range file.Objects {
+			made := &record{current: found.Object, position: found.Position}
+			r.records[file], all = append(r.records[file], made), append(all, placed{made, way})
+		}
+	}
+	if len(all) == 0 {
+		r.findings.Warn("no-objects", "", "", "there is no manifest to migrate. Check the paths")
+	}
+	if first, second := duplicate(all); first != nil {
+		r.findings.Info("duplicate-object", second.String(), "", fmt.Sprintf(
+			"it is also at %s, so the folders are migrated apart, and lookup and list do not see from one into another", first.position))
+	}
+	var stores []*memory
+	for _, group := range groups(all, 0) {
+		stores = append(stores, newMemory(step.Files, &r.findings, &r.secrets, group))
+	}
+	return stores
+}
+
+var readsData = regexp.MustCompile(`\.data\b`)
+
+// warnOfUnseen warns of what a cluster would show to a migration, and files do not.
+func (r *filesRun) warnOfUnseen(m *migration.Migration, files []*document.File) {
+	var kinds []string
+	for i := range m.Steps {
+		if s := &m.Steps[i]; s.Wait == nil && s.Storage == nil {
+			kinds = append(kinds, regexp.QuoteMeta(s.Match.Kind))
+		}
+	}
+	if len(kinds) == 0 {
+		return
+	}
+	// SOPS may have encrypted the kind too.
+	mentioned := regexp.MustCompile(`kind"?:\s*["']?(ENC\[|(` + strings.Join(kinds, "|") + `)\b)`)
+	source := string(m.Source)
+	dataOnly := slices.Contains(kinds, "Secret") && readsData.MatchString(source) && !strings.Contains(source, "stringData")
+	for _, file := range files {
+		if len(file.Skipped) > 0 && file.Skipped[0].Opaque && mentioned.Match(file.Data) {
+			r.findings.Warn("not-migrated", file.Path, "", "it may hold a kind that the migrations match, but is "+file.Skipped[0].Reason)
+		}
+		for _, found := range r.records[file] {
+			if dataOnly && found.current.IsSecret() && len(found.current.Map("stringData")) > 0 {
+				r.findings.Warn("string-data", found.String(), ".stringData",
+					"a migration works on .data, and does not see these keys, which a server would move there. Check them by hand")
+			}
+		}
+	}
+}
+
+// rewrite reports on a file. If it does not change, the result's After is the file itself.
+func (r *filesRun) rewrite(file *document.File) (document.Rewritten, error) {
+	changes := map[int]document.Change{}
+	for i, now := range r.records[file] {
+		if after := now.descendants(); len(after) > 0 || now.current == nil || !object.Equal(now.current, file.Objects[i].Object) {
+			changes[i] = document.Change{Object: now.current, After: after}
+		}
+	}
+	result := document.Rewritten{Before: file, After: file}
+	switch {
+	case len(changes) > 0:
+		var err error
+		if result, err = file.Rewrite(changes); err != nil {
+			return result, err
+		}
+		r.report.Files = append(r.report.Files, report.File{Path: file.Path, State: report.Changed, Diff: result.Diff(r.secrets.hider())})
+		if len(result.After.Objects) == 0 {
+			r.findings.Info("file-emptied", file.Path, "", "no object is left in it. Delete it, and any kustomization's entry for it")
+		}
+	case len(file.Objects) > 0:
+		r.report.Files = append(r.report.Files, report.File{Path: file.Path, State: report.Unchanged})
+	}
+	for _, position := range result.Reformatted {
+		r.findings.Warn("reformatted", position, "", "this document's layout could not be kept. Check its diff for lost comments")
+	}
+	for _, skipped := range file.Skipped {
+		r.report.Files = append(r.report.Files, report.File{Path: skipped.Path, State: report.Skipped, Message: skipped.Reason})
+	}
+	return result, nil
+}
