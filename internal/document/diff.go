@@ -1,35 +1,73 @@
 package document
 
 import (
+	"maps"
 	"slices"
 	"sort"
 	"strings"
 
 	udiff "github.com/aymanbagabas/go-udiff"
 	"github.com/aymanbagabas/go-udiff/lcs"
+
+	"github.com/upgrade/upgrade/internal/object"
 )
 
 // Diff returns a unified diff of the two texts, with LF line ends. The values of Secrets are masked, and so are
 // the scalars for which hide, which may be nil, is true.
 func (r Rewritten) Diff(hide Hider) string {
 	m := &masker{hide: hide}
-	return maskMarks.ReplaceAllString(Unified(r.Before.Path, r.After.Path, m.file(r.Before), m.file(r.After)), "")
+	return unified(r.Before.Path, r.After.Path, m.file(r.Before), m.file(r.After), r.stretches)
 }
 
-// Unified returns a unified diff with three lines of context, or "" for equal texts.
-func Unified(fromName, toName, from, to string) string {
+// DiffObjects returns a unified diff between two lists of objects as YAML, masked as Diff masks.
+// The objects are in order of name, and no list may have one twice.
+func DiffObjects(fromName, toName string, from, to []object.Object, hide Hider) string {
+	m := &masker{hide: hide}
+	pairs := map[string][2]string{}
+	for side, objects := range [][]object.Object{from, to} {
+		for _, o := range objects {
+			name := o.String() + " " + o.GroupKind().Group
+			pair := pairs[name]
+			pair[side] = m.file(&File{Objects: []Found{{Object: o}}, docs: []*doc{{marker: "---\n", body: Render(o), value: map[string]any(o), count: 1}}})
+			pairs[name] = pair
+		}
+	}
+	var texts [2]strings.Builder
+	var stretches []stretch
+	var end stretch
+	for _, name := range slices.Sorted(maps.Keys(pairs)) {
+		for side, text := range pairs[name] {
+			texts[side].WriteString(text)
+			end[side] += strings.Count(text, "\n")
+		}
+		stretches = append(stretches, end)
+	}
+	return unified(fromName, toName, texts[0].String(), texts[1].String(), stretches)
+}
+
+// stretch is where a document ends in the old text and in the new, in lines. Documents are compared one by one,
+// since their lines are so alike that a diff would otherwise join the start of one to the end of another.
+type stretch [2]int
+
+// unified returns a unified diff of masked texts with three lines of context, or "" for equal texts.
+func unified(fromName, toName, from, to string, stretches []stretch) string {
 	before, after := slices.Collect(strings.Lines(from)), slices.Collect(strings.Lines(to))
 	offsets := []int{0}
 	for i, line := range before {
 		offsets = append(offsets, offsets[i]+len(line))
 	}
 	var edits []udiff.Edit
-	for _, d := range diffLines(before, after) {
-		edits = append(edits, udiff.Edit{Start: offsets[d.Start], End: offsets[d.End], New: strings.Join(after[d.ReplStart:d.ReplEnd], "")})
+	var start stretch
+	for _, end := range slices.Concat(stretches, []stretch{{len(before), len(after)}}) {
+		added, starts := after[start[1]:end[1]], offsets[start[0]:]
+		for _, d := range diffLines(before[start[0]:end[0]], added) {
+			edits = append(edits, udiff.Edit{Start: starts[d.Start], End: starts[d.End], New: strings.Join(added[d.ReplStart:d.ReplEnd], "")})
+		}
+		start = end
 	}
 	// It fails only on edits that overlap or lie outside the text.
 	diff, _ := udiff.ToUnified(fromName, toName, from, edits, udiff.DefaultContextLines)
-	return diff
+	return maskMarks.ReplaceAllString(diff, "")
 }
 
 // diffLines compares the stretches between lines that both sides have just once. On its own, lcs gives up after

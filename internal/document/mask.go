@@ -127,17 +127,3 @@ func (w *maskWalk) node(n *node, owner object.Object, hidden bool) {
 	w.out.WriteString(source)
 	w.pos = n.end
 }
-
-// MaskedDiff returns a unified diff between two lists of objects as YAML, masked as Diff masks.
-func MaskedDiff(fromName, toName string, from, to []object.Object, hide Hider) string {
-	m := &masker{hide: hide}
-	render := func(objects []object.Object) string {
-		file := &File{Objects: make([]Found, len(objects))}
-		for i, o := range objects {
-			file.Objects[i].Object = o
-			file.docs = append(file.docs, &doc{marker: "---\n", body: Render(o), value: map[string]any(o), first: i, count: 1})
-		}
-		return m.file(file)
-	}
-	return maskMarks.ReplaceAllString(Unified(fromName, toName, render(from), render(to)), "")
-}

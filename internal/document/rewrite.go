@@ -23,6 +23,8 @@ type Rewritten struct {
 	Before, After *File
 	// Reformatted has the position of each document whose layout could not be kept.
 	Reformatted []string
+
+	stretches []stretch
 }
 
 // Rewrite returns the file with the changes made. Their keys are indexes into Objects. Nothing is written.
@@ -37,17 +39,19 @@ func (f *File) Rewrite(changes map[int]Change) (Rewritten, error) {
 		r.tidyEnds(texts)
 	}
 	var origin []int
+	var stretches []stretch
 	line := 0
 	for i, d := range f.docs {
 		origin = append(origin, lineOrigins(d.text(), texts[i], line)...)
 		line += strings.Count(d.text(), "\n")
+		stretches = append(stretches, stretch{line, len(origin)})
 	}
 	after, err := parse(f.Path, f.form.Encode(strings.Join(texts, ""), origin))
 	if err != nil || !slices.Equal(r.wanted(), sortedJSON(objectsOf(after.Objects))) {
 		return Rewritten{}, fault.Refusedf("%s: cannot be rewritten so that it reads back as the migrated objects. "+
 			"Nothing was written. Change this file by hand, or leave it out", f.Path)
 	}
-	return Rewritten{f, after, r.reformatted}, nil
+	return Rewritten{f, after, r.reformatted, stretches}, nil
 }
 
 type rewriter struct {

@@ -172,12 +172,22 @@ stringData:
 }
 
 func TestADiffWithManyChangesStaysMinimal(t *testing.T) {
-	var before, after strings.Builder
+	var before, after []any
 	for i := range 500 {
-		fmt.Fprintf(&before, "name: w%d\nsize: 1\nsame: 1\n", i)
-		fmt.Fprintf(&after, "name: w%d\nreplicas: 1\nsame: 1\n", i)
+		before = append(before, map[string]any{"name": fmt.Sprint("w", i), "same": true, "size": int64(1)})
+		after = append(after, map[string]any{"name": fmt.Sprint("w", i), "same": true, "size": int64(2)})
 	}
-	if got := strings.Count(document.Unified("a", "b", before.String(), after.String()), "\n-"); got != 500 {
+	with := func(list []any) []object.Object { return []object.Object{named("a").With(object.Keys("list"), list)} }
+	if got := strings.Count(document.DiffObjects("a", "b", with(before), with(after), nil), "\n-"); got != 500 {
 		t.Errorf("%d lines are removed", got)
+	}
+}
+
+func TestADiffShowsARemovedDocumentWhole(t *testing.T) {
+	file := parse(t, "f", header+"---\n"+document.Render(named("a"))+"---\n"+document.Render(named("b")))
+	result, err := file.Rewrite(map[int]document.Change{1: {}})
+	must(t, err)
+	if diff := result.Diff(nil); !strings.Contains(diff, "\n----\n-apiVersion: v1\n-kind: ConfigMap\n-metadata:\n-  name: a\n ---\n") {
+		t.Errorf("got\n%s", diff)
 	}
 }

@@ -162,7 +162,7 @@ func (c testCase) run(ctx context.Context, total *report.Migration) report.Case 
 	}
 	objects := sandbox(c.given)
 	diff := func(fromName, toName string, from []object.Object) string {
-		return document.MaskedDiff(fromName, toName, canonical(from), canonical(objects.objects()), objects.secrets.hider())
+		return document.DiffObjects(fromName, toName, canonical(from), canonical(objects.objects()), objects.secrets.hider())
 	}
 	outcome, err := apply(ctx, c.bound, objects)
 	for i, s := range outcome.Steps {
