@@ -59,7 +59,7 @@ func (s Site) refusef(format string, args ...any) error {
 
 const (
 	maxMessage = 1000
-	withheld   = "the cause is withheld, as it may quote a Secret; try the step on made-up data with `upgrade test`"
+	withheld   = "the cause is withheld, as it may quote a Secret; try the step on a ConfigMap of made-up data with `upgrade test`"
 )
 
 // Condition is an expression that yields one boolean.
