@@ -1,8 +1,7 @@
 #!/usr/bin/env bash
 # A throwaway one-node cluster that runs real pods, with no Docker daemon and no registry.
 #
-#   hack/node.sh with COMMAND...   start a cluster, run COMMAND beside it, and remove the cluster
-#   hack/node.sh up | down         the same in steps, to look around
+#   hack/node.sh up | down         start the cluster, or remove it
 #   hack/node.sh in COMMAND...     run COMMAND beside the cluster; only there can its API be reached
 #   hack/node.sh load TARBALL      import an image
 #
@@ -58,10 +57,7 @@ inside() {
 	nsenter --target "$pid" --net --mount --pid --uts --ipc "${clean_env[@]}" sh -c 'cd "$0" && exec "$@"' "$PWD" "$@"
 }
 
-load() {
-	local import=(ctr --address /run/containerd/containerd.sock --namespace k8s.io images import -)
-	if [ -n "${NODE_RUNTIME:-}" ]; then "${import[@]}"; else inside "${import[@]}"; fi <"$1" >/dev/null
-}
+load() { inside ctr --namespace k8s.io images import - <"$1" >/dev/null; }
 
 takes_pods() {
 	[ "$(inside kubectl get node node -o 'jsonpath={.status.conditions[?(@.type=="Ready")].status}{.spec.taints}')" = True ] &&
@@ -117,12 +113,5 @@ shift || true
 case $command in
 up | down | load) "$command" "$@" ;;
 in) inside "$@" ;;
-with)
-	! init_pid >/dev/null || die "a cluster is running already. Remove it with: hack/node.sh down"
-	trap down EXIT
-	trap 'exit 1' INT TERM
-	up
-	inside "$@"
-	;;
-*) die "usage: hack/node.sh with COMMAND... | up | in COMMAND... | load TARBALL | down" ;;
+*) die "usage: hack/node.sh up | in COMMAND... | load TARBALL | down" ;;
 esac
