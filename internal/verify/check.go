@@ -35,7 +35,7 @@ type checker struct {
 }
 
 func newChecker(def *crd.Definition, opts Options, fix, namespace string) *checker {
-	return &checker{def: def, opts: opts, fix: fix, namespace: namespaceFor(def, namespace), sources: map[string]*source{}, shrinks: 600, tally: newTally()}
+	return &checker{def: def, opts: opts, fix: fix, namespace: namespaceFor(def, namespace), sources: map[string]*source{}, shrinks: 800, tally: newTally()}
 }
 
 func (c *checker) kind() string { return c.def.Spec.Names.Kind }
@@ -142,7 +142,7 @@ func (c *checker) send(ctx context.Context, via route, from origin, obj object.O
 	return t, nil
 }
 
-// explain shrinks an object that makes the webhook fail, and names the field at fault if one stands out.
+// explain shrinks an object that makes the webhook fail, and names the part of it that is at fault.
 func explain(found *cause, source *source, obj object.Object, fails func(object.Object) bool) {
 	example, places := source.shrink(obj, nil, fails)
 	found.example = example
@@ -155,9 +155,16 @@ func explain(found *cause, source *source, obj object.Object, fails func(object.
 			return
 		}
 	}
-	if len(places) == 1 {
-		found.path = source.Pattern(places[0])
+	if len(places) == 0 {
+		return
 	}
+	shared := source.Pattern(places[0])
+	for _, place := range places {
+		for !place.HasPrefix(shared) {
+			shared = shared[:len(shared)-1]
+		}
+	}
+	found.path = shared
 }
 
 // generated sends objects from the schema along a route, and returns those that it accepted.
@@ -167,8 +174,8 @@ func (c *checker) generated(ctx context.Context, via route, way direction, tries
 		t, err := c.send(ctx, via, fromSchema, obj, way.to)
 		switch {
 		case errors.Is(err, errFiled):
-			// The fault is known. Smaller objects would only make the webhook crash again and again.
-			walk.tries = 0
+			// The rest of the object is still worth checking, but not at the price of hundreds of crashes.
+			walk.tries -= tries / 20
 			return rejection{err}
 		case err == nil:
 			c.tally.generated++

@@ -60,14 +60,14 @@ type explorer struct {
 	tries int
 
 	accepted []object.Object
-	// rejection is the last one of a whole object.
+	// rejection is the first one.
 	rejection error
 	// hopeless has the fields that were rejected on their own.
 	hopeless map[string]bool
 }
 
 func (e *explorer) explore() error {
-	// Without canaries, the objects meet the webhook's nil maps. A few are enough for that.
+	// Without canaries, objects meet the webhook's nil maps. A few are enough for that.
 	const bare = 6
 	e.hopeless = map[string]bool{}
 	for i, obj := range e.objects {
@@ -168,7 +168,7 @@ func (s *source) shrink(obj object.Object, anchors []object.Path, fails func(obj
 		return least, nil
 	}
 	smallest, places := obj, generate.Places(obj)
-	tries := 40
+	tries := 80
 	for size := (len(places) + 1) / 2; size > 0 && tries > 0; size = min(size/2+size%2, size-1) {
 		for start := 0; start < len(places) && tries > 0; tries-- {
 			rest := append(append([]object.Path{}, places[:start]...), places[min(start+size, len(places)):]...)

@@ -31,6 +31,13 @@ type subject struct {
 	size   int
 }
 
+func (s subject) shown(crdName string) string {
+	if s.name == "" {
+		return object.Name("CustomResourceDefinition", "", crdName)
+	}
+	return s.name
+}
+
 func subjectOf(from origin, obj object.Object) subject {
 	name := obj.String()
 	switch from {
@@ -121,10 +128,7 @@ func (c *causes) errors() int {
 // publish adds the causes to the findings. Those with no object name the CRD.
 func (c *causes) publish(crdName string, findings *fault.Findings) {
 	for _, found := range c.list {
-		finding := report.Finding{Severity: found.severity, Code: string(found.code), Object: found.subject.name, Message: found.message}
-		if finding.Object == "" {
-			finding.Object = object.Name("CustomResourceDefinition", "", crdName)
-		}
+		finding := report.Finding{Severity: found.severity, Code: string(found.code), Object: found.subject.shown(crdName), Message: found.message}
 		if len(found.path) > 0 {
 			finding.Path = found.path.String()
 		}

@@ -57,6 +57,16 @@ func (j judge) losses() []problem {
 		before, after := j.control()
 		byAdmission = places(j.rules().Between(before, after))
 	}
+	// Admission may also rewrite a field that has another name at the storage version. A field that is gone
+	// is not put down to it: that is how a pod of an older release shows, beside the one that answers directly.
+	if j.directBack != nil {
+		direct := j.directBack()
+		for _, leaf := range lost {
+			if _, changed := j.back.Get(leaf.Path); changed && holds(direct, leaf) {
+				byAdmission[leaf.Path.String()] = true
+			}
+		}
+	}
 	if j.unpruned != nil {
 		lostAnyway := places(j.rules().Between(j.original, j.unpruned))
 		byPruning = func(leaf object.Leaf) bool { return !lostAnyway[leaf.Path.String()] }
@@ -69,7 +79,7 @@ func (j judge) losses() []problem {
 			continue
 		case byAdmission[leaf.Path.String()]:
 			p = problem{severity: report.Info, code: admissionChange, path: j.shown(leaf.Path, j.back)}
-			p.message = fmt.Sprintf("admission changes %s of a %s even where nothing is converted, so a dry-run cannot show whether conversion keeps it",
+			p.message = fmt.Sprintf("admission changes %s of a %s, so a dry-run cannot show whether conversion keeps it",
 				p.path, j.original.Kind())
 		case byPruning(leaf):
 			p = j.pruned(leaf)

@@ -57,7 +57,7 @@ func (c *checker) fileReading(ctx context.Context, r *reading) {
 		c.fileFailure(f, subjectOf(fromCluster, r.ref))
 	}
 	for _, t := range r.trips {
-		c.file(t, fromCluster)
+		c.file(c.withDirectBack(ctx, t), fromCluster)
 	}
 	switch {
 	case r.skipped:

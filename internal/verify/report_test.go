@@ -80,6 +80,19 @@ func TestARejectedObjectIsMadeSmallerAndTheRestIsChecked(t *testing.T) {
 	}
 }
 
+func TestACrashOnOneFieldDoesNotHideTheLossOfAnother(t *testing.T) {
+	t.Parallel()
+	got := offline(t, widgets(t, "", ""), towards("v2", func(o object.Object) {
+		if o.Map("spec")["quota"] != nil {
+			panic("quota")
+		}
+		delete(o.Map("status"), "phase")
+	}), verify.Options{})
+	if want := []string{"error field-lost .status.phase", "error webhook-crash .spec.quota"}; !slices.Equal(got.grave(), want) {
+		t.Errorf("want %q, got %s", want, got)
+	}
+}
+
 func TestTheSameSeedGivesTheSameReport(t *testing.T) {
 	t.Parallel()
 	run := func(seed uint64) []any {

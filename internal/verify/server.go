@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"sync/atomic"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -13,7 +12,6 @@ import (
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/sweep"
 	"github.com/upgrade/upgrade/internal/webhook"
 )
 
@@ -141,113 +139,4 @@ func (s *server) trip(ctx context.Context, obj object.Object, to string) (trip, 
 		return before, after
 	}
 	return t, err
-}
-
-// serverPairs are the conversions that a dry-run shows.
-func (c *checker) serverPairs() []direction {
-	var pairs []direction
-	for _, version := range c.def.Served() {
-		if version != c.def.Storage() {
-			pairs = append(pairs, direction{version, c.def.Storage()})
-		}
-	}
-	return pairs
-}
-
-// awaitWebhook returns once the API server gets answers from the webhook, if a dry-run gets that far.
-// One that cuts every connection is taken for down: that is also how a proxy acts while its pod starts.
-func (c *checker) awaitWebhook(ctx context.Context) error {
-	pairs := c.serverPairs()
-	if len(pairs) == 0 || len(c.source(pairs[0].from).objects) == 0 {
-		return nil
-	}
-	source := c.source(pairs[0].from)
-	whole := source.objects[0]
-	defer c.server.flaky.Store(nil)
-	return c.server.client.Await(ctx, func() (err error) {
-		for _, obj := range []object.Object{source.Keep(whole, nil), whole} {
-			_, err = c.server.dryCreate(ctx, obj)
-			f, failed := errors.AsType[failure](err)
-			if !failed && !rejected(err) {
-				return err
-			}
-			if !failed || !f.cause.Cut {
-				return nil
-			}
-		}
-		return kube.NotYet(down{err})
-	})
-}
-
-// throughServer sends generated objects and samples through dry-runs.
-func (c *checker) throughServer(ctx context.Context, samples []object.Object) error {
-	for _, way := range c.serverPairs() {
-		if err := c.findHost(ctx, way.from); err != nil {
-			return err
-		}
-		accepted, err := c.generated(ctx, c.timed(c.server.trip), way, serverTries)
-		if err != nil {
-			return err
-		}
-		if err := c.sendSamples(ctx, c.server.trip, samples, way); err != nil {
-			return err
-		}
-		if len(accepted) == 0 || accepted[0]["spec"] == nil {
-			continue
-		}
-		// This is the one partial object that a dry-run can send, where the schema does not require a spec.
-		bare := accepted[0].Without(specPath).Without(statusPath)
-		_, err = c.server.dryCreate(ctx, bare)
-		if f, failed := errors.AsType[failure](err); failed {
-			c.filePartial(f, specPath, bare)
-		} else if err != nil && !rejected(err) {
-			return err
-		}
-	}
-	return nil
-}
-
-// timed notes how long the quickest trip of a route takes. The slowest may have waited out an outage.
-func (c *checker) timed(via route) route {
-	return func(ctx context.Context, obj object.Object, to string) (trip, error) {
-		start := time.Now()
-		t, err := via(ctx, obj, to)
-		if took := time.Since(start); err == nil && (c.tally.quickest == 0 || took < c.tally.quickest) {
-			c.tally.quickest = took
-		}
-		return t, err
-	}
-}
-
-// findHost looks for a live object that converts, and whose status can be written at a version.
-func (c *checker) findHost(ctx context.Context, version string) error {
-	s := c.server
-	if s.host = nil; !c.def.Resource(version).HasStatus {
-		return nil
-	}
-	for _, namespace := range c.namespaces() {
-		var first kube.Item
-		err := s.ask(ctx, version, func(client *kube.Client) (err error) {
-			first, err = sweep.First(ctx, client, sweep.Query{Resource: c.def.Resource(version), Namespace: namespace, MetadataOnly: true})
-			return err
-		})
-		if err == nil && first.Exists() {
-			if _, err = s.dryPatch(ctx, version, fromSchema, first.Object, types.MergePatchType, []byte("{}"), true); err == nil {
-				s.host = first.Object
-				return nil
-			}
-		}
-		if err != nil && !rejected(err) && webhook.KindOf(err) == 0 {
-			return err
-		}
-	}
-	c.tally.noHost = true
-	return nil
-}
-
-func (c *checker) namespaces() []string {
-	if len(c.opts.Namespaces) == 0 {
-		return []string{""}
-	}
-	return c.opts.Namespaces
 }

@@ -19,6 +19,8 @@ type trip struct {
 	prunedBy string
 	// control repeats a dry-run at the storage version, where nothing is converted, to show what admission changes.
 	control func() (before, after object.Object)
+	// directBack makes the same trip by the direct route, which admission has no part in.
+	directBack func() object.Object
 }
 
 // failure is a conversion that failed, and its direction where that is known.

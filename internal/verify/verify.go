@@ -96,7 +96,12 @@ func Offline(ctx context.Context, hook *webhook.Client, def *crd.Definition, opt
 		return c.finish(nil, findings)
 	}
 	c.useDirect(&direct{def: def, hook: hook})
-	return c.finish(c.directly(ctx, samples), findings)
+	err = c.directly(ctx, samples)
+	// A folder of CRDs may have some that the handler is not meant for, and nothing in them says which.
+	if err == nil && def.Spec.Conversion == nil && len(c.tally.passed) == 0 && c.errors() == 0 && !c.compareSchemas() {
+		c.useDirect(nil)
+	}
+	return c.finish(err, findings)
 }
 
 // onCluster runs the checks in an order that matters. A cause keeps the words and the example with which it
@@ -158,6 +163,11 @@ func (c *checker) finish(err error, findings *fault.Findings) error {
 	if i < 0 {
 		return nil
 	}
-	return fault.Refusedf("CRD %s fails the check of its conversion with %s. Nothing was written. The first: %s",
-		c.def.Name, fault.Count(c.errors(), "error"), c.list[i].message)
+	first := c.list[i]
+	advice := ""
+	if slices.Contains([]code{labelLost, annotationLost, fieldLost, fieldPruned, schemasDiffer}, first.code) {
+		advice = ". If that loss is intended, accept its path with --ignore"
+	}
+	return fault.Refusedf("CRD %s fails the check of its conversion with %s. Nothing was written.\n%s: %s%s",
+		c.def.Name, fault.Count(c.errors(), "error"), first.subject.shown(c.def.Name), first.message, advice)
 }

@@ -46,6 +46,7 @@ type Options struct {
 // Its text lists those that are, each with the smallest object that shows it.
 //
 // The handler is also called for a CRD with no spec.conversion, which is how controller-gen writes one.
+// Such a CRD needs no webhook if its schemas agree, and the handler may then refuse all its objects.
 // If the handler is nil, or the strategy is None, the schemas of the versions are compared.
 func Check(ctx context.Context, manifest []byte, handler http.Handler, opts Options) ([]report.Finding, error) {
 	found, err := document.ParseObjects("manifest", manifest)

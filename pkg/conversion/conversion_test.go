@@ -41,6 +41,18 @@ func TestTheErrorListsEachFaultWithItsExample(t *testing.T) {
 	}
 }
 
+func TestACRDThatDeclaresNoWebhookMayBeUnknownToTheHandlerOnlyIfItsSchemasAgree(t *testing.T) {
+	definition, handler := widget.NewCRD(), widget.Handler("other.example.com")
+	definition.Spec.Conversion = nil
+	if _, err := conversion.Check(t.Context(), object.JSON(definition), handler, conversion.Options{}); err == nil {
+		t.Error("want an error for schemas that differ")
+	}
+	definition.Spec.Versions[1].Schema = definition.Spec.Versions[0].Schema
+	if _, err := conversion.Check(t.Context(), object.JSON(definition), handler, conversion.Options{}); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestACheckThatCannotRunIsAnError(t *testing.T) {
 	sound := widget.Handler(widget.Group)
 	for want, c := range map[string]struct {
