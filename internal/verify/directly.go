@@ -54,7 +54,7 @@ func (c *checker) dial(ctx context.Context) error {
 	// cert-manager and its kind renew with a third of the lifetime left. At a fifth, renewal has failed.
 	const month = 30 * 24 * time.Hour
 	if cert := hook.Certificate; time.Until(cert.NotAfter) < min(cert.NotAfter.Sub(cert.NotBefore)/5, month) {
-		c.note(report.Warning, certExpiring, nil, fmt.Sprintf("the certificate of the webhook of %s (%s) expires at %s. Renew it",
+		c.note(report.Warning, certExpiring, fmt.Sprintf("the certificate of the webhook of %s (%s) expires at %s. Renew it",
 			c.kind(), c.def.Webhook(), cert.NotAfter.UTC().Format(time.RFC3339)))
 	}
 	return nil
@@ -70,7 +70,7 @@ func (c *checker) withoutDirect(err error) error {
 		return err
 	}
 	if c.direct.slowest > 0 {
-		c.note(report.Warning, directLost, nil, fmt.Sprintf(
+		c.note(report.Warning, directLost, fmt.Sprintf(
 			"the webhook of %s stopped answering direct calls: %s. See in its log whether an object made it exit", c.kind(), cause))
 	}
 	c.direct, c.tally.direct, c.tally.noDirect = nil, nil, cause

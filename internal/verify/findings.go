@@ -109,8 +109,8 @@ func (c *causes) record(p problem, s subject) (found *cause, isNew bool) {
 }
 
 // note files something that is not grouped with anything else.
-func (c *causes) note(severity report.Severity, code code, path object.Path, message string) *cause {
-	found := &cause{problem: problem{severity: severity, code: code, path: path, message: message}}
+func (c *causes) note(severity report.Severity, code code, message string) *cause {
+	found := &cause{problem: problem{severity: severity, code: code, message: message}}
 	c.list = append(c.list, found)
 	return found
 }

@@ -153,10 +153,11 @@ func (c *checker) filePartial(f failure, path object.Path, obj object.Object) (*
 	const why = "Server-side apply sends such objects, whatever the schema requires"
 	p := problem{severity: report.Warning, code: partialRefused, direction: direction{f.from, f.to}, path: path,
 		message: fmt.Sprintf("the webhook refuses %s: %s. %s. Convert what is there, and leave validation to admission", what, f.cause.Cause, why)}
-	if f.cause.Kind == webhook.Crashed {
+	switch f.cause.Kind {
+	case webhook.Crashed:
 		p.severity, p.code = report.Error, partialCrash
 		p.message = fmt.Sprintf("the webhook crashes on %s: %s. %s. %s, so that it checks each pointer", what, f.cause.Cause, why, c.fix)
-	} else if f.cause.Kind == webhook.NoMetadata {
+	case webhook.NoMetadata:
 		p.code = metadataMissing
 		p.message = fmt.Sprintf("the webhook returns no metadata for %s, and the API server wants some. %s. Always return at least `metadata: {}`", what, why)
 	}

@@ -93,7 +93,7 @@ func (c *checker) prunedOnEntry(place object.Path, version string) problem {
 }
 
 func (c *checker) rejectSample(obj object.Object, why error) {
-	c.note(report.Warning, sampleRejected, nil, fmt.Sprintf("it cannot be created, so it was left out: %s. Correct the sample", why)).
+	c.note(report.Warning, sampleRejected, fmt.Sprintf("it cannot be created, so it was left out: %s. Correct the sample", why)).
 		subject = subjectOf(fromSample, obj)
 }
 

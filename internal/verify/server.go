@@ -77,7 +77,9 @@ func (s *server) get(ctx context.Context, version string, ref object.Object) (ob
 	return obj, err
 }
 
-func (s *server) dryPatch(ctx context.Context, version string, from origin, ref object.Object, kind types.PatchType, patch []byte, status bool) (obj object.Object, err error) {
+func (s *server) dryPatch(ctx context.Context, version string, from origin, ref object.Object,
+	kind types.PatchType, patch []byte, status bool,
+) (obj object.Object, err error) {
 	err = s.insist(ctx, version, from, func(client *kube.Client) error {
 		item, err := client.Patch(ctx, s.def.Resource(version), ref, kind, patch, kube.Write{DryRun: true, Status: status})
 		obj = item.Object

@@ -58,16 +58,16 @@ func (c *checker) summarize() {
 	}
 	switch {
 	case len(c.pairs()) == 0:
-		c.note(report.Info, checked, nil, fmt.Sprintf("%s has one version in use, so nothing is converted.%s", c.kind(), listed))
+		c.note(report.Info, checked, fmt.Sprintf("%s has one version in use, so nothing is converted.%s", c.kind(), listed))
 	case t.direct == nil && (c.server == nil || !c.def.HasWebhook()):
-		c.note(report.Info, checked, nil, fmt.Sprintf("%s has no conversion webhook, so the schemas of its versions were compared.%s", c.kind(), listed))
+		c.note(report.Info, checked, fmt.Sprintf("%s has no conversion webhook, so the schemas of its versions were compared.%s", c.kind(), listed))
 	default:
 		c.demandTrips()
-		c.note(report.Info, checked, nil, c.routes()+listed+c.coverage())
+		c.note(report.Info, checked, c.routes()+listed+c.coverage())
 		c.noteSpeed()
 	}
 	if gaps := c.gaps(); len(gaps) > 0 {
-		c.note(report.Info, notChecked, nil, fmt.Sprintf("not checked for %s: %s", c.kind(), strings.Join(gaps, "; ")))
+		c.note(report.Info, notChecked, fmt.Sprintf("not checked for %s: %s", c.kind(), strings.Join(gaps, "; ")))
 	}
 }
 
@@ -92,11 +92,11 @@ func (c *checker) demandTrips() {
 		if err := c.tally.rejections[way.from]; err != nil {
 			why = "generated objects were rejected: " + err.Error()
 		}
-		c.note(report.Error, nothingChecked, nil, fmt.Sprintf("no %s got from %s to %s and back, so nothing is known of that conversion (%s). "+
+		c.note(report.Error, nothingChecked, fmt.Sprintf("no %s got from %s to %s and back, so nothing is known of that conversion (%s). "+
 			"If it should refuse these, give a valid %[2]s object as a sample", c.kind(), way.from, way.to, why))
 	}
 	if len(c.tried()) == 0 {
-		c.note(report.Warning, nothingChecked, nil, fmt.Sprintf("%s may still be stored in %s, which is not served, so only a direct call can check its conversion. "+
+		c.note(report.Warning, nothingChecked, fmt.Sprintf("%s may still be stored in %s, which is not served, so only a direct call can check its conversion. "+
 			"Forward the webhook's port and pass --webhook-url", c.kind(), strings.Join(c.def.OldStored(), " and ")))
 	}
 }
@@ -153,7 +153,7 @@ func (c *checker) coverage() string {
 		if len(missed) > named {
 			names += fmt.Sprintf(" and %d more", len(missed)-named)
 		}
-		c.note(severity, notExercised, nil, fmt.Sprintf("no generated %s %s was accepted with %s. %s. Give a sample that has them", c.kind(), version.Name, names, why))
+		c.note(severity, notExercised, fmt.Sprintf("no generated %s %s was accepted with %s. %s. Give a sample that has them", c.kind(), version.Name, names, why))
 	}
 	if len(shares) == 0 {
 		return ""
@@ -192,14 +192,14 @@ func (c *checker) noteSpeed() {
 		slow, took = route.hook.Timeout/3, route.slowest
 	}
 	if took > slow {
-		c.note(report.Warning, webhookSlow, nil, fmt.Sprintf("converting a %s took %s. The API server waits 30s for a call, and a write makes several. "+
+		c.note(report.Warning, webhookSlow, fmt.Sprintf("converting a %s took %s. The API server waits 30s for a call, and a write makes several. "+
 			"Take network calls out of the conversion, or give its pods more CPU", c.kind(), took.Round(100*time.Millisecond)))
 	}
 	if c.server == nil {
 		return
 	}
 	if cause := c.server.flaky.Load(); cause != nil {
-		c.note(report.Warning, webhookFlaky, nil, fmt.Sprintf("the webhook failed on a %s and then converted it: %s. "+
+		c.note(report.Warning, webhookFlaky, fmt.Sprintf("the webhook failed on a %s and then converted it: %s. "+
 			"A write that meets such a failure can erase managedFields. Look for a pod that restarts or is of another release", c.kind(), cause.Cause))
 	}
 }

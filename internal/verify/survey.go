@@ -101,7 +101,7 @@ func (c *checker) listStart(ctx context.Context, query sweep.Query, see func(kub
 		}
 		// The rest is read only if an object in it is known to fail.
 		if (objects <= 0 || size <= 0) && !pager.Done() && !thorough {
-			if thorough = c.cacheFails(ctx, query); !thorough {
+			if thorough = c.cacheFails(ctx, query.Resource, last.Namespace()); !thorough {
 				break
 			}
 		}
@@ -119,10 +119,11 @@ func (c *checker) nextPage(ctx context.Context, pager *sweep.Pager, query sweep.
 
 // cacheFails reports whether the watch cache of a version cannot fill because an object does not convert.
 // A list with no limit is served from that cache alone, and recent servers say why it is not ready.
-func (c *checker) cacheFails(ctx context.Context, query sweep.Query) bool {
+// With a namespace and a name it reads one key, should the server have no cache.
+func (c *checker) cacheFails(ctx context.Context, resource kube.Resource, namespace string) bool {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // Older servers wait for the cache.
 	defer cancel()
-	_, err := c.server.client.Once().Do(ctx, kube.Request{Method: http.MethodGet, Path: query.Resource.Path(query.Namespace, ""), Bulk: true,
+	_, err := c.server.client.Once().Do(ctx, kube.Request{Method: http.MethodGet, Path: resource.Path(namespace, ""), Bulk: true,
 		Query: url.Values{"resourceVersion": {"0"}, "fieldSelector": {"metadata.name=upgrade-verify"}}})
 	return kube.IsConversion(err)
 }
