@@ -46,6 +46,8 @@ type Env struct {
 	// Before, if set, is called just before each real write, which its error stops.
 	// before is nil for a create, after for a delete, and both for a write to what is not a user's object.
 	Before func(ctx context.Context, before, after object.Object) error
+	// Forbid, if set, is the error with which every write fails, in a plan too.
+	Forbid error
 	// Journalled says that Before must be told the values exactly as the server will store them.
 	Journalled bool
 	// Planned, if set, reports an object that an earlier step of a plan would have written.
@@ -75,8 +77,8 @@ func (e *Env) AnyUnchecked() bool { return e.unchecked.Load() }
 
 // Announce calls Before, if this write is real.
 func (e *Env) Announce(ctx context.Context, before, after object.Object) error {
-	if e.Before == nil || e.Mode != Write {
-		return nil
+	if e.Forbid != nil || e.Before == nil || e.Mode != Write {
+		return e.Forbid
 	}
 	return e.Before(ctx, before, after)
 }
@@ -96,7 +98,12 @@ func (e *Env) Rehearse(safety Safety, name string, dryRun func() error) (ran boo
 		e.Unchecked(name, "checked locally only: the server's validation and admission had no say")
 		return false, nil
 	}
-	if err = dryRun(); !kube.IsDryRunUnsupported(err) {
+	err = dryRun()
+	if e.Mode == DryAuto && kube.IsForbidden(err) {
+		e.Unchecked(name, "checked locally only: a dry-run takes the right to write, which this user lacks")
+		return false, nil
+	}
+	if !kube.IsDryRunUnsupported(err) {
 		return true, err
 	}
 	why := "the dry-run that proves the write safe is not supported (" + err.Error() + ")"

@@ -25,6 +25,30 @@ var statuslessKinds = strings.Fields(`ClusterRole ClusterRoleBinding ConfigMap C
 	EndpointSlice Event IngressClass Lease LimitRange MutatingWebhookConfiguration NetworkPolicy PodTemplate PriorityClass
 	Role RoleBinding RuntimeClass Secret ServiceAccount StorageClass ValidatingWebhookConfiguration`)
 
+// NamespacedBuiltIns returns the built-in kinds that a namespace can hold, as of Kubernetes 1.34.
+func NamespacedBuiltIns() []Resource {
+	var resources []Resource
+	for _, group := range []string{
+		"v1 ConfigMap Endpoints LimitRange PersistentVolumeClaim Pod PodTemplate ReplicationController ResourceQuota Secret Service ServiceAccount",
+		"apps/v1 ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet",
+		"autoscaling/v2 HorizontalPodAutoscaler",
+		"batch/v1 CronJob Job",
+		"coordination.k8s.io/v1 Lease",
+		"discovery.k8s.io/v1 EndpointSlice",
+		"networking.k8s.io/v1 Ingress NetworkPolicy",
+		"policy/v1 PodDisruptionBudget",
+		"rbac.authorization.k8s.io/v1 Role RoleBinding",
+		"resource.k8s.io/v1 ResourceClaim ResourceClaimTemplate",
+		"storage.k8s.io/v1 CSIStorageCapacity",
+	} {
+		words := strings.Fields(group)
+		for _, kind := range words[1:] {
+			resources = append(resources, Guess(words[0], kind))
+		}
+	}
+	return resources
+}
+
 // IsBuiltIn reports whether Kubernetes itself serves the group. A CRD's group must have a dot.
 func IsBuiltIn(group string) bool {
 	prefix, ok := strings.CutSuffix(group, ".k8s.io")

@@ -37,6 +37,9 @@ func (h Home) intentName(slot int) string { return fmt.Sprintf("%s-intent-%d", h
 
 // IntentRights are those that Slots needs.
 func (h Home) IntentRights() []rights.Right {
+	if h.Name == "" { // A plan of one-off files has no place for them, and needs none.
+		return nil
+	}
 	var list []rights.Right
 	for slot := range intentSlots {
 		list = append(list, rights.On(kube.Secrets.GroupResource(), h.Namespace, h.intentName(slot), "get", "create", "update", "delete")...)

@@ -4,6 +4,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -27,6 +29,7 @@ const (
 	format = 1
 
 	formatKey     = "format"
+	sinceKey      = "since"
 	holderKey     = "holder"
 	entryPrefix   = "migration."
 	storagePrefix = "storage."
@@ -136,11 +139,11 @@ func Parse(stored object.Object) (*Ledger, error) {
 	return l, nil
 }
 
-// Exists reports whether the ledger has ever been saved.
-func (l *Ledger) Exists() bool {
+// HasHistory reports whether a migration has ever been recorded. A ledger may exist for checkpoints alone.
+func (l *Ledger) HasHistory() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.stored.ResourceVersion() != ""
+	return l.stored.Text("data", sinceKey) != ""
 }
 
 // Entry returns the entry of a migration. It is zero if there is none.
@@ -152,11 +155,11 @@ func (l *Ledger) Entry(version uint64) Entry {
 	return entry
 }
 
-// Versions returns the versions that have an entry, in order.
-func (l *Ledger) Versions() []uint64 {
+// Entries returns all entries, in order. They must not be changed.
+func (l *Ledger) Entries() []Entry {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.Sorted(maps.Keys(l.entries))
+	return slices.SortedFunc(maps.Values(l.entries), func(a, b Entry) int { return cmp.Compare(a.Version, b.Version) })
 }
 
 func entryPath(version uint64) object.Path {
@@ -169,6 +172,9 @@ func (l *Ledger) Set(entry Entry) {
 	entry.Error, entry.Steps = fault.Cut(entry.Error, maxError), slices.Clone(entry.Steps)
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.stored.Text("data", sinceKey) == "" {
+		l.stored = l.stored.With(object.Keys("data", sinceKey), time.Now().UTC().Format(time.RFC3339))
+	}
 	l.entries[entry.Version] = entry
 	l.stored = l.stored.With(entryPath(entry.Version), string(object.JSON(entry)))
 }

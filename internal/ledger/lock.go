@@ -182,11 +182,16 @@ func (l *Lock) While(ctx context.Context) (context.Context, context.CancelFunc) 
 	return ctx, func() { stop(); cancel(nil) }
 }
 
+// Abandon stops renewing the lease, and leaves it as it is for the same holder to take again.
+func (l *Lock) Abandon() {
+	l.lose(fault.Retryf("%w: it was given up", ErrLockLost))
+	<-l.stopped
+}
+
 // Release frees the lock, also after ctx has ended. If it cannot, the lease expires by itself.
 func (l *Lock) Release(ctx context.Context) {
 	const patience = 4 * time.Second
-	l.lose(fault.Retryf("%w: it was released", ErrLockLost))
-	<-l.stopped
+	l.Abandon()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
 	err := kube.Await(ctx, patience, nil, func() error {

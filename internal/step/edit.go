@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/migration"
 	"github.com/upgrade/upgrade/internal/object"
@@ -39,6 +40,9 @@ func (r *run) edit(ctx context.Context) error {
 		}
 		into, base, before := m.Collection, item, item.Object
 		if versioned, ok := m.Collection.(store.Versioned); ok && after.APIVersion() != item.APIVersion() {
+			if r.Migration.Undo {
+				return fault.Fatal(fault.Refusedf("an edit that sets .apiVersion cannot be undone. Take `undo: true` out of the migration"))
+			}
 			if into, base, before, err = versioned.At(ctx, item, after.APIVersion()); err != nil {
 				return err
 			}

@@ -106,13 +106,8 @@ func Execute(ctx context.Context, env Env, s *migration.Step) (report.Step, erro
 	} else if err = verb.run(r, ctx); err == nil {
 		err = r.tally.Err()
 	}
-	for _, refusal := range r.tally.Refusals() {
-		env.Findings.Error("object-refused", refusal.Object, "", refusal.Message)
-	}
-	result := report.Step{
-		Verb: string(s.Verb), Target: Target(s), State: r.state(err), Seconds: time.Since(start).Round(time.Millisecond).Seconds(),
-		Matched: int(r.tally.Matched.Load()), Changed: int(r.tally.Changed.Load()), Failed: int(r.tally.Failed.Load()),
-	}
+	result := r.tally.Step(env.Findings, start)
+	result.Verb, result.Target, result.State = string(s.Verb), Target(s), r.state(err)
 	result.Changes, result.Removed = r.changes.list()
 	if err != nil && s.Position != "" {
 		err = fmt.Errorf("%s: %s %s: %w", s.Position, s.Verb, Target(s), err)
@@ -160,6 +155,9 @@ func TouchesSecrets(s *migration.Step) bool {
 
 // done counts and records a write if it succeeded, and returns its error.
 func (r *run) done(before, after object.Object, err error) error {
+	if err == nil && r.Mode == Plan {
+		err = r.cluster().Env.Forbid
+	}
 	if err == nil {
 		r.changes.add(before, after)
 		r.tally.Changed.Add(1)

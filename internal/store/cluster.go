@@ -117,13 +117,18 @@ func Narrow(ctx context.Context, s Store, open Collection, req Request) (Collect
 
 // NamespacedKinds implements Store.
 func (c Cluster) NamespacedKinds(ctx context.Context) ([]kube.Resource, error) {
-	groups, err := c.Env.Client.Groups(ctx)
+	return NamespacedKinds(ctx, c.Env.Client)
+}
+
+// NamespacedKinds returns every kind that a namespace of a cluster can hold, each at its preferred version.
+func NamespacedKinds(ctx context.Context, client *kube.Client) ([]kube.Resource, error) {
+	groups, err := client.Groups(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var kinds []kube.Resource
 	for _, group := range groups {
-		resources, err := c.Env.Client.DiscoverGroup(ctx, group)
+		resources, err := client.DiscoverGroup(ctx, group)
 		if err != nil {
 			return nil, err
 		}

@@ -7,8 +7,10 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/pkg/report"
 )
 
 const (
@@ -51,6 +53,15 @@ func (t *Tally) Refusals() []Refusal {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.Clone(t.named)
+}
+
+// Step returns the counts of a walk that began at start, and records the first refusals as findings.
+func (t *Tally) Step(findings *fault.Findings, start time.Time) report.Step {
+	for _, refusal := range t.Refusals() {
+		findings.Error("object-refused", refusal.Object, "", refusal.Message)
+	}
+	return report.Step{Matched: int(t.Matched.Load()), Changed: int(t.Changed.Load()), Failed: int(t.Failed.Load()),
+		Seconds: time.Since(start).Round(time.Millisecond).Seconds()}
 }
 
 // Err counts the refusals and names the first, those with one cause together. It is nil if there were none.

@@ -1,0 +1,166 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/ledger"
+	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/step"
+	"github.com/upgrade/upgrade/internal/store"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+// attempt is one try at one migration.
+type attempt struct {
+	*session
+	*migration.Migration
+	result  *report.Migration
+	overlay *store.Overlay
+	// overtaken is a lower post migration that is still pending, which forbids this one to change anything.
+	overtaken *migration.Migration
+
+	entry   ledger.Entry
+	journal *ledger.Journal
+	// stopped says that the failure was more than refused objects.
+	stopped bool
+}
+
+func now() time.Time { return time.Now().UTC().Truncate(time.Second) }
+
+func (a *attempt) run(ctx context.Context, last ledger.Entry) (err error) {
+	a.stopped = true
+	if a.entry, err = resume(a.Migration, last, a.ObjectNamespaces); err != nil {
+		return err
+	}
+	a.entry.StartedAt = now()
+	// What this command did before it lost the lock is in the ledger by now, and is to be counted with the rest.
+	retaken := a.result.Ran
+	*a.result = history{{Migration: a.Migration, entry: a.entry, state: report.Running}}.report()[0]
+	a.result.Ran = true
+	if !retaken {
+		for i := range a.result.Steps {
+			if a.result.Steps[i].State != report.Applied {
+				a.result.Steps[i].Changed = 0
+			}
+		}
+	}
+	if a.overlay == nil {
+		a.Client.Log.Info("migrating", "version", a.Version, "name", a.Name)
+	}
+
+	if err = a.save(ctx); err == nil {
+		err = a.steps(ctx)
+	}
+	a.entry.State, a.entry.FinishedAt = report.Applied, now()
+	if err != nil {
+		a.entry.State, a.entry.Error, a.entry.FinishedAt = report.Failed, err.Error(), time.Time{}
+		for i := range a.entry.Steps {
+			// They found nothing to change, but the migration that was overtaken may yet give them something.
+			a.entry.Steps[i].Done = a.entry.Steps[i].Done && a.overtaken == nil
+		}
+	}
+	// Progress is saved also after a signal or a timeout, if that can be done quickly.
+	if ctx.Err() != nil || fault.ExitCode(err) == fault.ExitRetry {
+		const lastWords = 4 * time.Second
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+		defer cancel()
+	}
+	if saveErr := a.save(ctx); err == nil && saveErr != nil {
+		a.entry.State, err = report.Failed, saveErr
+	}
+	a.conclude(err)
+	return err
+}
+
+func (a *attempt) conclude(err error) {
+	a.result.State, a.result.FinishedAt = a.entry.State, a.entry.FinishedAt
+	if err != nil {
+		const longest = 4000
+		a.result.Error = fault.Cut(err.Error(), longest)
+		return
+	}
+	if a.overlay == nil {
+		return
+	}
+	a.result.State, a.result.FinishedAt = report.Planned, time.Time{}
+	for _, s := range a.result.Steps {
+		if s.State == report.Unchecked {
+			a.result.State = report.Unchecked
+		}
+	}
+}
+
+func (a *attempt) save(ctx context.Context) error {
+	if a.book == nil || a.overlay != nil {
+		return nil
+	}
+	a.book.Set(a.entry)
+	return a.book.Save(ctx)
+}
+
+func (a *attempt) steps(ctx context.Context) (err error) {
+	if a.Migration.Undo && a.book != nil && a.overlay == nil {
+		if a.journal, err = ledger.OpenJournal(ctx, a.client, a.Home, a.Version); err != nil {
+			return err
+		}
+	}
+	var refused []error
+	for i := range a.Steps {
+		recorded := &a.entry.Steps[i]
+		if recorded.Done {
+			continue
+		}
+		result, err := step.Execute(ctx, a.stepEnv(i), &a.Steps[i])
+		recorded.Done, recorded.Matched, recorded.Failed = err == nil, result.Matched, result.Failed
+		recorded.Changed += result.Changed
+		result.Changed += a.result.Steps[i].Changed
+		a.result.Steps[i] = result
+		if refused = append(refused, err); err != nil && (a.overlay == nil || result.Failed == 0 || fault.ExitCode(err) != fault.ExitRefused) {
+			return errors.Join(refused...)
+		}
+		if i < len(a.Steps)-1 && a.overtaken == nil {
+			if err := a.save(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	a.stopped = false
+	return errors.Join(refused...)
+}
+
+func (a *attempt) stepEnv(index int) step.Env {
+	env := a.newEnv()
+	env.Journalled = a.journal != nil
+	if a.overtaken != nil {
+		env.Forbid = fault.Fatal(fault.Refusedf("it would change objects while the lower post migration %s is pending. "+
+			"Run that first, with the release that is installed now: upgrade run --to %d", a.overtaken.File, a.overtaken.Version))
+	}
+	env.Before = func(ctx context.Context, before, after object.Object) error {
+		if err := a.backup.save(ctx, before, after); err != nil || a.journal == nil || before == nil || after == nil {
+			return err
+		}
+		edit := journalled(index, before, after)
+		if len(edit.Fields) == 0 {
+			return nil
+		}
+		if err := a.journal.Record(ctx, edit); err != nil {
+			return fmt.Errorf("journalling its change: %w", err)
+		}
+		return nil
+	}
+	mode := step.Run
+	if a.overlay != nil {
+		mode, env.Planned = step.Plan, a.overlay.Has
+	}
+	return step.Env{
+		Mode: mode, Store: store.Cluster{Env: env, Home: a.Home, Overlay: a.overlay}, Migration: a.Migration,
+		Scope: store.Scope{Only: a.ObjectNamespaces, Except: a.entry.Covered}, Findings: a.Findings,
+		Storage: a.retireOptions(a.overlay), MaxChanges: a.MaxChanges, Dir: a.Dir,
+	}
+}

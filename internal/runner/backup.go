@@ -1,0 +1,63 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+
+	"github.com/upgrade/upgrade/internal/document"
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/owners"
+)
+
+// backup appends objects to a file that kubectl can apply. A nil backup saves nothing.
+type backup struct {
+	file *os.File
+
+	mu sync.Mutex
+	// saved holds uids. A second copy would be of a half-migrated object, and would win when the file is applied.
+	saved map[string]bool
+}
+
+func (r *Runner) withBackup(work func() error) error {
+	if r.Backup == "" {
+		return work()
+	}
+	const private = 0o600
+	file, err := os.OpenFile(r.Backup, os.O_WRONLY|os.O_CREATE|os.O_APPEND, private)
+	if err != nil {
+		return fault.Usagef("--backup: %w", err)
+	}
+	info, err := file.Stat()
+	regular := err == nil && info.Mode().IsRegular()
+	if regular && info.Mode().Perm() != private {
+		if err := file.Chmod(private); err != nil {
+			return errors.Join(fault.Usagef("--backup: others could read the file, and that cannot be changed: %w", err), file.Close())
+		}
+	}
+	r.backup = &backup{file: file, saved: map[string]bool{}}
+	err = work()
+	if regular {
+		err = errors.Join(err, file.Sync())
+	}
+	return errors.Join(err, file.Close())
+}
+
+func (b *backup) save(_ context.Context, before, _ object.Object) error {
+	if b == nil || before == nil {
+		return nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.saved[before.UID()] {
+		return nil
+	}
+	// An apply fails on a uid or a resourceVersion that is not the live one, and on managedFields.
+	if _, err := b.file.WriteString("---\n" + document.Render(before.Unassigned().Without(owners.Path))); err != nil {
+		return fault.Fatal(fault.Refusedf("it could not be backed up, so it was not changed: %w", err))
+	}
+	b.saved[before.UID()] = true
+	return nil
+}

@@ -1,0 +1,74 @@
+package runner
+
+import (
+	"slices"
+
+	"github.com/upgrade/upgrade/internal/ledger"
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+// itemKeys are the fields that most often tell the items of a list apart.
+var itemKeys = []string{"name", "key", "type", "id", "uid"}
+
+// journalled makes the record of a write.
+func journalled(stepIndex int, before, after object.Object) ledger.Edit {
+	edit := ledger.Edit{Step: stepIndex, APIVersion: before.APIVersion(), Kind: before.Kind(), Namespace: before.Namespace(), Name: before.Name(), UID: before.UID()}
+	for _, change := range object.Diff(before, after) {
+		field := ledger.FieldEdit{Path: change.Path.String(), Old: change.Old, New: change.New, Added: change.Added, Removed: change.Removed}
+		for i, segment := range change.Path {
+			if segment.Is != object.IsIndex {
+				continue
+			}
+			for _, key := range itemKeys {
+				path := change.Path[:i+1].Key(key)
+				was, _ := before.Get(path)
+				is, _ := after.Get(path)
+				if name, ok := was.(string); ok && is == was {
+					if field.Within == nil {
+						field.Within = map[string]string{}
+					}
+					field.Within[path.String()] = name
+					break
+				}
+			}
+		}
+		edit.Fields = append(edit.Fields, field)
+	}
+	return edit
+}
+
+// overlay adds the fields of a later record of one step and object. A write that was tried again was recorded again,
+// and the last record of a field is the one that counts.
+func overlay(earlier, later []ledger.FieldEdit) []ledger.FieldEdit {
+	return append(slices.DeleteFunc(earlier, func(old ledger.FieldEdit) bool {
+		return slices.ContainsFunc(later, func(field ledger.FieldEdit) bool { return field.Path == old.Path })
+	}), later...)
+}
+
+// reverted takes back each field that still holds what was written, and returns the places that it left.
+func reverted(obj object.Object, fields []ledger.FieldEdit) (object.Object, []string) {
+	var left []string
+	for _, field := range slices.Backward(fields) {
+		path, err := object.ParsePath(field.Path)
+		if err != nil || !isWithin(obj, field.Within) {
+			left = append(left, field.Path)
+			continue
+		}
+		var conflicts []object.Path
+		obj, conflicts = obj.Rebase([]object.Change{{Path: path, Old: field.New, New: field.Old, Added: field.Removed, Removed: field.Added}})
+		for _, conflict := range conflicts {
+			left = append(left, conflict.String())
+		}
+	}
+	return obj, left
+}
+
+func isWithin(obj object.Object, names map[string]string) bool {
+	for text, name := range names {
+		path, err := object.ParsePath(text)
+		if value, _ := obj.Get(path); err != nil || value != name {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,139 @@
+package runner
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/sweep"
+)
+
+// preflight refuses, before any write, a run that lacks rights, and lists all that it lacks.
+func (r *Runner) preflight(ctx context.Context, bound migration.Set) error {
+	resolver := newDiscoverer(ctx, r.Client)
+	needed := Rights(bound, r.Options, resolver)
+	if resolver.err != nil {
+		return resolver.err
+	}
+	return r.require(ctx, needed)
+}
+
+// explainForbidden answers a 403 that came before the preflight with the whole list of what is missing.
+// What is pending may not be known yet, so it takes every migration to be.
+func (r *Runner) explainForbidden(ctx context.Context, cause error) error {
+	var bound migration.Set
+	for _, m := range r.Set {
+		if m, err := m.Bind(r.Params); err == nil && (r.Phase != migration.Pre || m.Phase == migration.Pre) {
+			bound = append(bound, m)
+		}
+	}
+	if err := r.preflight(ctx, bound); fault.ExitCode(err) == fault.ExitRefused {
+		return err
+	}
+	return cause
+}
+
+func (r *Runner) require(ctx context.Context, needed []rights.Right) error {
+	missing, err := lacking(ctx, r.Client, needed)
+	if fault.ExitCode(err) == fault.ExitRefused && kube.Code(err) != http.StatusUnauthorized {
+		r.Findings.Warn("rights-unchecked", "", "", "the API server would not say which rights this run has: "+err.Error())
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("checking rights: %w", err)
+	}
+	optional := slices.DeleteFunc(slices.Clone(missing), func(right rights.Right) bool { return !right.Optional })
+	for _, rule := range rights.Rules(optional) {
+		r.Findings.Warn("missing-right", "", "", "the run is slower, or says less, without this rule "+describe(rule))
+	}
+	var lines []string
+	for _, rule := range rights.Rules(slices.DeleteFunc(missing, func(right rights.Right) bool { return right.Optional })) {
+		// Whoever plans need not be whoever runs.
+		if r.DryRun != guard.Write {
+			r.Findings.Warn("missing-right", "", "", "a run by this user would need this rule "+describe(rule))
+			continue
+		}
+		r.Findings.Error("missing-right", "", "", "the run needs this rule "+describe(rule))
+		lines = append(lines, "\n  "+describe(rule))
+	}
+	if len(lines) == 0 {
+		return nil
+	}
+	return fault.Refusedf("rights are missing, so nothing was written. Grant these rules, or apply what `upgrade manifests` prints:%s", strings.Join(lines, ""))
+}
+
+// describe writes a rule so that it can be pasted into a role.
+func describe(rule rights.Rule) string {
+	const mostNames = 8
+	where := "in a ClusterRole"
+	if rule.Namespace != "" {
+		where = "in a Role in " + rule.Namespace
+	}
+	names := ""
+	if count := len(rule.ResourceNames); count > mostNames {
+		where += fmt.Sprintf(" (for %d names, such as %s)", count, rule.ResourceNames[0])
+	} else if count > 0 {
+		names = ", resourceNames: [" + strings.Join(rule.ResourceNames, ", ") + "]"
+	}
+	return fmt.Sprintf("%s: {apiGroups: [%q], resources: [%s]%s, verbs: [%s]}", where, rule.APIGroups[0], rule.Resources[0], names, strings.Join(rule.Verbs, ", "))
+}
+
+// lacking asks the API server which of the rights the client does not have.
+func lacking(ctx context.Context, client *kube.Client, needed []rights.Right) ([]rights.Right, error) {
+	allowed := make([]bool, len(needed))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(client.Concurrency())
+	for i, right := range needed {
+		group.Go(sweep.Safely(func() (err error) {
+			allowed[i], err = mayDo(ctx, client, right)
+			return err
+		}))
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	var missing []rights.Right
+	for i, right := range needed {
+		if !allowed[i] {
+			missing = append(missing, right)
+		}
+	}
+	return missing, nil
+}
+
+func mayDo(ctx context.Context, client *kube.Client, right rights.Right) (bool, error) {
+	resource, subresource, _ := strings.Cut(right.Resource, "/")
+	namespace := right.Namespace
+	// The server takes a request for a Namespace to be within that namespace.
+	if right.Group == "" && resource == "namespaces" && right.Verb != "list" {
+		namespace = right.Name
+	}
+	review := object.Object{
+		"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview",
+		"spec": map[string]any{"resourceAttributes": map[string]string{
+			"group": right.Group, "resource": resource, "subresource": subresource, "verb": right.Verb, "namespace": namespace, "name": right.Name,
+		}},
+	}
+	body, err := client.Do(ctx, kube.Request{Method: http.MethodPost, Path: "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", Body: object.JSON(review), Bulk: true})
+	if err != nil {
+		return false, err
+	}
+	var answer struct {
+		Status struct {
+			Allowed bool `json:"allowed"`
+		} `json:"status"`
+	}
+	err = json.Unmarshal(body, &answer)
+	return answer.Status.Allowed, err
+}

@@ -1,0 +1,182 @@
+// Package runner carries out the commands that work on a cluster, and leaves their results as data.
+// It prints nothing. It may import step, verify and everything below them.
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/ledger"
+	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/ready"
+	"github.com/upgrade/upgrade/internal/retire"
+	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/sweep"
+	"github.com/upgrade/upgrade/internal/verify"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+// Options say what to do. Each command reads those that concern it.
+type Options struct {
+	Home ledger.Home
+	Set  migration.Set
+	// Dir is where Set came from, for messages. OneOff says that it came from named files, and has no ledger.
+	Dir    string
+	OneOff bool
+
+	Params map[string]string
+	// Phase is post if empty. To and Baseline are 0 for none.
+	Phase            migration.Phase
+	To, Baseline     uint64
+	ObjectNamespaces []string
+
+	// Verify and Storage are CRD names or globs. Optional lets one match nothing.
+	Verify, Storage []string
+	Optional        bool
+	VerifyOptions   verify.Options
+	StorageOptions  retire.Options
+	WaitFor         []ready.Target
+
+	// Backup is a file to append objects to before they are changed.
+	Backup string
+	// Strict makes warnings fail, and ExitCode pending changes.
+	Strict, ExitCode bool
+	// DryRun is guard.Write but for a plan, which keeps MaxChanges distinct differences for each step.
+	DryRun     guard.Mode
+	MaxChanges int
+
+	LockTTL  time.Duration
+	InPod    bool
+	Progress sweep.Progress
+	// ExtraRights are the caller's own, to be checked with the others.
+	ExtraRights []rights.Right
+}
+
+// Validate checks what can be checked with no cluster.
+func (o Options) Validate() error {
+	for _, namespace := range o.ObjectNamespaces {
+		if len(validation.IsDNS1123Label(namespace)) > 0 {
+			return fault.Usagef("--object-namespace %q is not the name of a namespace", namespace)
+		}
+	}
+	if o.Phase != "" && o.Phase != migration.Pre && o.Phase != migration.Post {
+		return fault.Usagef("--phase is pre or post, not %q", o.Phase)
+	}
+	if len(o.ObjectNamespaces) > 0 && len(o.Storage) > 0 {
+		return fault.Usagef("--storage rewrites the objects of every namespace, so it cannot go with --object-namespace")
+	}
+	if o.OneOff && o.To+o.Baseline > 0 {
+		return fault.Usagef("--to and --baseline need a ledger, which `run FILE...` does not keep. Name just the files to run")
+	}
+	return o.Set.CheckParams(o.Params)
+}
+
+// Runner carries out one command.
+type Runner struct {
+	Options
+	Client *kube.Client
+	// Findings and Report fill as the command goes, and are complete whether or not it fails.
+	Findings *fault.Findings
+	Report   *report.Report
+	// Worked says that the command had something to do.
+	Worked bool
+
+	backup *backup
+}
+
+// Conclude completes a report from the outcome of its command, and returns the error that stands.
+func Conclude(result *report.Report, findings *fault.Findings, strict bool, err error) error {
+	switch {
+	case err != nil:
+	case findings.Has(report.Error):
+		err = fault.Refusedf("the findings hold errors")
+	case strict && findings.Has(report.Warning):
+		err = errStrict()
+	}
+	result.Findings, result.OK, result.ExitCode, result.Error = findings.List(), err == nil, fault.ExitCode(err), ""
+	if err != nil {
+		const longest = 16 << 10
+		result.Error = fault.Cut(err.Error(), longest)
+	}
+	if result.Migrations == nil {
+		result.Migrations = []report.Migration{}
+	}
+	return err
+}
+
+func errStrict() error { return fault.Refusedf("there are warnings, and --strict is set") }
+
+// Wait returns once the API server, and everything in WaitFor, is ready.
+func (r *Runner) Wait(ctx context.Context) error {
+	if err := r.Client.WaitReady(ctx); err != nil {
+		return err
+	}
+	return ready.Wait(ctx, r.Client, r.Home.Namespace, r.WaitFor)
+}
+
+// session is a stretch of work with one view of the ledger, under one hold of the lock if it writes.
+type session struct {
+	*Runner
+	// client stops writing when the lock is lost.
+	client *kube.Client
+	// book is nil where there is no ledger.
+	book *ledger.Ledger
+}
+
+// locked runs work under the lock. If the lock is lost, as in an outage, it takes it again and starts work anew
+// from the ledger as that is then.
+func (r *Runner) locked(ctx context.Context, work func(context.Context, *session) error) error {
+	const mostRetakes = 20
+	holder := ledger.NewHolder()
+	for retakes := 0; ; retakes++ {
+		lock, err := ledger.Acquire(ctx, r.Client, r.Home, holder, cmp.Or(r.LockTTL, ledger.DefaultTTL))
+		if err != nil {
+			return err
+		}
+		again := false
+		func() {
+			held, cancel := lock.While(ctx)
+			defer cancel()
+			defer func() {
+				if again {
+					lock.Abandon()
+				} else {
+					lock.Release(ctx)
+				}
+			}()
+			err = r.holding(held, lock, holder, work)
+			lost := errors.Is(err, ledger.ErrLockLost) || fault.ExitCode(err) == fault.ExitRetry && lock.Fence() != nil
+			again = lost && ctx.Err() == nil && retakes < mostRetakes
+		}()
+		if !again {
+			return err
+		}
+		r.Client.Log.Warn("lost the lock; taking it again", "cause", err.Error())
+	}
+}
+
+func (r *Runner) holding(ctx context.Context, lock *ledger.Lock, holder string, work func(context.Context, *session) error) (err error) {
+	s := &session{Runner: r, client: r.Client.Fenced(lock.Fence)}
+	if !r.OneOff {
+		if s.book, err = ledger.Read(ctx, s.client, r.Home); err != nil {
+			return err
+		}
+		s.book.Claim(holder)
+	}
+	return work(ctx, s)
+}
+
+// newEnv makes what the writes of one step share.
+func (s *session) newEnv() *guard.Env {
+	return &guard.Env{
+		Walker: sweep.Walker{Client: s.client, Progress: s.Progress}, Findings: s.Findings, Mode: s.DryRun, InPod: s.InPod,
+		Before: s.backup.save,
+	}
+}

@@ -1,0 +1,102 @@
+package runner
+
+import (
+	"context"
+	"slices"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/ledger"
+	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+// readHistory waits for the API server, and lays the ledger beside the set.
+func (r *Runner) readHistory(ctx context.Context) (history, error) {
+	if err := r.Home.Validate(); err != nil {
+		return nil, err
+	}
+	if err := r.Validate(); err != nil {
+		return nil, err
+	}
+	r.ObjectNamespaces = sorted(r.ObjectNamespaces)
+	if err := r.Wait(ctx); err != nil {
+		return nil, err
+	}
+	book, err := ledger.Read(ctx, r.Client, r.Home)
+	if err != nil {
+		return nil, err
+	}
+	return assess(r.Set, book.Entries(), r.ObjectNamespaces), nil
+}
+
+// Status reports where each migration stands, and who holds the lock. With no set it shows the ledger as it is.
+func (r *Runner) Status(ctx context.Context) error {
+	h, err := r.readHistory(ctx)
+	if err != nil {
+		return err
+	}
+	if len(r.Set) > 0 {
+		h.warn(r.Findings)
+	}
+	r.Report.Migrations = r.shown(h)
+	if r.Report.Lock, err = ledger.Holder(ctx, r.Client, r.Home); err != nil {
+		return err
+	}
+	open := 0
+	for _, m := range r.Report.Migrations {
+		if (standing{state: m.State}).open() {
+			open++
+		}
+	}
+	if r.ExitCode && open > 0 {
+		return fault.Refusedf("%s still to run, and --exit-code is set", fault.Count(open, "migration"))
+	}
+	return nil
+}
+
+// shown is the history for a report. With no set to compare with, no entry is unknown.
+func (r *Runner) shown(h history) []report.Migration {
+	for i := range h {
+		if len(r.Set) == 0 {
+			h[i].state = h[i].entry.State
+		}
+	}
+	return h.report()
+}
+
+// Mark records migrations as applied, or forgets them so that they are pending. It changes no object.
+func (r *Runner) Mark(ctx context.Context, state report.State, versions []uint64) error {
+	h, err := r.readHistory(ctx)
+	if err != nil {
+		return err
+	}
+	marked := map[uint64]*migration.Migration{}
+	for _, version := range versions {
+		i := slices.IndexFunc(h, func(s standing) bool { return s.version() == version })
+		if i < 0 || state == report.Applied && h[i].Migration == nil {
+			return fault.Usagef("%s has no migration %d. Check the number, and --dir", r.Dir, version)
+		}
+		marked[version] = h[i].Migration
+	}
+	r.Worked = true
+	return r.locked(ctx, func(ctx context.Context, s *session) error {
+		for version, m := range marked {
+			if state != report.Applied {
+				s.book.Remove(version)
+				continue
+			}
+			last, entry := s.book.Entry(version), countedAsApplied(m, "mark", r.ObjectNamespaces)
+			var everywhere bool
+			if entry.Covered, everywhere = last.Finished(); everywhere {
+				entry.Scope = nil
+			}
+			entry.FinishedAt, entry.Undo = now(), last.Undo
+			s.book.Set(entry)
+		}
+		if err := s.book.Save(ctx); err != nil {
+			return err
+		}
+		r.Report.Migrations = r.shown(assess(r.Set, s.book.Entries(), r.ObjectNamespaces))
+		return nil
+	})
+}

@@ -1,0 +1,117 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/retire"
+	"github.com/upgrade/upgrade/internal/store"
+	"github.com/upgrade/upgrade/internal/sweep"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+// Retire is the storage step alone, on everything in Storage: with no files, no ledger and no lock.
+// Two at once are safe, as each write has a precondition.
+func (r *Runner) Retire(ctx context.Context) error {
+	r.OneOff, r.Home.Name = true, ""
+	return r.Run(ctx)
+}
+
+func (s *session) retireOptions(overlay *store.Overlay) retire.Options {
+	opts := s.StorageOptions
+	opts.Strict = s.Strict
+	if overlay != nil {
+		opts.Plan = overlay
+	} else if s.book != nil {
+		opts.Checkpoints = s.book
+	}
+	return opts
+}
+
+// targets returns what Storage names, each once.
+func (r *Runner) targets(ctx context.Context, client *kube.Client) ([]retire.Target, error) {
+	var all []retire.Target
+	for _, pattern := range r.Storage {
+		found, err := retire.Find(ctx, client, pattern, r.Optional || r.Phase == migration.Pre)
+		if err != nil {
+			return nil, err
+		}
+		if len(found) == 0 {
+			r.Findings.Info("absent-crd", pattern, "", "nothing of that name is installed, so there is nothing to rewrite")
+		}
+		for _, target := range found {
+			if !slices.ContainsFunc(all, func(t retire.Target) bool { return t.String() == target.String() }) {
+				all = append(all, target)
+			}
+		}
+	}
+	return all, nil
+}
+
+// storageNeeded reports whether Storage has anything to write. If not, it says so in the report.
+func (r *Runner) storageNeeded(ctx context.Context) (bool, error) {
+	targets, err := r.targets(ctx, r.Client)
+	if err != nil {
+		return false, err
+	}
+	var clean []report.Step
+	for _, target := range targets {
+		// What is refused is reported with its target, when the others have had their turn.
+		if needed, err := target.Needed(ctx, r.Client, r.StorageOptions); needed || fault.OneObject(err) {
+			return true, nil
+		} else if err != nil {
+			return false, fmt.Errorf("%s: %w", target, err)
+		}
+		clean = append(clean, report.Step{Verb: string(migration.VerbStorage), Target: target.String(), State: report.Skipped})
+	}
+	r.Report.Storage = clean
+	return false, nil
+}
+
+// storage retires the old versions of each target. One that is refused does not hold up the others.
+func (s *session) storage(ctx context.Context, overlay *store.Overlay) error {
+	targets, err := s.targets(ctx, s.client)
+	if err != nil {
+		return err
+	}
+	s.Report.Storage = nil
+	var refused []error
+	for _, target := range targets {
+		env, start := s.newEnv(), time.Now()
+		if overlay != nil {
+			env.Planned = overlay.Has
+		}
+		var tally sweep.Tally
+		err := target.Run(ctx, env, s.retireOptions(overlay), &tally)
+		result := tally.Step(s.Findings, start)
+		result.Verb, result.Target, result.State = string(migration.VerbStorage), target.String(), stateOf(env, err)
+		s.Report.Storage = append(s.Report.Storage, result)
+		if err == nil {
+			continue
+		}
+		if err = fmt.Errorf("storage %s: %w", target, err); fault.ExitCode(err) != fault.ExitRefused {
+			return errors.Join(append(refused, err)...)
+		}
+		refused = append(refused, err)
+	}
+	return errors.Join(refused...)
+}
+
+func stateOf(env *guard.Env, err error) report.State {
+	switch {
+	case err != nil:
+		return report.Failed
+	case env.Mode == guard.Write:
+		return report.Applied
+	case env.AnyUnchecked():
+		return report.Unchecked
+	}
+	return report.Planned
+}

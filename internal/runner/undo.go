@@ -1,0 +1,195 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/ledger"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/store"
+	"github.com/upgrade/upgrade/internal/sweep"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+// Undo reverts a migration from its journal. It needs no files.
+func (r *Runner) Undo(ctx context.Context, version uint64) error {
+	h, err := r.readHistory(ctx)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(h, func(s standing) bool { return s.version() == version })
+	switch {
+	case i < 0:
+		return fault.Refusedf("migration %d has not run, so there is nothing to undo. `upgrade status` lists those that have", version)
+	case !h[i].entry.Undo || h[i].entry.By == "baseline":
+		return fault.Refusedf("migration %d (%s) kept no journal, as it did not run with `undo: true`. Write a migration that reverses it, or apply a backup", version, h[i].entry.Name)
+	}
+	for _, later := range h[i+1:] {
+		if later.entry.State != report.Undone {
+			r.Findings.Warn("later-migration", fmt.Sprintf("migration %d (%s)", later.entry.Version, later.entry.Name), "",
+				"it ran after the one being undone, and may rely on it")
+		}
+	}
+	if r.Strict && r.Findings.Has(report.Warning) {
+		return errStrict()
+	}
+	if err := r.require(ctx, slices.Concat(r.Home.LockRights(), r.Home.WriteRights(), r.Home.JournalRights(version, "get", "delete"))); err != nil {
+		return err
+	}
+	r.Worked = true
+	return r.withBackup(func() error {
+		return r.locked(ctx, func(ctx context.Context, s *session) error { return s.undo(ctx, version) })
+	})
+}
+
+// reversal is the journal of one step on one kind.
+type reversal struct {
+	step             int
+	apiVersion, kind string
+	// fields is by uid.
+	fields     map[string][]ledger.FieldEdit
+	namespaces map[string]bool
+}
+
+// reversals reads a journal into the order in which to undo it.
+func reversals(journal *ledger.Journal) ([]*reversal, error) {
+	var list []*reversal
+	err := journal.Each(func(edit ledger.Edit) error {
+		i := slices.IndexFunc(list, func(r *reversal) bool {
+			return r.step == edit.Step && r.apiVersion == edit.APIVersion && r.kind == edit.Kind
+		})
+		if i < 0 {
+			i, list = len(list), append(list, &reversal{edit.Step, edit.APIVersion, edit.Kind, map[string][]ledger.FieldEdit{}, map[string]bool{}})
+		}
+		list[i].fields[edit.UID] = overlay(list[i].fields[edit.UID], edit.Fields)
+		list[i].namespaces[edit.Namespace] = true
+		return nil
+	})
+	slices.SortStableFunc(list, func(a, b *reversal) int { return cmp.Compare(a.step, b.step) })
+	slices.Reverse(list)
+	return list, err
+}
+
+// scope keeps to the namespaces that were written in, if they are few: the rights may reach no further.
+func (r *reversal) scope(entry ledger.Entry) store.Scope {
+	const few = 20
+	if r.namespaces[""] || len(r.namespaces) > few && len(entry.Scope) == 0 {
+		return store.Scope{}
+	}
+	return store.Scope{Only: slices.Sorted(maps.Keys(r.namespaces))}
+}
+
+func (s *session) undo(ctx context.Context, version uint64) error {
+	entry := s.book.Entry(version)
+	journal, err := ledger.OpenJournal(ctx, s.client, s.Home, version)
+	if err != nil {
+		return err
+	}
+	s.Report.Migrations = []report.Migration{{Version: version, Name: entry.Name, Phase: entry.Phase, State: entry.State, Steps: []report.Step{}}}
+	result := &s.Report.Migrations[0]
+	if entry.State == report.Undone { // A kill may have left some of the journal.
+		return journal.Remove(ctx)
+	}
+	list, err := reversals(journal)
+	if err != nil {
+		return err
+	}
+	if len(list) == 0 && slices.ContainsFunc(entry.Steps, func(recorded ledger.StepEntry) bool { return recorded.Changed > 0 }) {
+		s.Findings.Warn("empty-journal", fmt.Sprintf("migration %d (%s)", version, entry.Name), "", "it changed objects, but its journal holds nothing to revert. Its Secrets may have been deleted")
+	}
+	if err := s.requireUndo(ctx, list, entry); err != nil {
+		return err
+	}
+	// From the first revert on, the migration is no longer applied, and its steps are no longer done.
+	entry.State, entry.Error, entry.Covered = report.Failed, fmt.Sprintf("an undo was begun and not finished. Finish it: upgrade undo %d", version), nil
+	for i := range entry.Steps {
+		entry.Steps[i].Done = false
+	}
+	if s.book.Set(entry); len(list) > 0 {
+		if err := s.book.Save(ctx); err != nil {
+			return err
+		}
+	}
+	result.Ran, result.State = true, report.Failed
+	for _, r := range list {
+		outcome, err := s.revert(ctx, r, entry)
+		if result.Steps = append(result.Steps, outcome); err != nil {
+			return fmt.Errorf("undoing step %d of migration %d: %w", r.step+1, version, err)
+		}
+	}
+	entry.State, entry.Error, entry.FinishedAt = report.Undone, "", now()
+	s.book.Set(entry)
+	if err := s.book.Save(ctx); err != nil {
+		return err
+	}
+	result.State = report.Undone
+	return journal.Remove(ctx)
+}
+
+func (s *session) requireUndo(ctx context.Context, list []*reversal, entry ledger.Entry) error {
+	resolver := newDiscoverer(ctx, s.Client)
+	var needed []rights.Right
+	for _, r := range list {
+		for _, resource := range resolver.Kind([]string{r.apiVersion}, r.kind) {
+			for _, namespace := range r.scope(entry).Namespaces(resource, "") {
+				needed = append(needed, rights.On(resource.GroupResource(), namespace, "", "get", "list", "patch")...)
+			}
+		}
+	}
+	if resolver.err != nil {
+		return resolver.err
+	}
+	return s.require(ctx, rights.Minimal(needed))
+}
+
+func (s *session) revert(ctx context.Context, r *reversal, entry ledger.Entry) (result report.Step, err error) {
+	env, start := s.newEnv(), time.Now()
+	var tally sweep.Tally
+	defer func() {
+		result = tally.Step(s.Findings, start)
+		result.Verb, result.Target, result.State = "undo", r.kind, stateOf(env, err)
+	}()
+	c, err := store.Cluster{Env: env}.Open(ctx, store.Request{APIVersions: []string{r.apiVersion}, Kind: r.kind, Scope: r.scope(entry), Rewrite: true, Safety: s.StorageOptions.Safety})
+	if _, unserved := errors.AsType[*store.Unserved](err); unserved {
+		return result, fault.Refusedf("its changes were made at %s, but %s. Serve that version again", r.apiVersion, err.Error())
+	}
+	if errors.Is(err, store.ErrAbsent) {
+		return result, nil // The objects went with their CRD.
+	}
+	if err != nil {
+		return result, err
+	}
+	err = c.Walk(ctx, "undoing "+r.kind, &tally, func(ctx context.Context, listed kube.Item) error {
+		if r.fields[listed.UID()] == nil {
+			return nil
+		}
+		tally.Matched.Add(1)
+		reread := func() (kube.Item, error) { return c.Get(ctx, listed.Namespace(), listed.Name()) }
+		return guard.Retry(ctx, listed, reread, func(item kube.Item) error {
+			after, left := reverted(item.Object, r.fields[item.UID()])
+			if !object.Equal(after, item.Object) {
+				if err := c.Update(ctx, item, after); err != nil {
+					return err
+				}
+				tally.Changed.Add(1)
+			}
+			for _, path := range left {
+				s.Findings.Warn("changed-since", item.String(), path, "this was changed after the migration, so it was left as it is")
+			}
+			return nil
+		})
+	})
+	if err == nil {
+		err = tally.Err()
+	}
+	return result, err
+}

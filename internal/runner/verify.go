@@ -1,0 +1,66 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path"
+	"slices"
+
+	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/verify"
+)
+
+// VerifyOnly checks the conversion of everything in Verify, and writes nothing.
+func (r *Runner) VerifyOnly(ctx context.Context) error {
+	if err := r.Validate(); err != nil {
+		return err
+	}
+	if err := r.Wait(ctx); err != nil {
+		return err
+	}
+	return r.verify(ctx, nil)
+}
+
+// verify checks each CRD in Verify. due holds the migrations that are about to run.
+func (r *Runner) verify(ctx context.Context, due migration.Set) error {
+	retiring := slices.Clone(r.Storage)
+	for _, m := range due {
+		for _, s := range m.Steps {
+			if s.Storage != nil {
+				retiring = append(retiring, s.Storage.CRD)
+			}
+		}
+	}
+	var refused []error
+	seen := map[string]bool{}
+	for _, pattern := range r.Verify {
+		found, err := crd.Find(ctx, r.Client, pattern)
+		if err != nil {
+			return err
+		}
+		if len(found) == 0 && !r.Optional && r.Phase != migration.Pre {
+			return crd.NoMatch(pattern)
+		}
+		for _, def := range found {
+			if seen[def.Name] {
+				continue
+			}
+			seen[def.Name] = true
+			opts := r.VerifyOptions
+			opts.InPod, opts.Namespaces, opts.Progress = r.InPod, r.ObjectNamespaces, r.Progress
+			opts.Namespace = cmp.Or(opts.Namespace, r.Home.Namespace)
+			opts.Retiring = slices.ContainsFunc(retiring, func(pattern string) bool {
+				matches, _ := path.Match(pattern, def.Name)
+				return matches
+			})
+			err := verify.Run(ctx, r.Client, def, opts, r.Findings)
+			if refused = append(refused, err); err != nil && fault.ExitCode(err) != fault.ExitRefused {
+				return errors.Join(refused...)
+			}
+		}
+	}
+	return errors.Join(refused...)
+}

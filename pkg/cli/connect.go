@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // Some kubeconfigs log in with it.
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/runner"
+	"github.com/upgrade/upgrade/internal/version"
+)
+
+// restConfig finds the cluster as kubectl does.
+func (a *app) restConfig() (*rest.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = a.flags.kubeconfig, nil
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: a.flags.context}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, fault.Usagef("no cluster is configured. Give --kubeconfig, set KUBECONFIG, or run in a pod that has a service account token")
+	}
+	if err != nil {
+		return nil, fault.Usagef("reading the kubeconfig: %w", err)
+	}
+	if a.flags.as != "" {
+		config.Impersonate = rest.ImpersonationConfig{UserName: a.flags.as}
+	}
+	config.UserAgent = "upgrade/" + version.String()
+	// Within a cluster, compressing a page costs the API server more than sending it.
+	config.DisableCompression = config.DisableCompression || kube.PodNamespace(config) != ""
+	return config, nil
+}
+
+// connect makes the runner from the flags, and waits for the sidecar: all traffic to the API server passes through it.
+func (a *app) connect(ctx context.Context) (*runner.Runner, error) {
+	config, err := a.restConfig()
+	if err != nil {
+		return nil, err
+	}
+	a.flags.client.Log = a.log
+	client, err := kube.New(config, a.flags.client)
+	if err != nil {
+		return nil, err
+	}
+	opts := a.flags.run
+	opts.InPod = kube.PodNamespace(config) != ""
+	opts.Home.Namespace = cmp.Or(opts.Home.Namespace, kube.PodNamespace(config))
+	opts.Dir, opts.Strict, opts.Progress = a.flags.dir, a.flags.strict, a.progress
+	opts.VerifyOptions.Ignore, opts.VerifyOptions.WebhookURL = opts.StorageOptions.Ignore, opts.StorageOptions.WebhookURL
+	a.runner = &runner.Runner{Options: opts, Client: client, Findings: &a.findings, Report: &a.report}
+	return a.runner, a.proxies.Wait(ctx, client.Patience(), a.log)
+}
+
+// migrationFiles returns the folder of migrations: --dir, or else those in the program.
+func (a *app) migrationFiles() fs.FS {
+	if a.options.Migrations != nil && !a.command.Flags().Changed("dir") {
+		return runner.Embedded(a.options.Migrations)
+	}
+	return os.DirFS(cmp.Or(a.flags.dir, "."))
+}
+
+// loadSet reads the migrations into the flags. With optional, a default folder that is absent is an empty set.
+func (a *app) loadSet(optional bool) (err error) {
+	files := a.migrationFiles()
+	if _, err := fs.Stat(files, "."); errors.Is(err, fs.ErrNotExist) {
+		if optional && !a.command.Flags().Changed("dir") {
+			return nil
+		}
+		return fault.Usagef("the folder %s does not exist. Say where the migrations are with --dir", a.flags.dir)
+	}
+	a.flags.run.Set, err = migration.Load(files, a.flags.dir, runner.LoadOptions(a.options.Funcs))
+	if err == nil && !optional && len(a.flags.run.Set) == 0 {
+		return fault.Usagef("%s holds no migration. Check --dir: a file is named like 0001_name.yaml", a.flags.dir)
+	}
+	return err
+}

@@ -1,0 +1,181 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/ledger"
+	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/ready"
+	"github.com/upgrade/upgrade/internal/retire"
+	"github.com/upgrade/upgrade/internal/runner"
+	"github.com/upgrade/upgrade/internal/sidecar"
+)
+
+const (
+	outputText = "text"
+	outputJSON = "json"
+	defaultDir = "migrations"
+)
+
+// flags holds the values of all flags. Each add method gives a command one group of them.
+type flags struct {
+	output, logFormat string
+	verbose, strict   bool
+
+	kubeconfig, context, as string
+	timeout                 time.Duration
+	client                  kube.Options
+	sidecar                 sidecar.Settings
+
+	dir string
+	// run is filled in directly, as far as its fields are flags.
+	run runner.Options
+}
+
+func (f *flags) addOutput(set *pflag.FlagSet) {
+	set.VarP(choice(&f.output, outputText, outputJSON), "output", "o", "format of the results on stdout")
+	set.Var(choice(&f.logFormat, outputText, outputJSON), "log-format", "format of the log on stderr")
+	set.BoolVarP(&f.verbose, "verbose", "v", false, "log more, and show all details")
+	set.BoolVar(&f.strict, "strict", false, "fail on warnings")
+}
+
+func (f *flags) addSidecar(set *pflag.FlagSet) {
+	set.StringVar(&f.sidecar.Kind, "sidecar", "auto", "the proxy beside the Job: auto, none, or any of "+strings.Join(sidecar.Kinds(), ", "))
+	set.StringVar(&f.sidecar.ReadyURL, "sidecar-ready-url", "", "`URL` that answers once the sidecar is ready")
+	set.StringVar(&f.sidecar.QuitURL, "sidecar-quit-url", "", "`URL` to POST to so that the sidecar quits")
+	set.BoolVar(&f.sidecar.NoWait, "sidecar-no-wait", false, "do not wait for the sidecar")
+	set.BoolVar(&f.sidecar.NoQuit, "sidecar-no-quit", false, "do not ask the sidecar to quit")
+}
+
+// addCluster is for every command that talks to a cluster.
+func (f *flags) addCluster(set *pflag.FlagSet) {
+	set.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `FILE`; without it KUBECONFIG, ~/.kube/config or the pod's own account")
+	set.StringVar(&f.context, "context", "", "the kubeconfig's context to use")
+	set.StringVar(&f.as, "as", "", "the `USER` to impersonate")
+	f.addNamespace(set)
+	f.addWaits(set)
+	f.addLoad(set)
+	f.addSidecar(set)
+}
+
+func (f *flags) addNamespace(set *pflag.FlagSet) {
+	set.StringVarP(&f.run.Home.Namespace, "namespace", "n", "", "where the ledger, the lock and --wait-for are; it never filters objects (default: the pod's)")
+}
+
+func (f *flags) addWaits(set *pflag.FlagSet) {
+	set.Var(duration(&f.timeout, 0, 0), "timeout", "limit on the whole command (default none)")
+	set.Var(duration(&f.client.Patience, kube.DefaultPatience, time.Millisecond), "wait-timeout", "limit on any one wait or outage")
+	set.Var(list(&f.run.WaitFor, "KIND/NAME", ready.ParseTarget), "wait-for", "a workload or a CRD that must be ready first; repeatable")
+}
+
+func (f *flags) addLoad(set *pflag.FlagSet) {
+	set.Var(atLeast(&f.client.Concurrency, kube.DefaultConcurrency, 1), "concurrency", "most requests in flight; below that it follows the server's latency")
+	set.Var(rateValue(&f.client.QPS), "qps", "most requests a second (default no limit)")
+}
+
+func (f *flags) addName(set *pflag.FlagSet, name string) {
+	set.StringVar(&f.run.Home.Name, "name", name, "the set's name, which names its ledger and its lock")
+}
+
+func (f *flags) addDir(set *pflag.FlagSet) {
+	set.StringVar(&f.dir, "dir", defaultDir, "the `FOLDER` of migrations")
+}
+
+func (f *flags) addParams(set *pflag.FlagSet) {
+	set.Var(params(&f.run.Params), "param", "a param of the migrations; repeatable")
+}
+
+func (f *flags) addScope(set *pflag.FlagSet) {
+	set.Var(list(&f.run.ObjectNamespaces, "NAMESPACE", parseText), "object-namespace", "limit every match to this namespace; repeatable")
+}
+
+func (f *flags) addLock(set *pflag.FlagSet) {
+	set.Var(duration(&f.run.LockTTL, ledger.DefaultTTL, 2*time.Second), "lock-ttl", "how long the lock outlives a runner that was killed")
+}
+
+func (f *flags) addBackup(set *pflag.FlagSet) {
+	set.StringVar(&f.run.Backup, "backup", "", "append each object to `FILE` before it is changed or deleted")
+}
+
+func (f *flags) addExitCode(set *pflag.FlagSet) {
+	set.BoolVar(&f.run.ExitCode, "exit-code", false, "exit 3 if there are pending changes")
+}
+
+func (f *flags) addSettle(set *pflag.FlagSet) {
+	set.Var(duration(&f.run.StorageOptions.Settle, retire.DefaultSettle, 0), "settle", "how long after the storage version changed to start rewriting")
+}
+
+func (f *flags) addOptional(set *pflag.FlagSet) {
+	set.BoolVar(&f.run.Optional, "optional", false, "let a CRD name or glob match nothing")
+}
+
+func (f *flags) addIgnore(set *pflag.FlagSet) {
+	set.Var(paths(&f.run.StorageOptions.Ignore), "ignore", "a path that conversion may drop; repeatable")
+}
+
+func (f *flags) addWebhookURL(set *pflag.FlagSet) {
+	set.Var(webhookURL(&f.run.StorageOptions.WebhookURL), "webhook-url", "where to reach the conversion webhook directly, such as a port-forward")
+}
+
+// addSelection says what a run does. `manifests` passes these on to the Job.
+func (f *flags) addSelection(set *pflag.FlagSet) {
+	f.addDir(set)
+	f.addParams(set)
+	f.addScope(set)
+	set.Var(choice(&f.run.Phase, migration.Post, migration.Pre), "phase", "pre runs only the migrations of that phase; post runs all that are pending")
+	set.Var(versionValue(&f.run.To), "to", "the last migration to run")
+	set.Var(versionValue(&f.run.Baseline), "baseline", "where there is no ledger yet, count migrations up to this one as applied")
+	set.Var(list(&f.run.Verify, "CRD", parseText), "verify", "check this CRD's conversion first, on every run; repeatable")
+	set.Var(list(&f.run.Storage, "CRD", parseText), "storage", "retire this CRD's old versions last, on every run; repeatable")
+	f.addOptional(set)
+	f.addIgnore(set)
+	f.addSettle(set)
+}
+
+// fromEnvironment sets each flag that the command line did not from UPGRADE_<FLAG>.
+// A repeatable flag takes one value a line.
+func fromEnvironment(set *pflag.FlagSet) error {
+	var errs []error
+	set.VisitAll(func(flag *pflag.Flag) {
+		variable := "UPGRADE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		text := os.Getenv(variable)
+		if flag.Changed || text == "" || flag.Name == "help" {
+			return
+		}
+		values := []string{text}
+		if _, repeatable := flag.Value.(repeatable); repeatable {
+			values = slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })
+		}
+		for _, value := range values {
+			if err := flag.Value.Set(value); err != nil {
+				errs = append(errs, fmt.Errorf("%s: %w", variable, err))
+			}
+		}
+		flag.Changed = true
+	})
+	return errors.Join(errs...)
+}
+
+// salvageFlags reads what it can of a command line that was refused: how to print the error, and which sidecar to tell.
+func (a *app) salvageFlags(args []string) {
+	set := pflag.NewFlagSet("", pflag.ContinueOnError)
+	set.SetOutput(io.Discard)
+	set.ParseErrorsAllowlist.UnknownFlags = true
+	a.flags.addOutput(set)
+	a.flags.addSidecar(set)
+	set.BoolP("help", "h", false, "")
+	_ = set.ParseAll(args, func(flag *pflag.Flag, value string) error {
+		_ = set.Set(flag.Name, value)
+		return nil
+	})
+	_ = fromEnvironment(set)
+}

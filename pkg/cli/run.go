@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/runner"
+)
+
+func (a *app) runCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "run [FILE...]",
+		Short: "Wait for the cluster, then run the pending migrations",
+		Long: `Run waits for the sidecar and the API server, checks its rights, verifies conversion (--verify), takes the lock,
+runs each pending migration, retires old versions (--storage) and asks the sidecar to quit.
+
+It can be stopped at any moment and run again. With nothing to do it writes nothing.
+With FILE arguments it runs just those migrations, and keeps no ledger.`,
+		Example: `  upgrade run --name widgets -n widgets-system
+  upgrade run --name widgets -n widgets-system --wait-for deployment/widget-operator --verify '*.example.com'
+  upgrade run fix-colors.yaml --backup before.yaml`,
+		RunE: a.action(a.run),
+	}
+	a.addRunFlags(command.Flags())
+	a.flags.addBackup(command.Flags())
+	a.flags.addLock(command.Flags())
+	return command
+}
+
+func (a *app) planCommand() *cobra.Command {
+	var mode string
+	command := &cobra.Command{
+		Use:   "plan [FILE...]",
+		Short: "Show what run would do, and write nothing",
+		Long: `Plan takes the same steps as run, with each write as a dry-run, so that schemas and admission have their say.
+Later steps see what earlier ones would have written. It takes no lock and leaves the ledger alone.
+
+What it cannot check is marked unchecked, never passed.`,
+		Example: `  upgrade plan --name widgets -n widgets-system
+  upgrade plan --name widgets -n widgets-system --exit-code -o json
+  upgrade plan fix-colors.yaml -v`,
+		RunE: a.action(func(ctx context.Context, files []string) error {
+			a.planWith(mode)
+			return a.run(ctx, files)
+		}),
+	}
+	a.addRunFlags(command.Flags())
+	a.flags.addExitCode(command.Flags())
+	command.Flags().Var(choice(&mode, "auto", "server", "client"), "dry-run-mode", "who checks each write; auto asks the server, and checks locally where that fails")
+	return command
+}
+
+// planWith turns the run into a plan.
+func (a *app) planWith(mode string) {
+	const kept, keptVerbose = 200, 20_000
+	a.flags.run.DryRun = map[string]guard.Mode{"auto": guard.DryAuto, "server": guard.DryServer, "client": guard.DryClient}[mode]
+	if a.flags.run.MaxChanges = kept; a.flags.verbose {
+		a.flags.run.MaxChanges = keptVerbose
+	}
+}
+
+func (a *app) addRunFlags(set *pflag.FlagSet) {
+	a.flags.addCluster(set)
+	a.flags.addName(set, a.options.Name)
+	a.flags.addSelection(set)
+	a.flags.addWebhookURL(set)
+}
+
+func (a *app) run(ctx context.Context, files []string) (err error) {
+	opts := &a.flags.run
+	if opts.OneOff = len(files) > 0; opts.OneOff {
+		opts.Set, err = migration.LoadFiles(files, runner.LoadOptions(a.options.Funcs))
+	} else {
+		err = a.loadSet(len(opts.Verify)+len(opts.Storage) > 0)
+	}
+	if err != nil {
+		return err
+	}
+	r, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	a.render = (*printer).work
+	return r.Run(ctx)
+}
