@@ -24,25 +24,25 @@ const (
 
 // How a webhook fails.
 const (
-	webhookCrash    code = "webhook-crash"
-	objectRefused   code = "object-refused"
-	partialCrash    code = "partial-crash"
-	partialRefused  code = "partial-refused"
-	metadataMissing code = "metadata-missing"
-	metadataInvalid code = "metadata-invalid"
-	tooLarge        code = "annotations-too-large"
-	identityChanged code = "identity-changed"
-	responseInvalid code = "response-invalid"
-	responseUID     code = "response-uid"
-	responseCount   code = "response-count"
-	responseOrder   code = "response-order"
-	responseVersion code = "response-version"
-	batchDiffers    code = "batch-differs"
-	webhookDown     code = "webhook-down"
-	webhookSlow     code = "webhook-slow"
-	webhookFlaky    code = "webhook-flaky"
-	certInvalid     code = "certificate-invalid"
-	certExpiring    code = "certificate-expiring"
+	webhookCrash      code = "webhook-crash"
+	conversionRefused code = "conversion-refused"
+	partialCrash      code = "partial-crash"
+	partialRefused    code = "partial-refused"
+	metadataMissing   code = "metadata-missing"
+	metadataInvalid   code = "metadata-invalid"
+	tooLarge          code = "annotations-too-large"
+	identityChanged   code = "identity-changed"
+	responseInvalid   code = "response-invalid"
+	responseUID       code = "response-uid"
+	responseCount     code = "response-count"
+	responseOrder     code = "response-order"
+	responseVersion   code = "response-version"
+	batchDiffers      code = "batch-differs"
+	webhookDown       code = "webhook-down"
+	webhookSlow       code = "webhook-slow"
+	webhookFlaky      code = "webhook-flaky"
+	certInvalid       code = "certificate-invalid"
+	certExpiring      code = "certificate-expiring"
 )
 
 // What is wrong with the CRD or the cluster.
@@ -68,7 +68,7 @@ const (
 )
 
 var failureCodes = map[webhook.Kind]code{
-	webhook.Refused: objectRefused, webhook.Crashed: webhookCrash, webhook.Malformed: responseInvalid,
+	webhook.Refused: conversionRefused, webhook.Crashed: webhookCrash, webhook.Malformed: responseInvalid,
 	webhook.WrongUID: responseUID, webhook.WrongCount: responseCount, webhook.WrongOrder: responseOrder,
 	webhook.WrongType: responseVersion, webhook.Renamed: identityChanged, webhook.NoMetadata: metadataInvalid,
 	webhook.BadMetadata: metadataInvalid, webhook.TooLarge: tooLarge,

@@ -172,7 +172,7 @@ func TestEachFailureIsCaughtWithItsCodeAndPath(t *testing.T) {
 				return nil
 			})},
 		{name: "refuses a valid sample", sample: `{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}, spec: {note: odd, size: 1}}`,
-			want: []string{"error object-refused .spec.note"},
+			want: []string{"error conversion-refused .spec.note"},
 			handler: converting(func(o object.Object, _ string) error {
 				if o.Text("spec", "note") == "odd" {
 					return errors.New("an odd note")

@@ -5,30 +5,39 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/upgrade/upgrade/internal/document"
+	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/verify"
 )
 
 func (a *app) verifyCommand() *cobra.Command {
 	var samples []string
+	options := &a.flags.run.VerifyOptions
 	command := &cobra.Command{
 		Use:   "verify CRD...",
 		Short: "Check that conversion between versions loses nothing",
-		Long: `Verify converts live, sample and generated objects between every pair of served versions, through the API server
-and, where it can be reached, directly through the webhook. It writes nothing. CRD is a name or a glob.`,
+		Long: `Verify converts live objects, samples and objects generated from the schema to other versions and back, and reports
+what is lost, what makes the webhook fail, and whose fault that is. It writes nothing. CRD is a name or a glob.
+
+It goes through the API server, with reads and dry-runs. Where it can, it also calls the webhook directly, which shows
+more: at the CRD's URL, at its Service from a pod, or at --webhook-url. The report says what was not checked.`,
 		Example: `  upgrade verify widgets.example.com
-  upgrade verify '*.example.com' --sample config/samples/ --webhook-url https://localhost:9443/convert`,
+  upgrade verify '*.example.com' --sample config/samples --ignore .spec.legacy
+
+  kubectl -n widgets port-forward service/widget-webhook 9443:443 &
+  upgrade verify widgets.example.com --webhook-url https://127.0.0.1:9443`,
 		Args: cobra.MinimumNArgs(1),
-		RunE: a.action(func(ctx context.Context, patterns []string) error {
+		RunE: a.action(func(ctx context.Context, patterns []string) (err error) {
 			a.flags.run.Verify = patterns
-			found, _, err := document.ReadObjects(samples, a.stdin)
-			if err != nil {
+			if options.Samples, err = verify.ReadSamples(samples, a.stdin); err != nil {
 				return err
-			}
-			for _, sample := range found {
-				a.flags.run.VerifyOptions.Samples = append(a.flags.run.VerifyOptions.Samples, sample.Object)
 			}
 			r, err := a.connect(ctx)
 			if err != nil {
+				return err
+			}
+			if err := matchSamples(ctx, r.Client, options.Samples, patterns); err != nil {
 				return err
 			}
 			return r.VerifyOnly(ctx)
@@ -40,7 +49,24 @@ and, where it can be reached, directly through the webhook. It writes nothing. C
 	a.flags.addOptional(set)
 	a.flags.addIgnore(set)
 	a.flags.addWebhookURL(set)
-	set.Var(each(&samples, "FILE", parseText), "sample", "a file or a folder of objects to check too; repeatable")
-	set.Uint64Var(&a.flags.run.VerifyOptions.Seed, "seed", 0, "picks the generated values")
+	set.Var(each(&samples, "PATH", parseText), "sample", "a file or a folder of objects to check too; repeatable")
+	set.Var(atLeast(&options.Live, verify.DefaultLive, 1), "live", "how many live objects to take through the API server")
+	set.Uint64Var(&options.Seed, "seed", 0, "a number `N` that picks the generated values")
 	return command
+}
+
+// matchSamples refuses samples of which none would be checked, so that a wrong file does not look like a pass.
+func matchSamples(ctx context.Context, client *kube.Client, samples []object.Object, patterns []string) error {
+	if len(samples) == 0 {
+		return nil
+	}
+	var defs []*crd.Definition
+	for _, pattern := range patterns {
+		found, err := crd.Find(ctx, client, pattern)
+		if err != nil {
+			return err
+		}
+		defs = append(defs, found...)
+	}
+	return verify.MatchSamples(samples, defs)
 }

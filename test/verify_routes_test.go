@@ -1,0 +1,245 @@
+package test
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	"github.com/upgrade/upgrade/examples/widget"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+// addV2BehindService is AddV2 with the webhook behind a Service, which verify does not call from outside a pod.
+func addV2BehindService(t *testing.T, env *testenv.Env, w *testenv.Widgets) {
+	t.Helper()
+	service := env.Create(env.Object(w.Expand(`{apiVersion: v1, kind: Service, metadata: {name: hook, namespace: $NAMESPACE}, spec: {ports: [{port: 443}]}}`)))
+	hook, err := testenv.StartWebhookAt(service.Text("spec", "clusterIP")+":0", http.NotFoundHandler(), "hook."+w.Namespace+".svc")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(hook.Stop)
+	_, text, _ := net.SplitHostPort(hook.Address())
+	port, _ := strconv.Atoi(text)
+	env.Patch(service, fmt.Sprintf(`{spec: {ports: [{port: %d}]}}`, port))
+	w.AddV2()
+	w.Webhook = hook
+	w.Mend()
+	w.Update(func(crd *testenv.CRD) {
+		crd.Spec.Conversion.Webhook.ClientConfig = &apiextensionsv1.WebhookClientConfig{CABundle: hook.CABundle,
+			Service: &apiextensionsv1.ServiceReference{Namespace: w.Namespace, Name: "hook", Path: new("/convert"), Port: new(int32(port))}}
+	})
+}
+
+// verified runs verify, and fails the test if it wrote to the group or the CRD.
+func verified(t *testing.T, env *testenv.Env, w *testenv.Widgets, flags ...string) testenv.Result {
+	t.Helper()
+	before, crd := w.Revisions(), w.CRD().ResourceVersion
+	result := env.Upgrade(append([]string{"verify", w.CRDName, "-o", "json"}, flags...)...)
+	before.WantSame(t, w.Revisions())
+	if w.CRD().ResourceVersion != crd {
+		t.Fatal("verify changed the CRD")
+	}
+	return result
+}
+
+// wantFaults fails the test unless the errors and warnings are just these, each "severity code path".
+func wantFaults(t *testing.T, result testenv.Result, want ...string) {
+	t.Helper()
+	var got []string
+	for _, f := range result.Report.Findings {
+		if f.Severity != report.Info {
+			got = append(got, strings.TrimSpace(fmt.Sprint(f.Severity, " ", f.Code, " ", f.Path)))
+		}
+	}
+	slices.Sort(got)
+	if got = slices.Compact(got); !slices.Equal(got, want) {
+		t.Fatalf("want %q, got %q in %s", want, got, result)
+	}
+}
+
+func findingOf(t *testing.T, result testenv.Result, code string) report.Finding {
+	t.Helper()
+	i := slices.IndexFunc(result.Report.Findings, func(f report.Finding) bool { return f.Code == code })
+	if i < 0 {
+		t.Fatalf("want a finding %s in %s", code, result)
+	}
+	return result.Report.Findings[i]
+}
+
+// convertingThen is the sound conversion, and then change.
+func convertingThen(change func(o object.Object, version string) error) testenv.Converter {
+	return func(o object.Object, version string) error {
+		return errors.Join(testenv.ConvertWidget(o, version), change(o, version))
+	}
+}
+
+func TestVerifyPassesASoundWebhookOnBothRoutesAndSendsOnlyDryRuns(t *testing.T) {
+	env, w := withWidgets(t, 12)
+	w.AddV2()
+	w.Create("v2", "new", "{replicas: 2}")
+	proxy := env.Proxy()
+	before := w.Revisions()
+	result := env.Run(testenv.Command{Args: []string{"verify", "*." + w.Group, "--strict"}, Kubeconfig: proxy.Kubeconfig})
+	result.Want(t, 0, "directly (https://127.0.0.1", "and through the API server", "13 live objects went through the API server, and 13 directly",
+		"13 of 13 at v1 (100%), 13 of 13 at v2 (100%)")
+	before.WantSame(t, w.Revisions())
+	if writes := proxy.Writes(); len(writes) > 0 {
+		t.Errorf("verify sent %s %s", writes[0].Method, writes[0].Path)
+	}
+}
+
+func TestVerifyFindsFaultsThroughTheAPIServerAlone(t *testing.T) {
+	env, w := withWidgets(t, 1)
+	env.PatchStatus(w.Ref("v1", "w-0000"), `{status: {phase: Ready, conditions: [{type: Ready}]}}`)
+	addV2BehindService(t, env, w)
+	w.WarmCache()
+	typed := func(fault widget.Fault) http.Handler { return widget.Handler(w.Group, fault) }
+	for _, c := range []struct {
+		handler http.Handler
+		want    []string
+	}{
+		{typed(widget.DropLabels), []string{"error label-lost .metadata.labels"}},
+		{typed(widget.DropAnnotations), []string{"error annotation-lost .metadata.annotations"}},
+		{typed(widget.DropNote), []string{"error field-lost .spec.note"}},
+		{typed(widget.DropStatus), []string{"error field-lost .status"}},
+		{typed(widget.CrashOnPartial), []string{"error partial-crash .spec"}},
+		{convertingThen(func(o object.Object, _ string) error {
+			if o.Map("metadata", "annotations") == nil {
+				panic(http.ErrAbortHandler)
+			}
+			return nil
+		}), []string{"error webhook-crash .metadata.annotations"}},
+		{convertingThen(func(o object.Object, _ string) error {
+			o.Map("metadata")["labels"] = map[string]any{"app": "not valid!"}
+			return nil
+		}), []string{"error metadata-invalid .metadata.labels"}},
+		{convertingThen(func(o object.Object, _ string) error {
+			delete(o.Map("metadata"), "name")
+			return nil
+		}), []string{"error identity-changed .metadata.name"}},
+	} {
+		w.Webhook.Serve(c.handler)
+		result := verified(t, env, w).Want(t, 3, "Service "+w.Namespace+"/hook", "checked Widget through the API server,", "--webhook-url")
+		wantFaults(t, result, c.want...)
+	}
+	w.Mend()
+	wantFaults(t, verified(t, env, w).Want(t, 0))
+}
+
+func TestVerifyNeedsNoLiveObjectAndSaysWhatItCouldNotCheck(t *testing.T) {
+	env, w := withWidgets(t, 0)
+	addV2BehindService(t, env, w)
+	w.Break(widget.DropNote, widget.DropStatus)
+	result := verified(t, env, w).Want(t, 3, "status, as a dry-run can write it only to a live object")
+	wantFaults(t, result, "error field-lost .spec.note")
+	if spec := object.Object(findingOf(t, result, "field-lost").Example).Map("spec"); len(spec) != 1 || spec["note"] == nil {
+		t.Errorf("want an example with spec.note alone in %s", result)
+	}
+
+	// The certificate is checked against the Service's name, wherever the port is forwarded to.
+	forwarded := "--webhook-url=https://" + w.Webhook.Address()
+	wantFaults(t, verified(t, env, w, forwarded).Want(t, 3), "error field-lost .spec.note", "error field-lost .status")
+	verified(t, env, w, forwarded, "--ignore=.spec.note", "--ignore=.status").Want(t, 0)
+	env.Upgrade("verify", w.CRDName).Want(t, 3, "field-lost", "generated Widget", "drops .spec.note", "note:")
+}
+
+func TestVerifyNamesALiveObjectButShowsNoneOfItsValues(t *testing.T) {
+	env, w := withWidgets(t, 30)
+	w.Create("v1", "z-odd", "{note: confidential-value}")
+	addV2BehindService(t, env, w)
+	w.Webhook.Serve(convertingThen(func(o object.Object, _ string) error {
+		if len(o.Text("spec", "note")) > 10 {
+			delete(o.Map("spec"), "note")
+		}
+		return nil
+	}))
+	result := verified(t, env, w, "--live=4").Want(t, 3, "4 live objects went through", "Listed 31 of 31")
+	if lost := findingOf(t, result, "field-lost"); lost.Object != "Widget "+w.Namespace+"/z-odd" || strings.Contains(result.Output(), "confidential") {
+		t.Errorf("want z-odd named, and its note not shown, in %s", result)
+	}
+}
+
+func TestVerifyTellsAdmissionFromConversion(t *testing.T) {
+	env, w := withWidgets(t, 2)
+	addV2BehindService(t, env, w)
+	env.Mutate(w.Rule(), func(a testenv.Admission) error {
+		if spec := a.Object.Map("spec"); spec != nil {
+			spec["note"] = "set by policy"
+		}
+		return nil
+	})
+	env.Validate(w.Rule(), func(a testenv.Admission) error {
+		if a.Object.Text("spec", "color") != "" {
+			return errors.New("no such color")
+		}
+		return nil
+	})
+	result := verified(t, env, w).Want(t, 0, "admission changes .spec.note", "12 of 13 at v1", "no such color")
+	wantFaults(t, result)
+
+	// A field that has another name at the storage version takes the direct route to clear.
+	env.Mutate(w.Rule(), func(a testenv.Admission) error {
+		if spec := a.Object.Map("spec"); spec["size"] != nil {
+			spec["size"] = int64(1000)
+		}
+		return nil
+	})
+	wantFaults(t, verified(t, env, w, "--webhook-url=https://"+w.Webhook.Address()).Want(t, 0, "admission changes .spec.size"))
+}
+
+func TestVerifyDoesNotPassWhenNothingGotThrough(t *testing.T) {
+	env, w := withWidgets(t, 0)
+	addV2BehindService(t, env, w)
+	env.Validate(w.Rule(), func(a testenv.Admission) error {
+		if a.Object.Text("spec", "note") != "approved" {
+			return errors.New("ask first")
+		}
+		return nil
+	})
+	findingOf(t, verified(t, env, w).Want(t, 3, "ask first"), "nothing-checked")
+
+	dir := env.Files(map[string]string{
+		"good.yaml":  w.Expand(`{apiVersion: $GROUP/v1, kind: Widget, metadata: {name: a}, spec: {note: approved, size: 3}}`),
+		"other.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}`,
+	})
+	verified(t, env, w, "--sample="+dir).Want(t, 0, "1 sample")
+	verified(t, env, w, "--sample="+dir+"/other.yaml").Want(t, 4, "no sample is of a kind that is checked")
+	verified(t, env, w, "--sample="+dir+"/absent.yaml").Want(t, 4, "absent.yaml")
+	verified(t, env, w, "--ignore=spec").Want(t, 4, "plain path")
+	verified(t, env, w, "--webhook-url=http://127.0.0.1:1").Want(t, 4, "https://")
+}
+
+func TestVerifyComparesSchemasWhereThereIsNoWebhook(t *testing.T) {
+	t.Parallel()
+	env := plane.Env(t)
+	w := env.Widgets(testenv.WidgetOptions{NoWebhook: true, ClusterScoped: true})
+	w.Fill(2)
+	verified(t, env, w).Want(t, 0, "one version")
+	w.AddV2()
+	wantFaults(t, verified(t, env, w).Want(t, 3), "error field-pruned .spec.size", "error schemas-differ .spec.replicas", "error schemas-differ .spec.size")
+
+	same := env.Widgets(testenv.WidgetOptions{NoWebhook: true, SameSchema: true})
+	same.AddV2()
+	verified(t, env, same).Want(t, 0, "schemas of its versions were compared")
+}
+
+func TestVerifyWorksWithRightsInOneNamespace(t *testing.T) {
+	env, w := withWidgets(t, 2)
+	w.AddV2()
+	crds := testenv.Allow("", "apiextensions.k8s.io", "customresourcedefinitions", "get")
+	run := func(grants ...testenv.Grant) testenv.Result {
+		return env.Run(testenv.Command{Args: []string{"verify", w.CRDName, "--object-namespace", w.Namespace}, Kubeconfig: env.User(grants...).Kubeconfig})
+	}
+	run(crds, testenv.Allow(w.Namespace, w.Group, "widgets", "get list create patch"), testenv.Allow(w.Namespace, w.Group, "widgets/status", "patch")).
+		Want(t, 0, "2 live objects")
+	run(crds, testenv.Allow(w.Namespace, w.Group, "widgets", "get list")).Want(t, 3, "create")
+}
