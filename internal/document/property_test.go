@@ -163,7 +163,7 @@ func FuzzRewrite(f *testing.F) {
 			t.Fatalf("no change gave another file: %v", err)
 		}
 		want := mutate(rand.New(rand.NewPCG(seed, 0)), file.Objects[0].Object)
-		result, err := file.Rewrite(map[int]document.Change{0: {Object: want}})
+		result, err := file.Rewrite(map[int]document.Change{0: {Object: want, After: []object.Object{named("a")}[:seed%2]}})
 		if err != nil {
 			return
 		}

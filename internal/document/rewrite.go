@@ -30,7 +30,7 @@ type Rewritten struct {
 // Rewrite returns the file with the changes made. Their keys are indexes into Objects. Nothing is written.
 // The result is parsed again and compared with what was asked for: if it differs, Rewrite refuses.
 func (f *File) Rewrite(changes map[int]Change) (Rewritten, error) {
-	r := &rewriter{file: f, changes: changes}
+	r := &rewriter{file: f, changes: changes, added: map[*doc]string{}}
 	texts := make([]string, len(f.docs))
 	for i, d := range f.docs {
 		texts[i] = r.document(d)
@@ -42,6 +42,10 @@ func (f *File) Rewrite(changes map[int]Change) (Rewritten, error) {
 	var stretches []stretch
 	line := 0
 	for i, d := range f.docs {
+		if at := strings.LastIndex(texts[i], r.added[d]); r.added[d] != "" && at >= 0 {
+			rest := strings.Count(texts[i][at+len(r.added[d]):], "\n")
+			stretches = append(stretches, stretch{line + max(strings.Count(d.text(), "\n")-rest, 0), len(origin) + strings.Count(texts[i][:at], "\n")})
+		}
 		origin = append(origin, lineOrigins(d.text(), texts[i], line)...)
 		line += strings.Count(d.text(), "\n")
 		stretches = append(stretches, stretch{line, len(origin)})
@@ -58,6 +62,8 @@ type rewriter struct {
 	file        *File
 	changes     map[int]Change
 	reformatted []string
+	// added has the text of the new documents that follow one.
+	added map[*doc]string
 	// fileStyle is what all the documents show, once it is needed.
 	fileStyle *style
 }
@@ -177,6 +183,7 @@ func (r *rewriter) document(d *doc) string {
 	if match := aboutNext.FindStringSubmatch(content); match != nil && rest == "" {
 		content, rest = strings.TrimSuffix(content, match[1]), match[1]
 	}
+	own := len(content)
 	for _, created := range after {
 		if content != "" || d != r.file.docs[0] || d.marker != "" {
 			content += "---\n"
@@ -186,6 +193,7 @@ func (r *rewriter) document(d *doc) string {
 	if content == "" {
 		return ""
 	}
+	r.added[d] = content[own:]
 	return content + rest
 }
 

@@ -19,10 +19,9 @@ import (
 // FilesOptions says which migrations to apply to which manifests.
 type FilesOptions struct {
 	Set migration.Set
-	// The migrations with From < version <= To run. A nil To sets no limit.
-	From   uint64
-	To     *uint64
-	Params map[string]string
+	// The migrations with From < version <= To run. A To of 0 sets no limit.
+	From, To uint64
+	Params   map[string]string
 	// Paths are files and folders, or just "-" for Stdin.
 	Paths []string
 	Stdin io.Reader
@@ -96,15 +95,15 @@ func (r *filesRun) all(ctx context.Context) error {
 
 // selected binds the migrations in the range.
 func (r *filesRun) selected() (migration.Set, error) {
-	if r.To != nil && *r.To < r.From {
-		return nil, fault.Usagef("--to %d is below --from %d, and migrations do not run backwards. Swap them", *r.To, r.From)
+	if r.To != 0 && r.To < r.From {
+		return nil, fault.Usagef("--to %d is below --from %d, and migrations do not run backwards. Swap them", r.To, r.From)
 	}
 	if err := r.Set.CheckParams(r.Params); err != nil {
 		return nil, err
 	}
 	var set migration.Set
 	for _, m := range r.Set {
-		if m.Version <= r.From || r.To != nil && m.Version > *r.To {
+		if m.Version <= r.From || r.To != 0 && m.Version > r.To {
 			continue
 		}
 		bound, err := m.Bind(r.Params)
