@@ -44,7 +44,7 @@ func (h Home) Validate() error {
 	case h.Name == "":
 		return fault.Usagef("--name is required: it names the set's ledger, and a wrong ledger would replay history")
 	case h.Namespace == "":
-		return fault.Usagef("-n/--namespace is required outside a pod: it says where the ledger %s lives", h.ledgerName())
+		return fault.Usagef("-n/--namespace is required outside a pod: it says where the ledger %s lives", h.LedgerName())
 	case len(validation.IsDNS1123Subdomain(h.Name)) > 0 || len(h.Name) > 200:
 		return fault.Usagef("--name %q must be at most 200 lower-case letters, digits, '-' and '.'", h.Name)
 	case len(validation.IsDNS1123Label(h.Namespace)) > 0:
@@ -53,16 +53,17 @@ func (h Home) Validate() error {
 	return nil
 }
 
-func (h Home) ledgerName() string { return h.Name + "-ledger" }
+// LedgerName is the name of the ConfigMap.
+func (h Home) LedgerName() string { return h.Name + "-ledger" }
 
 // ReadRights are those that Read needs.
 func (h Home) ReadRights() []rights.Right {
-	return rights.On(kube.ConfigMaps.GroupResource(), h.Namespace, h.ledgerName(), "get")
+	return rights.On(kube.ConfigMaps.GroupResource(), h.Namespace, h.LedgerName(), "get")
 }
 
 // WriteRights are those that a Ledger needs to be written.
 func (h Home) WriteRights() []rights.Right {
-	return rights.On(kube.ConfigMaps.GroupResource(), h.Namespace, h.ledgerName(), "get", "create", "update")
+	return rights.On(kube.ConfigMaps.GroupResource(), h.Namespace, h.LedgerName(), "get", "create", "update")
 }
 
 // blank makes one of our own objects. It has no label or owner by which Helm or Argo CD would prune it.
@@ -103,12 +104,12 @@ type Ledger struct {
 
 // Read reads the ledger of a set. One that does not exist yet is empty.
 func Read(ctx context.Context, client *kube.Client, home Home) (*Ledger, error) {
-	item, err := client.Get(ctx, kube.ConfigMaps, home.Namespace, home.ledgerName())
+	item, err := client.Get(ctx, kube.ConfigMaps, home.Namespace, home.LedgerName())
 	if err != nil {
 		return nil, fmt.Errorf("reading the ledger: %w", err)
 	}
 	if !item.Exists() {
-		item.Object = home.blank(kube.ConfigMaps, home.ledgerName()).With(object.Keys("data", formatKey), strconv.Itoa(format))
+		item.Object = home.blank(kube.ConfigMaps, home.LedgerName()).With(object.Keys("data", formatKey), strconv.Itoa(format))
 	}
 	l, err := Parse(item.Object)
 	if err == nil {

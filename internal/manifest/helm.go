@@ -45,6 +45,9 @@ func (e *Expressions) Show(text string) string {
 	return placeholder.ReplaceAllStringFunc(text, func(match string) string { return "{{ " + e.code(match) + " }}" })
 }
 
+// In reports whether text holds a placeholder.
+func (e *Expressions) In(text string) bool { return hasPlaceholder(text) }
+
 func (e *Expressions) add(code string) string {
 	if !slices.Contains(e.list, code) {
 		e.list = append(e.list, code)

@@ -115,7 +115,7 @@ func (a *app) execute(ctx context.Context, args []string) int {
 		err = fault.Usagef("%w\nSee `%s --help`", err, a.command.CommandPath())
 		a.salvageFlags(args)
 		a.startLog()
-		if a.command == root || a.command.Flags().Lookup("sidecar") != nil {
+		if mayBeJob(a.command) {
 			_ = a.findSidecars() // The error at hand comes first.
 		}
 	}
@@ -152,7 +152,7 @@ Exit codes: 0 done; 1 could not finish now, so try again; 3 needs a person; 4 ba
 	a.flags.addOutput(root.PersistentFlags())
 	root.AddCommand(
 		a.runCommand(), a.planCommand(), a.statusCommand(), a.verifyCommand(), a.storageCommand(), a.checkCommand(),
-		a.undoCommand(), a.markCommand(), a.versionCommand(),
+		a.filesCommand(), a.testCommand(), a.undoCommand(), a.markCommand(), a.waitCommand(), a.manifestsCommand(), a.versionCommand(),
 	)
 	root.InitDefaultCompletionCmd()
 	for _, command := range root.Commands() {
@@ -170,7 +170,7 @@ func (a *app) action(body func(ctx context.Context, args []string) error) func(*
 			return err
 		}
 		a.startLog()
-		if command.Flags().Lookup("sidecar") != nil {
+		if mayBeJob(command) {
 			if err := a.findSidecars(); err != nil {
 				return err
 			}

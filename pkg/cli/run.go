@@ -84,6 +84,9 @@ func (a *app) run(ctx context.Context, files []string) (err error) {
 	if err != nil {
 		return err
 	}
+	if r.DryRun == guard.Write {
+		r.ExtraRights = eventRights(r.Home)
+	}
 	a.render = (*printer).work
 	return r.Run(ctx)
 }

@@ -1,0 +1,243 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/manifest"
+	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/runner"
+	"github.com/upgrade/upgrade/internal/sidecar"
+	"github.com/upgrade/upgrade/internal/step"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+const manifestsName = "manifests"
+
+var (
+	// connectFlags say how this machine reaches a cluster, which is nothing to a Job.
+	connectFlags = []string{"kubeconfig", "context", "as"}
+	// placedFlags have a place of their own in manifest.Options.
+	placedFlags = []string{"name", "namespace", "dir", "param", "phase", "timeout"}
+	// postFlags look for the new release, which a pre-upgrade hook comes before.
+	postFlags = []string{"wait-for", "verify", "storage"}
+	// templateFlags are the repeatable flags that may hold a {{ template }} for Helm.
+	templateFlags = []string{"param", "wait-for", "object-namespace"}
+)
+
+func (a *app) manifestsCommand() *cobra.Command {
+	var options manifest.Options
+	var crdPaths []string
+	run := pflag.NewFlagSet("run", pflag.ContinueOnError)
+	command := &cobra.Command{
+		Use:   manifestsName,
+		Short: "Print the Job that runs the migrations, with the least rights that it needs",
+		Long: `Manifests prints a ServiceAccount, RBAC, a ConfigMap of the migrations and a Job. It needs no cluster.
+The flags of run are passed to the Job, and the RBAC covers just what they and the migrations do.
+
+With --format helm it prints one template for a chart's templates folder, which reads the migrations from the chart.
+A {{ template }} in --name, --namespace, --param, --wait-for or --object-namespace is then left for Helm.`,
+		Example: `  upgrade manifests --name widgets -n widgets-system --image upgrade:1.0 --crds config/crd | kubectl apply -f -
+  upgrade manifests --name widgets --image upgrade:1.0 --format helm \
+    --wait-for 'deployment/{{ .Release.Name }}-webhook' > chart/templates/upgrade.yaml`,
+		Args: cobra.NoArgs,
+		RunE: a.action(func(context.Context, []string) error { return a.manifests(options, crdPaths, run) }),
+	}
+	a.flags.addCluster(run)
+	a.flags.addName(run, a.options.Name)
+	a.flags.addSelection(run)
+	a.flags.addLock(run)
+	for _, name := range connectFlags {
+		run.Lookup(name).Hidden = true
+	}
+	for _, name := range templateFlags {
+		flag := run.Lookup(name)
+		flag.Value = &postponed{Value: flag.Value}
+	}
+	set := command.Flags()
+	set.AddFlagSet(run)
+	set.StringVar(&options.Image, "image", "", "the `IMAGE` that the Job runs")
+	set.Var(choice(&options.Format, manifest.Plain, manifest.Helm, manifest.ArgoCD), "format", "who applies the manifests")
+	set.Var(each(&crdPaths, "PATH", parseText), "crds", "CRD manifests, which give each custom kind's plural and scope; repeatable")
+	set.StringVar(&options.ImageDir, "image-dir", "", "the `FOLDER` in the image that holds the migrations, in place of a ConfigMap")
+	set.StringVar(&options.ValuesKey, "values-key", "upgrade", "for Helm, the `KEY` of the chart's values that holds the Job's settings")
+	set.StringVar(&options.ChartDir, "chart-dir", defaultDir, "for Helm, the chart's `FOLDER` of migrations")
+	return command
+}
+
+// postponed is a repeatable flag that is parsed only once --format has said what its braces mean.
+type postponed struct {
+	pflag.Value
+	texts []string
+}
+
+func (p *postponed) given() []string { return p.texts }
+
+func (p *postponed) Set(text string) error {
+	p.texts = append(p.texts, text)
+	return nil
+}
+
+func (a *app) manifests(o manifest.Options, crdPaths []string, run *pflag.FlagSet) (err error) {
+	// What goes to stdout is piped to kubectl, so it is the manifests or nothing, unless a report was asked for.
+	a.ownsStdout = a.flags.output != outputJSON
+	o.Expressions = &manifest.Expressions{}
+	defer func() {
+		if err != nil {
+			err = fault.Usagef("%s", o.Expressions.Show(err.Error()))
+		}
+	}()
+	if err := a.readJobFlags(&o, run); err != nil {
+		return err
+	}
+	opts := &a.flags.run
+	if err := a.loadSet(len(opts.Verify)+len(opts.Storage) > 0); err != nil {
+		return err
+	}
+	if len(opts.Set)+len(opts.Verify)+len(opts.Storage) == 0 {
+		return errors.New("the Job would have nothing to do. Check --dir")
+	}
+	_, badSidecar := sidecar.Find(a.flags.sidecar)
+	if err := cmp.Or(badSidecar, opts.Home.Validate(), opts.Validate()); err != nil {
+		return err
+	}
+	var definitions []*crd.Definition
+	if len(crdPaths) > 0 {
+		if definitions, err = a.readCRDs(crdPaths); err != nil {
+			return err
+		}
+	}
+	o.Name, o.Namespace, o.Set, o.Params, o.Timeout = opts.Home.Name, opts.Home.Namespace, opts.Set, opts.Params, a.flags.timeout
+	o.InImage = o.ImageDir != "" || a.options.Migrations != nil && !run.Changed("dir")
+	o.ChartDir = path.Clean(o.ChartDir)
+	if run.Changed("phase") {
+		o.Phase = opts.Phase
+	}
+	if o.Rights, err = a.jobRights(definitions, o.Expressions); err != nil {
+		return err
+	}
+	out, err := manifest.Render(o, &a.findings)
+	if err != nil || a.flags.strict && a.findings.Has(report.Warning) {
+		return err
+	}
+	a.ownsStdout = true
+	_, err = a.stdout.Write(out)
+	return err
+}
+
+// readJobFlags parses the postponed flags, and sorts those that were given into the Job's arguments.
+func (a *app) readJobFlags(o *manifest.Options, run *pflag.FlagSet) error {
+	hide, home := func(text string) string { return text }, &a.flags.run.Home
+	if o.Format == manifest.Helm {
+		hide, home.Namespace = o.Expressions.Hide, cmp.Or(home.Namespace, "{{ .Release.Namespace }}")
+	}
+	home.Name, home.Namespace = hide(home.Name), hide(home.Namespace)
+
+	var errs []error
+	run.VisitAll(func(flag *pflag.Flag) {
+		if !flag.Changed || slices.Contains(connectFlags, flag.Name) {
+			return
+		}
+		values := []string{flag.Value.String()}
+		if many, ok := flag.Value.(repeatable); ok {
+			values = many.given()
+		}
+		for _, value := range values {
+			if later, ok := flag.Value.(*postponed); ok {
+				value = hide(value)
+				if err := later.Value.Set(value); err != nil {
+					errs = append(errs, fmt.Errorf("--%s: %w", flag.Name, err))
+				}
+			}
+			argument := "--" + flag.Name + "=" + value
+			if value == flag.NoOptDefVal && value != "" {
+				argument = "--" + flag.Name
+			}
+			if slices.Contains(postFlags, flag.Name) {
+				o.PostFlags = append(o.PostFlags, argument)
+			} else if !slices.Contains(placedFlags, flag.Name) {
+				o.Flags = append(o.Flags, argument)
+			}
+		}
+	})
+	if a.flags.strict {
+		o.Flags = append(o.Flags, "--strict")
+	}
+	return errors.Join(errs...)
+}
+
+type rightsFunc = func(migration.Set, map[string]string, migration.Phase) ([]rights.Right, error)
+
+// jobRights returns the function that says what a Job needs, by the same list that its preflight will check.
+func (a *app) jobRights(definitions []*crd.Definition, expressions *manifest.Expressions) (rightsFunc, error) {
+	guessed := func(what, guess string) {
+		// A kind that depends on a template is only being tried out.
+		if !expressions.In(what) {
+			a.findings.Warn("guessed-resource", "", "", fmt.Sprintf("%s is guessed to be %s. Give its CRD with --crds PATH to be sure", what, guess))
+		}
+	}
+	opts := a.flags.run
+	opts.ExtraRights, opts.WaitFor = eventRights(opts.Home), slices.Clone(opts.WaitFor)
+	for i := range opts.WaitFor {
+		target := opts.WaitFor[i].Among(definitions)
+		if opts.WaitFor[i] = target; target.Ungrouped() {
+			return nil, fmt.Errorf("--wait-for %s: RBAC needs the kind's group. Write KIND.GROUP/NAME", target)
+		} else if target.Guessed() {
+			guessed("the kind of --wait-for "+expressions.Show(target.String()), "namespaced, with a regular plural")
+		}
+	}
+	return func(set migration.Set, params map[string]string, phase migration.Phase) ([]rights.Right, error) {
+		opts := opts
+		if phase == migration.Pre {
+			opts.WaitFor, opts.Verify, opts.Storage = nil, nil, nil
+		}
+		var bound migration.Set
+		var errs []error
+		for _, m := range set {
+			if phase == migration.Pre && m.Phase != phase || opts.To > 0 && m.Version > opts.To {
+				continue
+			}
+			m, err := m.Bind(params)
+			if err == nil && len(opts.ObjectNamespaces) > 0 && slices.ContainsFunc(m.Steps, func(s migration.Step) bool { return s.Storage != nil }) &&
+				m.Version > opts.Baseline {
+				err = fmt.Errorf("%s: %w", m.File, step.ErrStorageScope())
+			}
+			if errs = append(errs, err); err == nil {
+				bound = append(bound, inAnyScope(m, opts.ObjectNamespaces, expressions))
+			}
+		}
+		needed := runner.Rights(bound, opts, runner.Guesser{
+			CRDs: definitions,
+			Guessed: func(r kube.Resource) {
+				guessed(r.GroupKind().String(), "the namespaced resource "+r.Plural+", with a status subresource")
+			},
+			Unknown: func(glob string) {
+				errs = append(errs, fmt.Errorf("RBAC has no globs, so the CRDs that %q stands for must be known. Give them with --crds PATH", glob))
+			},
+		})
+		return needed, errors.Join(errs...)
+	}, nil
+}
+
+// inAnyScope widens each match to the whole scope where only Helm will know whether its namespace is in that.
+func inAnyScope(m *migration.Migration, scope []string, expressions *manifest.Expressions) *migration.Migration {
+	m.Steps = slices.Clone(m.Steps)
+	for i := range m.Steps {
+		namespace := &m.Steps[i].Match.Namespace
+		if len(scope) > 0 && !slices.Contains(scope, *namespace) && (expressions.In(*namespace) || slices.ContainsFunc(scope, expressions.In)) {
+			*namespace = ""
+		}
+	}
+	return m
+}
