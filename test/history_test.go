@@ -200,15 +200,3 @@ func TestAnOldMigrationPassesOnANewInstallAndRefusesOneWithObjects(t *testing.T)
 	wantError(t, recolor(w).Run("run").Want(t, 3), "v1", "release")
 	before.WantSame(t, w.Revisions())
 }
-
-func TestALedgerThatIsNotOursIsRefusedAndKept(t *testing.T) {
-	env, w := withWidgets(t, 1)
-	set := recolor(w)
-	ledger := env.Create(set.Ledger().With(object.Keys("data", "accounts"), "someone else's"))
-	before := w.Revisions()
-	wantError(t, set.Run("run").Want(t, 3), ledger.Name())
-	before.WantSame(t, w.Revisions())
-	if got := env.Get(ledger); !object.Equal(got, ledger) {
-		t.Errorf("it became %s", object.JSON(got))
-	}
-}

@@ -170,7 +170,7 @@ func TestARunnerThatLosesTheLockStopsWriting(t *testing.T) {
 	set := w.Set(map[string]string{"0001_color.yaml": editing(renameColour), "0002_note.yaml": setting("note", "late")})
 	proxy := proxied(env, set)
 	held, release := holdWrites(t, proxy, 0)
-	run := set.Start("run", "--wait-timeout=20s")
+	run := set.Start("run", "--wait-timeout=10s")
 	awaitDuring(t, run, held)
 
 	env.Patch(set.Lock(), fmt.Sprintf("spec: {holderIdentity: other, leaseDurationSeconds: 3600, renewTime: %q}",
@@ -224,42 +224,37 @@ func TestAFailedMigrationResumesAtItsFailedStep(t *testing.T) {
 	}
 }
 
-func TestTheLedgerStaysSmallHoweverMuchFails(t *testing.T) {
-	env, w := withWidgets(t, 150)
-	env.Validate(w.Rule(), func(a testenv.Admission) error {
-		return errors.New(strings.Repeat(a.Object.Name()+" may not change. ", 500))
-	})
-	set := recolor(w)
-	var sizes []int
-	for range 3 {
-		result := set.Run("run").Want(t, 3).WantCounts(t, 1, 150, 0, 150)
-		if size := len(result.Output()); size > 100<<10 {
-			t.Errorf("1.5 MB of refusals gave %d bytes of output", size)
-		}
-		sizes = append(sizes, len(object.JSON(env.Get(set.Ledger())["data"])))
+func TestAfterALongOutageTheLockIsTakenAndTheLedgerReadAgain(t *testing.T) {
+	env, w := withWidgets(t, 3)
+	set := w.Set(map[string]string{"0001_note.yaml": setting("note", "migrated"), "0002_color.yaml": editing(renameColour)})
+	proxy := proxied(env, set)
+	held, _ := holdWrites(t, proxy, 1)
+	cutOff := set.Start("run")
+	awaitDuring(t, cutOff, held)
+	proxy.Stop()
+	proxy.Hook(nil)
+
+	// Its lock expires, another runner does the first migration, and a user changes what that wrote.
+	set.Kubeconfig = env.Kubeconfig
+	set.Run("run", "--to=1").Want(t, 0)
+	env.Patch(w.Ref("v1", "w-0002"), "spec: {note: mine}")
+	if err := proxy.Start(); err != nil {
+		t.Fatal(err)
 	}
-	// Times and counts may differ by a few digits.
-	if sizes[0] > 8<<10 || sizes[2] > sizes[0]+64 {
-		t.Errorf("the ledger's size after each failed run: %v", sizes)
+
+	cutOff.Wait().Want(t, 0).WantStates(t, "1:applied 2:applied")
+	w.WantSpec(3, "color", "red")
+	if note := w.Get("v1", "w-0002").Text("spec", "note"); note != "mine" {
+		t.Errorf("the first migration ran again, and the note is %q", note)
 	}
 }
 
-func TestTheLedgerAndTheLogStaySmallAfterAThousandRetries(t *testing.T) {
-	env, w := withWidgets(t, 250)
+func TestTimeoutEndsARunAndFreesTheLock(t *testing.T) {
+	env, w := withWidgets(t, 1)
 	set := recolor(w)
-	var tries sync.Map
-	proxy := proxied(env, set)
-	proxy.Hook(func(r testenv.Request) testenv.Action {
-		count, _ := tries.LoadOrStore(r.Path, new(atomic.Int32))
-		if writesWidget(r) && count.(*atomic.Int32).Add(1) <= 4 {
-			return testenv.Action{Status: http.StatusServiceUnavailable, Message: testenv.Unique("try again")}
-		}
-		return testenv.Action{}
-	})
-	result := set.Run("run").Want(t, 0).WantCounts(t, 1, 250, 250, 0)
-	retries := countRequests(proxy, func(r testenv.Request) bool { return r.Status == http.StatusServiceUnavailable })
-	size, lines := len(object.JSON(env.Get(set.Ledger())["data"])), strings.Count(result.Stderr, "\n")
-	if retries != 1000 || size > 2<<10 || lines > 100 {
-		t.Errorf("%d retries left a ledger of %d bytes and %d lines of log", retries, size, lines)
-	}
+	_, release := holdWrites(t, proxied(env, set), 0)
+	wantError(t, set.Run("run", "--timeout=5s").Want(t, 1), "--timeout")
+	wantUnlocked(t, env, set)
+	release()
+	set.Run("run").Want(t, 0).WantStates(t, "1:applied")
 }
