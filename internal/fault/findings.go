@@ -17,6 +17,9 @@ const (
 // path and message become one, which has a count and names the first object in sort order.
 // The zero value is ready to use.
 type Findings struct {
+	// Hidden holds the values that List leaves out.
+	Hidden Hidden
+
 	mu     sync.Mutex
 	index  map[cause]int
 	list   []report.Finding
@@ -81,6 +84,9 @@ func (f *Findings) List() []report.Finding {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	list := append([]report.Finding{}, f.list...)
+	for i := range list {
+		list[i].Object, list[i].Path, list[i].Message = f.Hidden.Scrub(list[i].Object), f.Hidden.Scrub(list[i].Path), f.Hidden.Scrub(list[i].Message)
+	}
 	for severity, count := range f.others {
 		list = append(list, report.Finding{Severity: severity, Code: "too-many-findings", Count: count,
 			Message: "more findings were left out; deal with those above and run again"})

@@ -46,6 +46,7 @@ type contextKey int
 
 const (
 	withholdKey contextKey = iota
+	scrubKey
 	retryDeniedKey
 )
 
@@ -55,6 +56,11 @@ func Withhold(ctx context.Context) context.Context { return context.WithValue(ct
 
 // Withheld reports whether Withhold marked ctx.
 func Withheld(ctx context.Context) bool { return ctx.Value(withholdKey) != nil }
+
+// Scrubbing passes the text of each answer under ctx through scrub, as it may name what an expression asked for.
+func Scrubbing(ctx context.Context, scrub func(string) string) context.Context {
+	return context.WithValue(ctx, scrubKey, scrub)
+}
 
 // RetryDenied makes the writes under ctx try n more times when admission denies them.
 func RetryDenied(ctx context.Context, n int) context.Context {
@@ -92,6 +98,9 @@ func newError(ctx context.Context, req Request, response *http.Response, body []
 	}
 	sensitive := req.Method != http.MethodGet && (Withheld(ctx) || secretsPath.MatchString(req.Path))
 	e.text = e.describe(req, sensitive)
+	if scrub, ok := ctx.Value(scrubKey).(func(string) string); ok {
+		e.text = scrub(e.text)
+	}
 
 	switch {
 	case code == http.StatusTooManyRequests || code == http.StatusRequestTimeout:

@@ -25,6 +25,8 @@ type Entry struct {
 	// Undo says that the migration keeps a journal.
 	Undo  bool        `json:"undo,omitempty"`
 	Steps []StepEntry `json:"steps"`
+	// Reverted counts the steps of the journal that an unfinished undo is through with.
+	Reverted int `json:"reverted,omitempty"`
 
 	Attempts   int       `json:"attempts,omitempty"`
 	StartedAt  time.Time `json:"startedAt,omitzero"`

@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	// A journal is at most journalParts Secrets. One is closed at partBytes, as each batch rewrites the open one whole.
+	// A journal is at most journalParts Secrets. Each batch rewrites the open one whole, and etcd keeps every revision
+	// until it compacts, so the parts start small: the nth is closed at n times partStep.
 	journalParts = 64
-	partBytes    = 192 << 10
+	partStep     = 6 << 10
 	// batchBytes bounds a batch before compression, so that it fits in a Secret however badly it compresses.
 	batchBytes = 512 << 10
 )
@@ -32,6 +33,8 @@ type Edit struct {
 	Name       string      `json:"name"`
 	UID        string      `json:"uid"`
 	Fields     []FieldEdit `json:"fields"`
+	// Confidential says that the object may hold a Secret's value, so that errors must not quote it.
+	Confidential bool `json:"confidential,omitempty"`
 }
 
 // FieldEdit is what a write did to one field.
@@ -129,7 +132,7 @@ func (j *Journal) takeBatch() (batch []byte, count int) {
 }
 
 func (j *Journal) append(ctx context.Context, packed []byte) error {
-	if last := len(j.parts) - 1; last < 0 || len(j.parts[last].packed)+len(packed) > partBytes {
+	if last := len(j.parts) - 1; last < 0 || len(j.parts[last].packed)+len(packed) > len(j.parts)*partStep {
 		if len(j.parts) == journalParts {
 			return fault.Fatal(fault.Refusedf("the journal is full at %d Secrets, so no more is written. Either `upgrade undo %d`, "+
 				"or take `undo: true` out of the migration and run again with --backup", journalParts, j.version))

@@ -51,10 +51,10 @@ func (v *vault) exists() bool { return v.stored.ResourceVersion() != "" }
 // write replaces the content. A conflict is our own lost answer if the Secret already holds that content.
 func (v *vault) write(ctx context.Context, client *kube.Client, packed []byte) error {
 	encode := base64.StdEncoding.EncodeToString
-	data := map[string]any{formatKey: encode([]byte(strconv.Itoa(format))), recordKey: encode(packed)}
-	written, err := put(ctx, client, kube.Secrets, v.stored.With(object.Keys("data"), data))
+	next := v.stored.With(object.Keys("data", formatKey), encode([]byte(strconv.Itoa(format)))).With(object.Keys("data", recordKey), encode(packed))
+	written, err := put(ctx, client, kube.Secrets, next)
 	if kube.IsConflict(err) {
-		if written, err = client.Get(ctx, kube.Secrets, v.stored.Namespace(), v.stored.Name()); err == nil && !object.Equal(written.Object["data"], data) {
+		if written, err = client.Get(ctx, kube.Secrets, v.stored.Namespace(), v.stored.Name()); err == nil && !object.Equal(written.Object["data"], next["data"]) {
 			err = fmt.Errorf("someone else wrote it: %w", ErrLockLost)
 		}
 	}

@@ -23,6 +23,8 @@ type attempt struct {
 	overlay *store.Overlay
 	// overtaken is a lower post migration that is still pending, which forbids this one to change anything.
 	overtaken *migration.Migration
+	// confidential says of each step whether it may meet a Secret's value.
+	confidential []bool
 
 	entry   ledger.Entry
 	journal *ledger.Journal
@@ -146,7 +148,7 @@ func (a *attempt) stepEnv(index int) step.Env {
 			return err
 		}
 		edit := journalled(index, before, after)
-		if len(edit.Fields) == 0 {
+		if edit.Confidential = a.confidential[index]; len(edit.Fields) == 0 {
 			return nil
 		}
 		if err := a.journal.Record(ctx, edit); err != nil {
@@ -158,9 +160,13 @@ func (a *attempt) stepEnv(index int) step.Env {
 	if a.overlay != nil {
 		mode, env.Planned = step.Plan, a.overlay.Has
 	}
+	dir := a.Dir
+	if a.OneOff {
+		dir = ""
+	}
 	return step.Env{
 		Mode: mode, Store: store.Cluster{Env: env, Home: a.Home, Overlay: a.overlay}, Migration: a.Migration,
 		Scope: store.Scope{Only: a.ObjectNamespaces, Except: a.entry.Covered}, Findings: a.Findings,
-		Storage: a.retireOptions(a.overlay), MaxChanges: a.MaxChanges, Dir: a.Dir,
+		Storage: a.retireOptions(a.overlay), MaxChanges: a.MaxChanges, Dir: dir, Confidential: a.confidential[index],
 	}
 }

@@ -38,16 +38,20 @@ func journalled(stepIndex int, before, after object.Object) ledger.Edit {
 }
 
 // overlay adds the fields of a later record of one step and object. A write that was tried again was recorded again,
-// and the last record of a field is the one that counts.
+// and then only the last record of a field counts. But one that starts from what the earlier wrote shows
+// that both were written, as when a step was corrected between two attempts.
 func overlay(earlier, later []ledger.FieldEdit) []ledger.FieldEdit {
 	return append(slices.DeleteFunc(earlier, func(old ledger.FieldEdit) bool {
-		return slices.ContainsFunc(later, func(field ledger.FieldEdit) bool { return field.Path == old.Path })
+		return slices.ContainsFunc(later, func(field ledger.FieldEdit) bool {
+			return field.Path == old.Path && (field.Added != old.Removed || !object.Equal(field.Old, old.New))
+		})
 	}), later...)
 }
 
 // reverted takes back each field that still holds what was written, and returns the places that it left.
 func reverted(obj object.Object, fields []ledger.FieldEdit) (object.Object, []string) {
 	var left []string
+	original := obj
 	for _, field := range slices.Backward(fields) {
 		path, err := object.ParsePath(field.Path)
 		if err != nil || !isWithin(obj, field.Within) {
@@ -60,7 +64,17 @@ func reverted(obj object.Object, fields []ledger.FieldEdit) (object.Object, []st
 			left = append(left, conflict.String())
 		}
 	}
-	return obj, left
+	// A field that two writes changed, and that is back at its first value, holds nothing that the second wrote.
+	return obj, slices.DeleteFunc(sorted(left), func(path string) bool {
+		i := slices.IndexFunc(fields, func(field ledger.FieldEdit) bool { return field.Path == path })
+		return i >= 0 && isAsBefore(original, fields[i])
+	})
+}
+
+func isAsBefore(obj object.Object, field ledger.FieldEdit) bool {
+	path, err := object.ParsePath(field.Path)
+	value, found := obj.Get(path)
+	return err == nil && isWithin(obj, field.Within) && found != field.Added && object.Equal(value, field.Old)
 }
 
 func isWithin(obj object.Object, names map[string]string) bool {

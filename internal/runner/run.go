@@ -161,8 +161,12 @@ func (s *session) work(ctx context.Context, todo agenda, overlay *store.Overlay)
 		}
 	}
 	var refused []error
+	confidential := step.Confidential{}
 	for n, i := range todo.due {
 		a := attempt{session: s, Migration: todo.bound[n], result: &s.Report.Migrations[i], overlay: overlay}
+		for j := range a.Steps {
+			a.confidential = append(a.confidential, confidential.Follow(&a.Steps[j]))
+		}
 		if s.Phase == migration.Pre {
 			a.overtaken = todo.history.overtaken(i)
 		}

@@ -56,8 +56,10 @@ type reversal struct {
 	step             int
 	apiVersion, kind string
 	// fields is by uid.
-	fields     map[string][]ledger.FieldEdit
-	namespaces map[string]bool
+	fields       map[string][]ledger.FieldEdit
+	namespaces   map[string]bool
+	records      int
+	confidential bool
 }
 
 // reversals reads a journal into the order in which to undo it.
@@ -68,10 +70,13 @@ func reversals(journal *ledger.Journal) ([]*reversal, error) {
 			return r.step == edit.Step && r.apiVersion == edit.APIVersion && r.kind == edit.Kind
 		})
 		if i < 0 {
-			i, list = len(list), append(list, &reversal{edit.Step, edit.APIVersion, edit.Kind, map[string][]ledger.FieldEdit{}, map[string]bool{}})
+			i, list = len(list), append(list, &reversal{step: edit.Step, apiVersion: edit.APIVersion, kind: edit.Kind,
+				fields: map[string][]ledger.FieldEdit{}, namespaces: map[string]bool{}})
 		}
 		list[i].fields[edit.UID] = overlay(list[i].fields[edit.UID], edit.Fields)
 		list[i].namespaces[edit.Namespace] = true
+		list[i].records++
+		list[i].confidential = list[i].confidential || edit.Confidential
 		return nil
 	})
 	slices.SortStableFunc(list, func(a, b *reversal) int { return cmp.Compare(a.step, b.step) })
@@ -103,8 +108,8 @@ func (s *session) undo(ctx context.Context, version uint64) error {
 	if err != nil {
 		return err
 	}
-	if len(list) == 0 && slices.ContainsFunc(entry.Steps, func(recorded ledger.StepEntry) bool { return recorded.Changed > 0 }) {
-		s.Findings.Warn("empty-journal", fmt.Sprintf("migration %d (%s)", version, entry.Name), "", "it changed objects, but its journal holds nothing to revert. Its Secrets may have been deleted")
+	if err := s.checkJournal(list, entry); err != nil {
+		return err
 	}
 	if err := s.requireUndo(ctx, list, entry); err != nil {
 		return err
@@ -120,19 +125,48 @@ func (s *session) undo(ctx context.Context, version uint64) error {
 		}
 	}
 	result.Ran, result.State = true, report.Failed
-	for _, r := range list {
+	// A step that is reverted must not be reverted again once the one before it has begun to be: it would take
+	// that one's work for someone else's change, or put back a field that it has removed.
+	for _, r := range list[min(entry.Reverted, len(list)):] {
 		outcome, err := s.revert(ctx, r, entry)
 		if result.Steps = append(result.Steps, outcome); err != nil {
 			return fmt.Errorf("undoing step %d of migration %d: %w", r.step+1, version, err)
 		}
+		entry.Reverted++
+		s.book.Set(entry)
+		if err := s.book.Save(ctx); err != nil {
+			return err
+		}
 	}
-	entry.State, entry.Error, entry.FinishedAt = report.Undone, "", now()
+	entry.State, entry.Error, entry.FinishedAt, entry.Reverted = report.Undone, "", now(), 0
 	s.book.Set(entry)
 	if err := s.book.Save(ctx); err != nil {
 		return err
 	}
 	result.State = report.Undone
 	return journal.Remove(ctx)
+}
+
+// checkJournal compares a journal with the ledger's count of changes, which is never too high.
+func (s *session) checkJournal(list []*reversal, entry ledger.Entry) error {
+	changed, recorded := 0, 0
+	for _, step := range entry.Steps {
+		changed += step.Changed
+	}
+	for _, r := range list {
+		recorded += r.records
+	}
+	if recorded >= changed {
+		return nil
+	}
+	if recorded == 0 {
+		return fault.Refusedf("migration %d (%s) made %s, but its journal is gone. Restore the Secrets %s-journal-%d-* in %s, or apply a backup",
+			entry.Version, entry.Name, fault.Count(changed, "change"), s.Home.Name, entry.Version, s.Home.Namespace)
+	}
+	s.Findings.Error("partial-journal", fmt.Sprintf("migration %d (%s)", entry.Version, entry.Name), "", fmt.Sprintf(
+		"its journal holds only %d of its %d changes, and the others are not reverted. It ran without `undo: true` for a time, "+
+			"or one of the journal's Secrets was deleted. Revert the rest from a backup, or with a new migration", recorded, changed))
+	return nil
 }
 
 func (s *session) requireUndo(ctx context.Context, list []*reversal, entry ledger.Entry) error {
@@ -153,6 +187,9 @@ func (s *session) requireUndo(ctx context.Context, list []*reversal, entry ledge
 
 func (s *session) revert(ctx context.Context, r *reversal, entry ledger.Entry) (result report.Step, err error) {
 	env, start := s.newEnv(), time.Now()
+	if r.confidential {
+		ctx = kube.Withhold(ctx)
+	}
 	var tally sweep.Tally
 	defer func() {
 		result = tally.Step(s.Findings, start)

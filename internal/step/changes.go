@@ -85,8 +85,8 @@ func (c *changes) diff(before, after object.Object) (lines, removed []string) {
 		}
 		for _, leaf := range leaves {
 			text := fault.Cut(string(object.Readable(leaf.Value)), maxDiffValue)
-			if masked && len(leaf.Path) > 1 {
-				text = "(hidden)"
+			if top := leaf.Path.String(); masked && top != ".apiVersion" && top != ".kind" {
+				text = fault.Mask
 			}
 			lines = append(lines, fmt.Sprintf("%s %s: %s", sign, leaf.Path, text))
 		}
@@ -105,6 +105,12 @@ func (c *changes) diff(before, after object.Object) (lines, removed []string) {
 			}
 			continue
 		}
+		if oldText, ok := change.Old.(string); ok && !masked {
+			if newText, ok := change.New.(string); ok {
+				lines = append(lines, diffText(change.Path, oldText, newText)...)
+				continue
+			}
+		}
 		if !change.Added {
 			show("-", change.Path, change.Old)
 		}
@@ -118,8 +124,38 @@ func (c *changes) diff(before, after object.Object) (lines, removed []string) {
 	return lines, removed
 }
 
+// diffText shows where two strings differ, which may be far into a file that an object holds.
+func diffText(path object.Path, before, after string) (lines []string) {
+	show := func(sign, mark, text string) {
+		lines = append(lines, fmt.Sprintf("%s %s: %s%s", sign, path, mark, fault.Cut(string(object.Readable(text)), maxDiffValue)))
+	}
+	if strings.Contains(before, "\n") && strings.Contains(after, "\n") {
+		oldLines, newLines := strings.Split(before, "\n"), strings.Split(after, "\n")
+		for _, i := range absentFrom(oldLines, newLines) {
+			show("-", "line ", oldLines[i])
+		}
+		for _, i := range absentFrom(newLines, oldLines) {
+			show("+", "line ", newLines[i])
+		}
+		if len(lines) > 0 {
+			return lines
+		}
+	}
+	const lead = 20
+	same, mark := 0, ""
+	for same < min(len(before), len(after)) && before[same] == after[same] {
+		same++
+	}
+	if same > maxDiffValue/2 {
+		before, after, mark = strings.ToValidUTF8(before[same-lead:], ""), strings.ToValidUTF8(after[same-lead:], ""), "..."
+	}
+	show("-", mark, before)
+	show("+", mark, after)
+	return lines
+}
+
 // absentFrom returns the indexes of the items that others has no equal for.
-func absentFrom(items, others []any) []int {
+func absentFrom[T any](items, others []T) []int {
 	have := map[string]int{}
 	for _, other := range others {
 		have[string(object.JSON(other))]++

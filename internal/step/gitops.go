@@ -1,8 +1,10 @@
 package step
 
 import (
-	"cmp"
 	"fmt"
+	"maps"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/upgrade/upgrade/internal/object"
@@ -38,9 +40,33 @@ func (r *run) warnOfGit(before, after object.Object) {
 		for _, manager := range owners.Of(before, path) {
 			if tool := gitTool(manager); tool != "" {
 				r.Findings.Warn("gitops-managed", before.String(), path.Pattern().String(), fmt.Sprintf(
-					"%s (manager %q) owns this, and will put it back from its source. Migrate that too: upgrade files --dir %s --from %d --to %d --write PATH",
-					tool, manager, cmp.Or(r.Dir, "migrations"), max(r.Migration.Version, 1)-1, r.Migration.Version))
+					"%s (manager %q) owns this, and will put it back from its source. Migrate that too%s", tool, manager, r.filesAdvice()))
 			}
 		}
 	}
+}
+
+// filesAdvice ends a sentence with the command that runs this migration over manifests.
+func (r *run) filesAdvice() string {
+	m := r.Migration
+	advice := fmt.Sprintf(": upgrade files --dir %s --from %d --to %d", shellWord(r.Dir), m.Version-1, m.Version)
+	if r.Dir == "" || m.Version == 0 {
+		advice = fmt.Sprintf(", with a numbered copy of %s alone in DIR: upgrade files --dir DIR", m.File)
+	}
+	for _, key := range slices.Sorted(maps.Keys(m.Declared)) {
+		// The value is left out, as it may be confidential.
+		if byDefault := m.Declared[key]; byDefault == nil || *byDefault != m.Params[key] {
+			advice += " --param " + key + "=VALUE"
+		}
+	}
+	return advice + " --write PATH"
+}
+
+var plainWord = regexp.MustCompile(`^[\w./=:@+-]+$`)
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -101,6 +101,7 @@ func (r *run) each(ctx context.Context, m *matched, label string, tally *sweep.T
 			if r.onCluster() && (!m.req.Selects(item.Object) || r.Delete != nil && item.UID() != listed.UID()) {
 				return nil
 			}
+			r.hide(item.Object)
 			if r.Match.Where != nil {
 				if holds, err := r.Match.Where.Test(ctx, r.jq, item.Object); err != nil || !holds {
 					return err

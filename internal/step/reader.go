@@ -92,6 +92,9 @@ func (r *reader) ask(ctx context.Context, q question) ([]object.Object, error) {
 		a.fetch = sync.OnceValues(func() ([]object.Object, error) {
 			objects, bytes, err := r.fetch(ctx, q)
 			r.account(a, bytes+entryBytes)
+			for _, obj := range objects {
+				r.run.hide(obj)
+			}
 			if err != nil && r.run.jq.Secret && kube.Code(err) != 0 {
 				err = withheld{err, fmt.Sprintf("reading %s failed with status %d; the details are withheld, as the step reads a Secret", q.kind, kube.Code(err))}
 			}

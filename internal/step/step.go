@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/upgrade/upgrade/internal/fault"
@@ -65,8 +64,10 @@ type Env struct {
 	Storage retire.Options
 	// MaxChanges is how many distinct differences to report. With 0, none are kept.
 	MaxChanges int
-	// Dir is where the migrations are, for advice.
+	// Dir is where the migrations are, for advice. It is empty for one-off files.
 	Dir string
+	// Confidential says that the step may meet a Secret's value though it touches no Secret.
+	Confidential bool
 }
 
 // run is one step at work.
@@ -91,9 +92,9 @@ func Target(s *migration.Step) string {
 // Execute runs a step. The result is complete also when it fails.
 func Execute(ctx context.Context, env Env, s *migration.Step) (report.Step, error) {
 	r := &run{Env: env, Step: s, changes: changes{most: env.MaxChanges}}
-	r.jq = transform.Env{Params: env.Migration.Params, Reader: newReader(r), Secret: TouchesSecrets(s)}
+	r.jq = transform.Env{Params: env.Migration.Params, Reader: newReader(r), Secret: env.Confidential || TouchesSecrets(s)}
 	if r.changes.masked = r.jq.Secret; r.jq.Secret {
-		ctx = kube.Withhold(ctx)
+		ctx = kube.Scrubbing(kube.Withhold(ctx), env.Findings.Hidden.Scrub)
 	}
 	if s.RetryDenied > 0 {
 		ctx = kube.RetryDenied(ctx, s.RetryDenied)
@@ -109,7 +110,7 @@ func Execute(ctx context.Context, env Env, s *migration.Step) (report.Step, erro
 	result := r.tally.Step(env.Findings, start)
 	result.Verb, result.Target, result.State = string(s.Verb), Target(s), r.state(err)
 	result.Changes, result.Removed = r.changes.list()
-	if err != nil && s.Position != "" {
+	if err = r.scrub(&result, err); err != nil && s.Position != "" {
 		err = fmt.Errorf("%s: %s %s: %w", s.Position, s.Verb, Target(s), err)
 	}
 	return result, err
@@ -131,26 +132,6 @@ func (r *run) state(err error) report.State {
 		return report.Unchecked
 	}
 	return report.Planned
-}
-
-// TouchesSecrets reports whether a value from a Secret may reach anything that the step handles.
-func TouchesSecrets(s *migration.Step) bool {
-	kinds := []migration.Kind{}
-	for _, apiVersion := range s.Match.APIVersions {
-		kinds = append(kinds, migration.Kind{APIVersion: apiVersion, Kind: s.Match.Kind})
-	}
-	for _, read := range s.Reads {
-		kinds = append(kinds, migration.Kind{APIVersion: read.APIVersion, Kind: read.Kind})
-	}
-	if s.Create != nil {
-		kinds = append(kinds, s.Create.Kinds...)
-	}
-	if s.Move != nil {
-		kinds = append(kinds, s.Move.To)
-	}
-	return slices.ContainsFunc(kinds, func(kind migration.Kind) bool {
-		return object.Group(kind.APIVersion) == object.Secret.Group && kind.Kind == object.Secret.Kind
-	})
 }
 
 // done counts and records a write if it succeeded, and returns its error.

@@ -23,8 +23,19 @@ func (r *run) wait(ctx context.Context) error {
 	if err = r.poll(ctx, m); kube.Passing(err) {
 		r.unchecked, err = true, nil
 		r.Findings.Info("unchecked", r.Position, "", "what this step waits for has not happened yet, and a plan does not wait")
+		if r.Wait.Gone {
+			err = r.assumeGone(ctx, m)
+		}
 	}
 	return err
+}
+
+// assumeGone shows the later steps of a plan what those of a run would find, which do not begin until all is gone.
+func (r *run) assumeGone(ctx context.Context, m *matched) error {
+	return r.each(ctx, m, "", &sweep.Tally{}, func(_ context.Context, item kube.Item) error {
+		r.cluster().Overlay.Gone(item.Key())
+		return nil
+	})
 }
 
 // poll looks at every object once. It asks for another try at the first that is not there yet.

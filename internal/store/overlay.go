@@ -107,6 +107,9 @@ func (o *Overlay) state(kind schema.GroupKind) (touched, incomplete bool) {
 
 func isCreated(entry overlaid) bool { return entry.created && entry.content != nil }
 
+// Gone records that an object would no longer exist.
+func (o *Overlay) Gone(key object.Key) { o.put(key, nil, false) }
+
 // Has reports whether an object was written.
 func (o *Overlay) Has(key object.Key) bool {
 	_, ok := o.get(key)

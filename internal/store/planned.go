@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -238,7 +239,13 @@ func (p *planned) Delete(ctx context.Context, item kube.Item, propagation metav1
 			return err
 		}
 	}
-	p.Overlay.put(item.Key(), nil, false)
+	if len(item.List("metadata", "finalizers")) == 0 {
+		p.Overlay.put(item.Key(), nil, false)
+		return nil
+	}
+	// It stays until its finalizers are gone, and a later step may be the one that removes them.
+	entry, _ := p.Overlay.get(item.Key())
+	p.Overlay.put(item.Key(), item.With(object.Keys("metadata", "deletionTimestamp"), p.Env.Client.Now().UTC().Format(time.RFC3339)), entry.created)
 	return nil
 }
 
