@@ -137,7 +137,10 @@ func isKustomization(name string) bool {
 	return strings.TrimSuffix(base, filepath.Ext(base)) == "kustomization"
 }
 
-const kustomizationReason = "a kustomization, not a manifest"
+const (
+	kustomizationReason = "a kustomization, not a manifest"
+	namelessReason      = "not a whole object: it has no metadata.name"
+)
 
 // parse returns a file even with an error, which is a *syntaxError.
 func parse(name string, data []byte) (*File, error) {
@@ -183,6 +186,9 @@ func (f *File) split() error {
 		}
 	}
 	f.docs, err = splitYAML(f.text)
+	if start := strings.TrimSpace(f.text); err != nil && (strings.HasPrefix(start, "//") || strings.HasPrefix(start, "/*")) {
+		return &syntaxError{1, "a comment in the style of JavaScript, which neither JSON nor YAML has. Remove it"}
+	}
 	return err
 }
 
@@ -204,7 +210,7 @@ func (f *File) collect(d *doc, path object.Path, value any, list object.Object) 
 	case broken:
 		return &syntaxError{line, reason}
 	case reason != "":
-		f.Skipped = append(f.Skipped, Skipped{Path: position, Reason: reason})
+		f.Skipped = append(f.Skipped, Skipped{position, reason, reason == namelessReason})
 	default:
 		f.Objects = append(f.Objects, Found{o, position})
 	}
@@ -228,7 +234,7 @@ func whyNoObject(o object.Object) (reason string, broken bool) {
 	case !object.Unset(name) && o.Name() == "", !object.Unset(namespace) && o.Namespace() == "":
 		return "metadata.name or metadata.namespace is not a string. Put it in quotes", true
 	case o.Name() == "" && o.Text("metadata", "generateName") == "":
-		return "not a manifest: it has no metadata.name", false
+		return namelessReason, false
 	}
 	return "", false
 }

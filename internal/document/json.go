@@ -26,7 +26,7 @@ func splitJSON(content string) ([]*doc, error) {
 		}
 		if bad, ok := errors.AsType[*json.SyntaxError](err); ok {
 			return nil, &syntaxError{1 + strings.Count(content[:min(max(int(bad.Offset)-1, 0), len(content))], "\n"),
-				"not valid JSON. Look for a missing or extra comma, a comment, or a wrong quote"}
+				"not valid JSON. Look for a missing or extra comma, a comment, a wrong quote, NaN or Infinity"}
 		} else if err != nil {
 			return nil, &syntaxError{strings.Count(ended(content), "\n"), "the JSON ends too early. Close its braces, or restore the file"}
 		}

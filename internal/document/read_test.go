@@ -55,6 +55,8 @@ func TestABrokenManifestIsAnErrorWithLineAndCauseButNoValue(t *testing.T) {
 		header + "k: hunter2\xe9\n":                                     "f:4: a byte that is not UTF-8",
 		header + "k: .inf\n":                                            "f:4: infinity",
 		header + "<<<<<<< HEAD\nk: a\n=======\n":                        "f:4: a Git conflict marker",
+		"```yaml\n" + header + "```\n":                                  "f:1: a Markdown code fence",
+		"// note\n{\"apiVersion\": \"v1\",\n\"kind\": \"Pod\"}":         "f:1: a comment in the style of JavaScript",
 		header + "...\nk: hunter2\n":                                    `f:5: a document starts without "---"`,
 		header + "--- k: hunter2\n":                                     `f:4: text follows "---"`,
 		header + "text: '{{ $labels.a }}'\na: 1\nb:\n\tc: 1\n":          "f:7: a tab",

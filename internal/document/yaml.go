@@ -211,6 +211,9 @@ func explain(d *doc, err error) error {
 		if strings.HasPrefix(line, "<<<<<<< ") {
 			return &syntaxError{d.line + i, "a Git conflict marker. Resolve the conflict"}
 		}
+		if strings.HasPrefix(line, "```") {
+			return &syntaxError{d.line + i, "a Markdown code fence. Remove it, and the one that closes it"}
+		}
 	}
 	for i := at; i >= max(at-1, 0); i-- {
 		indent := lines[i][:len(lines[i])-len(strings.TrimLeft(lines[i], " \t-"))]

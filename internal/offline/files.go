@@ -163,8 +163,10 @@ func (r *filesRun) warnOfUnseen(m *migration.Migration, files []*document.File) 
 	source := string(m.Source)
 	dataOnly := slices.Contains(kinds, "Secret") && readsData.MatchString(source) && !strings.Contains(source, "stringData")
 	for _, file := range files {
-		if len(file.Skipped) > 0 && file.Skipped[0].Opaque && mentioned.Match(file.Data) {
-			r.findings.Warn("not-migrated", file.Path, "", "it may hold a kind that the migrations match, but is "+file.Skipped[0].Reason)
+		for _, skipped := range file.Skipped {
+			if skipped.Opaque && mentioned.Match(file.Data) {
+				r.findings.Warn("not-migrated", skipped.Path, "", "it may hold a kind that the migrations match, but is "+skipped.Reason)
+			}
 		}
 		for _, found := range r.records[file] {
 			if dataOnly && found.current.IsSecret() && len(found.current.Map("stringData")) > 0 {

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
+	"golang.org/x/text/unicode/norm"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -171,7 +173,11 @@ func (c *collection) Walk(ctx context.Context, _ string, tally *sweep.Tally, vis
 			return context.Cause(ctx)
 		}
 		obj := r.current
-		if obj == nil || !c.isKind(obj) {
+		if obj == nil {
+			continue
+		}
+		c.warnOfMisspelling(r)
+		if !c.isKind(obj) {
 			continue
 		}
 		if !c.req.Selects(obj) {
@@ -187,6 +193,29 @@ func (c *collection) Walk(ctx context.Context, _ string, tally *sweep.Tally, vis
 		}
 	}
 	return nil
+}
+
+// warnOfMisspelling warns of a type that differs from the step's only in case, width, spaces or punctuation.
+func (c *collection) warnOfMisspelling(r *record) {
+	obj := r.current
+	if c.mode != step.Files || obj.Kind() == c.req.Kind && slices.Contains(c.req.APIVersions, obj.APIVersion()) || letters(obj.Kind()) != letters(c.req.Kind) {
+		return
+	}
+	for _, apiVersion := range c.req.APIVersions {
+		if letters(apiVersion) == letters(obj.APIVersion()) {
+			c.findings.Warn("misspelt-type", r.String(), "", fmt.Sprintf(
+				"it is a %q of %q, and so no match for the %q of %q that a step wants. Correct one of the two", obj.Kind(), obj.APIVersion(), c.req.Kind, apiVersion))
+		}
+	}
+}
+
+func letters(text string) string {
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsLetter(r) && !unicode.IsDigit(r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, norm.NFKC.String(text))
 }
 
 // warnOfNoNamespace warns of a manifest that gets its namespace when it is applied, and might be selected then.
