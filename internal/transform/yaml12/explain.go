@@ -59,6 +59,7 @@ var causes = []struct {
 }{
 	{"", regexp.MustCompile(`^[ -]*\t`), "the line is indented with a tab; YAML allows only spaces"},
 	{"", regexp.MustCompile(`^(?:<{7}|={7}|>{7})`), "this is the marker of a merge conflict; resolve the conflict"},
+	{"", regexp.MustCompile("^```"), "this is a Markdown code fence; remove it, and the one that closes it"},
 	{"expected ','", regexp.MustCompile(`[{\[,]\s*(?:[\w./-]+:\s+)?[^\s'"{\[,]*\$\{`),
 		`inside { } or [ ], a value with ${...} must be in quotes: "${name}"`},
 	{"expected ','", regexp.MustCompile(`[{\[,]\s*(?:[\w./-]+:\s+)?[^\s'"{\[,:][^,:]*[\[{?]`),
