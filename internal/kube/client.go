@@ -16,7 +16,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -59,14 +58,6 @@ type Client struct {
 	load     *limiter
 	rate     *rate.Limiter
 	server   *serverState
-}
-
-// serverState is what the answers so far say about the server.
-type serverState struct {
-	skew     atomic.Int64 // its clock minus ours
-	down     atomic.Bool  // the last connection was refused
-	backAt   atomic.Pointer[time.Time]
-	loggedAt atomic.Pointer[time.Time]
 }
 
 // New makes a client. It sends nothing.
@@ -181,6 +172,11 @@ func (c *Client) try(ctx context.Context, req Request) (body []byte, err error) 
 			return nil, err
 		}
 	}
+	if c.urgent {
+		defer func() { c.server.noteUrgent(err) }()
+	} else if err := c.server.giveWay(ctx); err != nil {
+		return nil, err
+	}
 	if !c.urgent && !req.Bulk {
 		if err := c.load.acquire(ctx); err != nil {
 			return nil, err
@@ -253,25 +249,6 @@ func (c *Client) unanswered(ctx, timed context.Context, err error) error {
 		c.server.down.Store(true)
 	}
 	return NotYet(fmt.Errorf("the API server at %s: %w", c.base, err))
-}
-
-func (s *serverState) answered(response *http.Response) {
-	now := time.Now()
-	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
-		s.skew.Store(int64(date.Sub(now)))
-	}
-	if s.down.Load() {
-		s.backAt.Store(&now)
-		s.down.Store(false)
-	}
-}
-
-// starting reports whether the server came back moments ago. It listens before it has loaded
-// its RBAC rules and CRDs, and until then it may answer 403 or 404 untruly.
-func (s *serverState) starting() bool {
-	const loading = 5 * time.Second
-	back := s.backAt.Load()
-	return back != nil && time.Since(*back) < loading
 }
 
 // WaitReady returns once the API server says that it is ready.

@@ -49,7 +49,7 @@ func (f *flags) addOutput(set *pflag.FlagSet) {
 }
 
 func (f *flags) addSidecar(set *pflag.FlagSet) {
-	set.StringVar(&f.sidecar.Kind, "sidecar", "auto", "the proxy beside the Job: auto, none, or any of "+strings.Join(sidecar.Kinds(), ", "))
+	set.StringVar(&f.sidecar.Kind, "sidecar", "auto", "the proxy beside the Job: "+strings.Join(sidecar.Kinds(), ", "))
 	set.StringVar(&f.sidecar.ReadyURL, "sidecar-ready-url", "", "`URL` that answers once the sidecar is ready")
 	set.StringVar(&f.sidecar.QuitURL, "sidecar-quit-url", "", "`URL` to POST to so that the sidecar quits")
 	set.BoolVar(&f.sidecar.NoWait, "sidecar-no-wait", false, "do not wait for the sidecar")
