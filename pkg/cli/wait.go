@@ -22,7 +22,7 @@ func (a *app) waitCommand() *cobra.Command {
 complete and no old pod is left; a CRD when its conversion webhook answers.
 
 With a command, it runs that, passes signals on to it, and exits with its code. Either way it ends by asking the sidecar
-to quit, unless --no-sidecar-quit is given.`,
+to quit, unless --sidecar-no-quit is given.`,
 		Example: `  upgrade wait -n widgets-system --wait-for deployment/widget-webhook --wait-for crd/widgets.example.com
   upgrade wait -- /my-job --flag`,
 		Args: func(command *cobra.Command, args []string) error {
