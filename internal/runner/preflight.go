@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -91,12 +92,24 @@ func describe(rule rights.Rule) string {
 
 // lacking asks the API server which of the rights the client does not have.
 func lacking(ctx context.Context, client *kube.Client, needed []rights.Right) ([]rights.Right, error) {
-	allowed := make([]bool, len(needed))
+	// Whoever has a right over every name has it over each, and a journal has many names.
+	answers := map[rights.Right]func() (bool, error){}
+	unnamed := func(right rights.Right) rights.Right {
+		right.Name, right.Optional = "", false
+		return right
+	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(client.Concurrency())
+	for _, right := range needed {
+		answers[unnamed(right)] = sync.OnceValues(func() (bool, error) { return mayDo(ctx, client, unnamed(right)) })
+	}
+	const atOnce = 16
+	group.SetLimit(min(client.Concurrency(), atOnce))
+	allowed := make([]bool, len(needed))
 	for i, right := range needed {
 		group.Go(sweep.Safely(func() (err error) {
-			allowed[i], err = mayDo(ctx, client, right)
+			if allowed[i], err = answers[unnamed(right)](); err == nil && !allowed[i] && right.Name != "" {
+				allowed[i], err = mayDo(ctx, client, right)
+			}
 			return err
 		}))
 	}

@@ -1,0 +1,14 @@
+.PHONY: bench soak fuzz
+
+BENCH = .
+bench: tools ## Measure speed and memory beside simpler programs (BENCH narrows it; about half an hour in all)
+	go test ./test/bench -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=3h -v
+
+SEEDS = 200
+soak: tools ## Run every verb under seeded faults, then prove that the checker can fail (SEEDS sets how many)
+	go test -tags=soak ./test/soak -count=1 -timeout=3h -v -seeds=$(SEEDS)
+
+FUZZTIME = 2m
+fuzz: ## Fuzz the migration loader and the manifest rewriter (FUZZTIME each)
+	go test ./internal/migration -run='^$$' -fuzz=FuzzLoad -fuzztime=$(FUZZTIME)
+	go test ./internal/document -run='^$$' -fuzz=FuzzRewrite -fuzztime=$(FUZZTIME)

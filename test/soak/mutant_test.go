@@ -1,0 +1,70 @@
+//go:build soak
+
+package soak
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/testenv"
+)
+
+func TestTheCheckerFailsWhenAGuardIsTakenOut(t *testing.T) {
+	for name, m := range map[string]struct{ file, guard, without, violation string }{
+		"the precondition of a write": {
+			"internal/guard/patch.go",
+			`operations = append(operations, operation{"replace", "/metadata/resourceVersion", object.JSON(base.ResourceVersion())})`, "",
+			"annotation rival-",
+		},
+		"the intent record": {
+			"internal/ledger/intent.go", "return s.vault.write(ctx, s.client, packed)", "return nil", "",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			caught := 0
+			for _, s := range wave(t, mutant(t, m.file, m.guard, m.without), 1, waveSize) {
+				if i := slices.IndexFunc(s.violations, func(v string) bool { return strings.HasPrefix(v, "when ") && strings.Contains(v, m.violation) }); i >= 0 {
+					if caught++; caught == 1 {
+						t.Logf("seed %d: %s", s.seed, s.violations[i])
+					}
+				}
+			}
+			if t.Logf("caught in %d of %d seeds", caught, waveSize); caught == 0 {
+				t.Error("the checker passed a program that lacks this guard")
+			}
+		})
+	}
+}
+
+// mutant builds the program with one piece of one file replaced.
+func mutant(t *testing.T, file, guard, without string) string {
+	root, err := testenv.Root()
+	if err != nil {
+		t.Fatal(err)
+	}
+	source, err := os.ReadFile(filepath.Join(root, file))
+	if err != nil || strings.Count(string(source), guard) != 1 {
+		t.Fatalf("%s must hold %q once (%v)", file, guard, err)
+	}
+	dir := t.TempDir()
+	changed, overlay, binary := filepath.Join(dir, "changed.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "upgrade")
+	for path, content := range map[string][]byte{
+		changed: []byte(strings.Replace(string(source), guard, without, 1)),
+		overlay: object.JSON(map[string]map[string]string{"Replace": {filepath.Join(root, file): changed}}),
+	} {
+		if err := os.WriteFile(path, content, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	build := exec.Command("go", "build", "-overlay", overlay, "-o", binary, "./cmd/upgrade")
+	build.Dir = root
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	return binary
+}
