@@ -196,47 +196,79 @@ func (s *Schema) Dropped(next *Schema) []object.Path {
 	return dropped(nil, s.Structural, next.Structural)
 }
 
+// free stands for content that a schema keeps without describing it.
+func free() *structural.Structural {
+	return &structural.Structural{Extensions: structural.Extensions{XPreserveUnknownFields: true}}
+}
+
+// below returns the schema of a key of a map, or nil if it is pruned. The key "" stands for any that is not named.
+func below(node *structural.Structural, key string) *structural.Structural {
+	property, named := node.Properties[key]
+	switch {
+	case node.XEmbeddedResource && key == "metadata":
+		return free()
+	case node.XEmbeddedResource && isResourceKey(key):
+		return &structural.Structural{Generic: structural.Generic{Type: "string"}}
+	case named:
+		return &property
+	case node.AdditionalProperties != nil && node.AdditionalProperties.Structural != nil:
+		return node.AdditionalProperties.Structural
+	case node.AdditionalProperties != nil: // `additionalProperties: true` keeps the key, and prunes the maps below it.
+		return &structural.Structural{}
+	case node.XPreserveUnknownFields:
+		return free()
+	}
+	return nil
+}
+
+// keepsAll reports whether nothing at or below a node is pruned.
+func keepsAll(node *structural.Structural) bool {
+	for _, property := range node.Properties {
+		if !keepsAll(&property) {
+			return false
+		}
+	}
+	return node.XPreserveUnknownFields && node.AdditionalProperties == nil && (node.Items == nil || keepsAll(node.Items))
+}
+
 func dropped(path object.Path, from, to *structural.Structural) []object.Path {
-	if to.Type != "" && from.Type != to.Type && (from.Type != "integer" || to.Type != "number") {
+	switch {
+	case from == nil:
+		return nil
+	case to == nil, to.Type != "" && from.Type != to.Type && (from.Type != "integer" || to.Type != "number"):
 		return []object.Path{path}
+	case to.Type == "" && keepsAll(to):
+		return nil
 	}
 	var paths []object.Path
-	below := func(path object.Path, from, to *structural.Structural, keptAnyway bool) {
-		if to != nil {
-			paths = append(paths, dropped(path, from, to)...)
-		} else if !keptAnyway {
-			paths = append(paths, path)
-		}
+	keys := slices.Collect(maps.Keys(from.Properties))
+	if from.XEmbeddedResource {
+		keys = append(keys, "apiVersion", "kind", "metadata")
 	}
-	var anyKey *structural.Structural
-	if to.AdditionalProperties != nil {
-		anyKey = to.AdditionalProperties.Structural
-	}
-	for _, key := range slices.Sorted(maps.Keys(from.Properties)) {
-		property, target := from.Properties[key], anyKey
-		if named, ok := to.Properties[key]; ok {
-			target = &named
-		}
-		if !isResourceKey(key) || len(path) > 0 && !to.XEmbeddedResource {
-			below(path.Key(key), &property, target, to.XPreserveUnknownFields)
+	slices.Sort(keys)
+	for _, key := range slices.Compact(keys) {
+		if len(path) > 0 || !isResourceKey(key) {
+			paths = append(paths, dropped(path.Key(key), below(from, key), below(to, key))...)
 		}
 	}
 	if from.Items != nil {
-		below(path.Any(), from.Items, to.Items, to.XPreserveUnknownFields)
+		paths = append(paths, dropped(path.Any(), from.Items, to.Items)...)
 	}
-	if from.AdditionalProperties != nil && from.AdditionalProperties.Structural != nil {
-		below(path.Any(), from.AdditionalProperties.Structural, anyKey, to.XPreserveUnknownFields)
+	// A key that from does not name may be one that to names, or any other.
+	unnamed := below(from, "")
+	if unnamed == nil {
+		return paths
 	}
-	if from.XPreserveUnknownFields {
-		// What from keeps whole must be kept whole, also below a key that only to describes.
-		narrowed := !to.XPreserveUnknownFields
-		for key, property := range to.Properties {
-			if _, known := from.Properties[key]; !known && !isResourceKey(key) && !property.XPreserveUnknownFields {
-				narrowed = true
-			}
+	if other := dropped(path.Any(), unnamed, below(to, "")); len(other) > 0 {
+		return append(paths, other...)
+	}
+	for key := range to.Properties {
+		target := below(to, key)
+		if slices.Contains(keys, key) || len(path) == 0 && isResourceKey(key) || unnamed.XPreserveUnknownFields && keepsAll(target) {
+			continue
 		}
-		if narrowed {
-			paths = append(paths, path.Any())
+		if len(dropped(path.Any(), unnamed, target)) > 0 {
+			return append(paths, path.Any())
 		}
 	}
 	return paths

@@ -175,7 +175,7 @@ func (g *gate) proveFrom(ctx context.Context, version string, old, converted kub
 	}
 	switch {
 	case len(lost) == 0:
-		return g.trustRoundTrip(ctx, converted, suspects)
+		return g.trustRoundTrip(ctx, old, converted, suspects)
 	case listed && g.def.HasWebhook():
 		// The listed view may be an old webhook's work. The loss stands unless a fresh one differs from it.
 		fresh, err := g.env.Client.Get(ctx, g.def.Resource(version), converted.Namespace(), converted.Name())
@@ -213,8 +213,16 @@ func (g *gate) roundTrip(ctx context.Context, version string, old kube.Item) (ob
 
 // trustRoundTrip checks the fields that only the round trip vouches for. That and the view to be written are
 // separate conversions, so the webhook must answer steadily, as it does not when one replica is faulty.
-func (g *gate) trustRoundTrip(ctx context.Context, converted kube.Item, suspects []object.Leaf) error {
+func (g *gate) trustRoundTrip(ctx context.Context, old, converted kube.Item, suspects []object.Leaf) error {
+	if len(suspects) == 0 {
+		return nil
+	}
+	// What the new view gains is part of the shape: a replica that drops a renamed field lacks the same old path
+	// as a sound one, and must not pass on the sound one's record.
 	var shape []string
+	for _, leaf := range (loss.Rules{}).Between(converted.Object, old.Object) {
+		shape = append(shape, "+"+leaf.Path.Pattern().String())
+	}
 	for _, leaf := range suspects {
 		pattern := leaf.Path.Pattern()
 		shape = append(shape, pattern.String())
@@ -227,9 +235,6 @@ func (g *gate) trustRoundTrip(ctx context.Context, converted kube.Item, suspects
 		}
 	}
 	slices.Sort(shape)
-	if len(shape) == 0 {
-		return nil
-	}
 	return g.checkSteady(ctx, converted, strings.Join(slices.Compact(shape), " "))
 }
 

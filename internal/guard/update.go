@@ -157,9 +157,10 @@ func (w *Writer) prepare(ctx context.Context, base kube.Item, after object.Objec
 		}
 	} else if w.def != nil && !u.options.Status && len(u.changes) > 0 {
 		// Entries at other versions are converted on every write, and erased if that fails. Relabelling them
-		// in the same write prevents it, where they own nothing that this version lacks.
+		// in the same write prevents it, where they own nothing that this version lacks. With no webhook no path
+		// can mean another, and the conversion fails on any field that the old version lacks.
 		relabeller := owners.Relabeller{To: w.Resource.APIVersion, Schema: w.schema, Stale: func(v string) bool { return Retired(w.def, v) }}
-		if relabelled, dead, err := relabeller.Apply(after); err == nil && len(dead) == 0 && (w.schema != nil || !w.def.HasWebhook()) {
+		if relabelled, dead, err := relabeller.Apply(after); err == nil && (!w.def.HasWebhook() || len(dead) == 0 && w.schema != nil) {
 			u.sent = relabelled
 		} else if err == nil && namesUnlisted(w.def, after) {
 			u.sent = relabelled // Left as they are, they would be erased for certain.

@@ -76,8 +76,8 @@ func (r Rules) isEmpty(leaf object.Leaf) bool {
 	case []any:
 		return true
 	case string:
-		// A label or another map entry with an empty value is still an entry.
-		return value == "" && !inMetadata && !r.Schema.IsMap(leaf.Path[:len(leaf.Path)-1])
+		// A label, another map entry or a list's item with an empty value is still there.
+		return value == "" && !inMetadata && leaf.Path[len(leaf.Path)-1].Is == object.IsKey && !r.Schema.IsMap(leaf.Path[:len(leaf.Path)-1])
 	}
 	return leaf.Value == nil
 }

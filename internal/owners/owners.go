@@ -66,16 +66,16 @@ func Erased(sent, answer object.Object) bool {
 		if err != nil {
 			return false
 		}
-		for owned := range set.Leaves().All() {
+		outlived := false
+		for owned := range set.Leaves().All() { // This iterator panics if the loop ends early.
 			path := plainPath(owned)
 			if i := slices.IndexFunc(path, func(s object.Segment) bool { return s.Is != object.IsKey }); i >= 0 {
 				path = path[:i]
 			}
-			if _, kept := answer.Get(path); kept || entry.APIVersion() != sent.APIVersion() {
-				return true
-			}
+			_, kept := answer.Get(path)
+			outlived = outlived || kept || entry.APIVersion() != sent.APIVersion()
 		}
-		return false
+		return outlived
 	})
 }
 

@@ -140,11 +140,24 @@ func (c *Check) pairs() (pairs [][2]string) {
 			pairs = append(pairs, [2]string{version, version})
 		}
 	}
+	for _, version := range c.live.Status.StoredVersions {
+		if !c.live.Serves(version) && c.Next.Lists(version) {
+			c.Findings.Info("unchecked", c.name(), "", fmt.Sprintf("objects may be stored in %s, which is not served, so they could not be read as stored. %s", version, c.cure(version)))
+		}
+	}
 	next := c.Next.Storage()
 	switch {
+	case !c.Next.HasWebhook() && (c.live.HasWebhook() || next != c.live.Storage()):
+		// From now on each stored version is only pruned to fit, whatever a webhook made of it before.
+		for _, version := range c.live.Status.StoredVersions {
+			if !c.live.Serves(version) {
+				version = c.readable()
+			}
+			if pair := [2]string{version, next}; !slices.Contains(pairs, pair) {
+				pairs = append(pairs, pair)
+			}
+		}
 	case next == c.live.Storage():
-	case !c.Next.HasWebhook():
-		pairs = append(pairs, [2]string{c.readable(), next})
 	case c.live.Serves(next) && c.live.HasWebhook():
 		if pair := [2]string{next, next}; !slices.Contains(pairs, pair) {
 			pairs = append(pairs, pair)
@@ -160,6 +173,10 @@ func (c *Check) checkObjects(ctx context.Context, read, version string) error {
 	before, after := c.live.Schema(read), c.Next.Schema(version)
 	rules := loss.Rules{Ignore: c.Ignore, Schema: before}
 	query := sweep.Query{Resource: c.live.Resource(read)}
+	cure := "Keep the field, add a webhook, or move the value with `upgrade run --phase pre`"
+	if read != c.live.Storage() && c.live.HasWebhook() {
+		cure = "While the webhook still converts it, run `upgrade storage " + c.live.Name + "`"
+	}
 	return c.Walker.Walk(ctx, "checking "+query.Resource.Plural+" against "+version, query, func(ctx context.Context, item kube.Item) error {
 		pruned := after.Prune(item.Object)
 		var reported []object.Path
@@ -172,8 +189,7 @@ func (c *Check) checkObjects(ctx context.Context, read, version string) error {
 			if !path.Under(reported) {
 				reported = append(reported, path)
 				c.Findings.Error("field-pruned", item.String(), path.String(), fmt.Sprintf(
-					"the new schema of %s lacks this field, so the next write would drop it. Keep the field, add a webhook, "+
-						"or move the value with `upgrade run --phase pre`. To let it go: --ignore '%s'", version, path))
+					"the new schema of %s lacks this field, so the next write would drop it. %s. To let it go: --ignore '%s'", version, cure, path))
 			}
 		}
 		problems := after.Validate(ctx, after.Default(pruned).With(object.Keys("apiVersion"), c.Next.APIVersion(version)))

@@ -1,0 +1,91 @@
+package loss_test
+
+import (
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/loss"
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+func fromYAML[T any](t *testing.T, decode func([]byte) (T, error), text string) T {
+	t.Helper()
+	data, err := yaml.YAMLToJSON([]byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	value, err := decode(data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return value
+}
+
+func parse(t *testing.T, text string) object.Object { return fromYAML(t, object.Decode, text) }
+
+func TestWhatCountsAsLost(t *testing.T) {
+	rules := loss.Rules{
+		Ignore:  []object.Path{object.Keys("spec", "legacy")},
+		Renamed: []object.Rename{{From: object.Keys("spec", "size"), To: object.Keys("spec", "replicas")}},
+		Schema: fromYAML(t, crd.Parse, `spec: {versions: [{name: v1, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object,
+  properties: {env: {type: object, additionalProperties: {type: string}}, selfSigned: {type: object}}}}}}}]}`).Schema("v1"),
+	}
+	for _, c := range []struct{ before, after, want string }{
+		{"{apiVersion: a/v1, metadata: {generation: 1}}", "{apiVersion: a/v2}", ""},
+		{"metadata: {labels: {a: ''}, annotations: {b: x}}", "{}", ".metadata.annotations.b and .metadata.labels.a"},
+		{"spec: {paused: false, count: 0}", "{}", ".spec.count and .spec.paused"},
+		{"{spec: {note: '', list: [], none: null, env: {}}, status: {}}", "{}", ""},
+		{"spec: {selfSigned: {}}", "{}", ".spec.selfSigned"},
+		{"spec: {env: {A: ''}}", "{}", ".spec.env.A"},
+		{"spec: {args: [a, '']}", "spec: {args: [a]}", ".spec.args[1]"},
+		{"spec: {legacy: {a: 1}}", "{}", ""},
+		{"spec: {size: 3}", "spec: {replicas: 3}", ""},
+		{"spec: {size: 3}", "spec: {replicas: 1}", ".spec.size"},
+		{"status: {a: 1, b: 1, c: 1, d: 1, e: 1, f: 1}", "{}", ".status.a, .status.b, .status.c, .status.d, .status.e and more"},
+	} {
+		if got := loss.Paths(rules.Between(parse(t, c.before), parse(t, c.after))); got != c.want {
+			t.Errorf("%s to %s: lost %q, want %q", c.before, c.after, got, c.want)
+		}
+	}
+}
+
+func TestARoundTripVouchesForAllButLabels(t *testing.T) {
+	const field, label, annotation = "spec: {a: 1}", "metadata: {labels: {a: x}}", "metadata: {annotations: {a: x}}"
+	for _, c := range []struct{ original, converted, back, want string }{
+		{field, "spec: {b: 1}", field, ""},
+		{field, field, "{}", ""},
+		{field, "{}", "{}", ".spec.a"},
+		{field, "{}", "spec: {a: 2}", ".spec.a"},
+		{annotation, field, annotation, ""},
+		{annotation, "{}", "{}", ".metadata.annotations.a"},
+		{label, field, label, ".metadata.labels.a"},
+	} {
+		if got := loss.Paths(loss.Rules{}.Stored(parse(t, c.original), parse(t, c.converted), parse(t, c.back))); got != c.want {
+			t.Errorf("%+v: lost %q", c, got)
+		}
+	}
+}
+
+func TestWhichChangesAnAnswerLeavesUnmet(t *testing.T) {
+	for _, c := range []struct {
+		before, sent, answer string
+		typed                bool
+		want                 string
+	}{
+		{"{}", "spec: {a: 1}", "spec: {a: 1, b: 2}", false, ""},
+		{"{}", "spec: {a: 1, b: 2}", "spec: {a: 1}", false, ".spec.b"},
+		{"spec: {a: 1}", "spec: {}", "spec: {a: 1}", false, ".spec.a"},
+		{"spec: {l: [1, 2]}", "spec: {l: [1]}", "spec: {l: [1, 2]}", false, ".spec.l"},
+		{"{}", "spec: {paused: false}", "spec: {}", true, ""},
+		{"{}", "spec: {paused: false}", "spec: {}", false, ".spec.paused"},
+		{"{}", "spec: {cpu: 0.5}", "spec: {cpu: 500m}", true, ""},
+		{"{}", "data: {cpu: '0.5'}", "data: {cpu: 500m}", true, ".data.cpu"},
+	} {
+		changes := object.Diff(parse(t, c.before), parse(t, c.sent))
+		if got := loss.Paths(loss.Unmet(changes, parse(t, c.answer), c.typed)); got != c.want {
+			t.Errorf("%+v: unmet %q", c, got)
+		}
+	}
+}
