@@ -99,8 +99,8 @@ func TestVerifyGoesOnThroughTheAPIServerWhenDirectCallsStop(t *testing.T) {
 }
 
 func TestVerifyNamesTheOneObjectThatFailsAList(t *testing.T) {
-	env, w := withWidgets(t, 50)
-	env.Patch(w.Ref("v1", "w-0041"), `{spec: {note: `+strings.Repeat("x", 300<<10)+`}}`)
+	env, w := withWidgets(t, 150)
+	env.Patch(w.Ref("v1", "w-0147"), `{spec: {note: `+strings.Repeat("x", 300<<10)+`}}`)
 	addV2BehindService(t, env, w)
 	w.Webhook.Serve(convertingThen(func(o object.Object, version string) error {
 		if annotations := o.Map("metadata", "annotations"); annotations != nil && version == "v2" {
@@ -111,20 +111,32 @@ func TestVerifyNamesTheOneObjectThatFailsAList(t *testing.T) {
 		return nil
 	}))
 	w.FlushCache()
-	// With --live=1 the object lies beyond what is listed, and only the server's cache tells of it.
-	for _, live := range []string{"--live=100", "--live=1"} {
-		var result testenv.Result
-		env.Eventually("the cache to fail", func() error {
-			if result = verified(t, env, w, live); result.Code == 0 {
-				return errors.New(result.String())
-			}
-			return nil
-		})
+	wantNamed := func(result testenv.Result) {
+		t.Helper()
 		wantFaults(t, result.Want(t, 3), "error annotations-too-large .metadata.annotations", "error list-fails")
-		if named := findingOf(t, result, "list-fails"); named.Object != "Widget "+w.Namespace+"/w-0041" || named.Count != 0 {
-			t.Errorf("want w-0041 alone named in %s", result)
+		if named := findingOf(t, result, "list-fails"); named.Object != "Widget "+w.Namespace+"/w-0147" || named.Count != 0 {
+			t.Errorf("want w-0147 alone named in %s", result)
 		}
 	}
+	wantNamed(verified(t, env, w))
+
+	// With --live=1 the object lies beyond the two pages that are listed. Only the cache tells of it, and on old servers not why.
+	answer, err := env.Do(t.Context(), http.MethodGet, "/version", "", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if env.Object(string(answer)).Text("minor") < "34" {
+		verified(t, env, w, "--live=1").Want(t, 0, "cache at v2 is not ready")
+		return
+	}
+	var result testenv.Result
+	env.Eventually("the cache to fail", func() error {
+		if result = verified(t, env, w, "--live=1"); result.Code == 0 {
+			return errors.New(result.String())
+		}
+		return nil
+	})
+	wantNamed(result)
 }
 
 func TestVerifyWarnsOfAStaleCacheAndOfAFlakyWebhook(t *testing.T) {

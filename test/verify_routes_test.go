@@ -118,12 +118,17 @@ func TestVerifyFindsFaultsThroughTheAPIServerAlone(t *testing.T) {
 			}
 			return nil
 		}), []string{"error webhook-crash .metadata.annotations"}},
+		// These two spare the live object: whether its list then fails too depends on the server's cache.
 		{convertingThen(func(o object.Object, _ string) error {
-			o.Map("metadata")["labels"] = map[string]any{"app": "not valid!"}
+			if o.Name() != "w-0000" {
+				o.Map("metadata")["labels"] = map[string]any{"app": "not valid!"}
+			}
 			return nil
 		}), []string{"error metadata-invalid .metadata.labels"}},
 		{convertingThen(func(o object.Object, _ string) error {
-			delete(o.Map("metadata"), "name")
+			if o.Name() != "w-0000" {
+				delete(o.Map("metadata"), "name")
+			}
 			return nil
 		}), []string{"error identity-changed .metadata.name"}},
 	} {

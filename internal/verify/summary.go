@@ -31,6 +31,9 @@ type tally struct {
 	liveDirect                       map[object.Key]bool
 	liveFailures                     int
 
+	// coldCaches are the versions whose watch cache is not ready, for a reason that the server does not give.
+	coldCaches []string
+
 	probes, probesRefused, unprobed int
 }
 
@@ -175,6 +178,10 @@ func (c *checker) gaps() []string {
 	}
 	if t.liveSkipped > 0 {
 		gaps = append(gaps, fault.Count(t.liveSkipped, "live object")+" that kept changing, or whose dry-run was refused")
+	}
+	if len(t.coldCaches) > 0 {
+		gaps = append(gaps, fmt.Sprintf("why the API server's cache at %s is not ready (it may be filling; if not, raise --live to find the object that fails it)",
+			strings.Join(t.coldCaches, " and ")))
 	}
 	if t.probesRefused > 0 {
 		gaps = append(gaps, fault.Count(t.probesRefused, "kind")+" of server-side apply that validation or admission refused")

@@ -118,13 +118,16 @@ func (c *checker) nextPage(ctx context.Context, pager *sweep.Pager, query sweep.
 }
 
 // cacheFails reports whether the watch cache of a version cannot fill because an object does not convert.
-// A list with no limit is served from that cache alone, and recent servers say why it is not ready.
+// A list "not older than" a revision, with no limit, is served from that cache alone, and recent servers say why it is not ready.
 // With a namespace and a name it reads one key, should the server have no cache.
 func (c *checker) cacheFails(ctx context.Context, resource kube.Resource, namespace string) bool {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // Older servers wait for the cache.
 	defer cancel()
 	_, err := c.server.client.Once().Do(ctx, kube.Request{Method: http.MethodGet, Path: resource.Path(namespace, ""), Bulk: true,
-		Query: url.Values{"resourceVersion": {"0"}, "fieldSelector": {"metadata.name=upgrade-verify"}}})
+		Query: url.Values{"resourceVersion": {"1"}, "fieldSelector": {"metadata.name=upgrade-verify"}}})
+	if err != nil && !kube.IsConversion(err) && !slices.Contains(c.tally.coldCaches, resource.Version()) {
+		c.tally.coldCaches = append(c.tally.coldCaches, resource.Version())
+	}
 	return kube.IsConversion(err)
 }
 
