@@ -5,7 +5,9 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG TARGETARCH
-RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH go build -trimpath -ldflags='-s -w' -o /upgrade ./cmd/upgrade
+ARG VERSION
+RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH go build -trimpath \
+    -ldflags="-s -w -X github.com/upgrade/upgrade/internal/version.stamped=$VERSION" -o /upgrade ./cmd/upgrade
 
 FROM scratch
 COPY --from=build /upgrade /upgrade

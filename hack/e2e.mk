@@ -2,8 +2,8 @@
 
 .PHONY: image manifests e2e FORCE
 
-IMAGE ?= localhost/upgrade:dev
-ARCH ?= $(shell go env GOARCH)
+IMAGE = localhost/upgrade:dev
+ARCH = $(shell go env GOARCH)
 STATIC = CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags='-s -w'
 WRAP = go run ./hack/image -arch $(ARCH)
 

@@ -1,0 +1,140 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+const (
+	widgetsCRD = "widgets.example.com"
+	hookJob    = "widgets-upgrade"
+)
+
+// release is the sample chart in a namespace. The sample's CRD has a fixed name, so there is one at a time.
+type release struct {
+	space
+	helm string
+}
+
+func newRelease(t *testing.T, helm string) release {
+	r := release{newSpace(t), helm}
+	t.Cleanup(func() {
+		if t.Failed() {
+			// Else the Widgets that were left would keep their CRD from the next test.
+			_, _ = r.try("", *kubectl, "patch", "crd", widgetsCRD, "--type=merge", `--patch={"spec":{"conversion":{"strategy":"None","webhook":null}}}`)
+			_, _ = r.try("", *kubectl, "patch", "widget", "w-0", "--type=merge", `--patch={"metadata":{"finalizers":null}}`)
+		}
+		r.kubectl("delete", "crd", widgetsCRD, "--ignore-not-found", "--timeout=1m")
+		r.kubectl("delete", "clusterroles,clusterrolebindings", "--selector=app.kubernetes.io/name="+hookJob)
+	})
+	return r
+}
+
+// upgrade has no --wait, which is Helm's default, so the hook starts while the old webhook still serves.
+func (r release) upgrade(args ...string) (string, error) {
+	return r.try("", r.helm, append([]string{"upgrade", "--install", "widgets", filepath.Join(*root, "manifests/chart"),
+		"--set=upgrade.image=" + upgradeImage, "--set=webhook.image=" + webhookImage}, args...)...)
+}
+
+func (r release) mustUpgrade(args ...string) {
+	r.Helper()
+	if out, err := r.upgrade(args...); err != nil {
+		r.Fatalf("%v\n%s", err, out)
+	}
+}
+
+func (r release) installOld(widgets int) {
+	r.Helper()
+	crd, err := os.ReadFile(filepath.Join(*root, "examples/widget/crds/old.yaml"))
+	if err != nil {
+		r.Fatal(err)
+	}
+	r.run("", r.helm, "install", "widgets", r.files(map[string]string{
+		"Chart.yaml":         "{apiVersion: v2, name: widgets, version: 1.0.0}",
+		"templates/crd.yaml": string(crd),
+	}))
+	r.kubectl("wait", "--for=condition=Established", "crd/"+widgetsCRD)
+	r.kubectl("create", "configmap", "widget-operator", "--from-literal=config.yaml=workers: 4\n")
+	var all []string
+	for i := range widgets {
+		finalizers := map[int]string{0: "example.com/old"}[i]
+		all = append(all, fmt.Sprintf(`apiVersion: example.com/v1
+kind: Widget
+metadata: {name: w-%d, labels: {app: shop}, finalizers: [%s]}
+spec: {size: %d, colour: red, listeners: [{name: web}]}
+`, i, finalizers, i+1))
+	}
+	r.run(strings.Join(all, "---\n"), *kubectl, "apply", "--server-side", "--filename=-")
+}
+
+func (r release) wantMigrated(widgets int) {
+	r.Helper()
+	r.want("storedVersions", r.get("crd", widgetsCRD).List("status", "storedVersions"), `["v2"]`)
+	r.want("the operator's settings", r.get("configmap", "widget-operator").Text("data", "config.yaml"), `"controller:\n  workers: 4\n"`)
+	for i := range widgets {
+		w := r.get("widgets.v2.example.com", fmt.Sprint("w-", i))
+		r.want(w.String(), []any{w["spec"], w.Labels(), w.List("metadata", "finalizers")},
+			fmt.Sprintf(`[{"color":"red","listeners":[{"name":"web","port":80}],"replicas":%d},{"app":"shop"},null]`, i+1))
+	}
+}
+
+func (r release) versions(kinds string) string {
+	return r.kubectl("get", kinds, "--output=jsonpath={.items[*].metadata.resourceVersion}")
+}
+
+func TestHelm(t *testing.T) {
+	t.Parallel()
+	const widgets = 8
+
+	t.Run("Helm 3 upgrades the sample, and the ledger outlives it", func(t *testing.T) {
+		r := newRelease(t, *helm3)
+		r.installOld(widgets)
+		r.mustUpgrade()
+		r.wantText("the Events", r.kubectl("get", "events", "--field-selector=involvedObject.name="+hookJob), "MigrationSucceeded")
+		r.want("the number of Jobs left", len(r.list("jobs")), "0")
+
+		before := r.versions("widgets,leases") + r.get("configmap", "widgets-ledger").ResourceVersion()
+		r.mustUpgrade()
+		r.run("", r.helm, "uninstall", "widgets", "--wait")
+		r.eventually("the end of the webhook", func() bool { return len(r.list("pods")) == 0 })
+		// With no webhook, only an object that is stored as v2 can be read as v2.
+		r.wantMigrated(widgets)
+		if after := r.versions("widgets,leases") + r.get("configmap", "widgets-ledger").ResourceVersion(); after != before {
+			t.Errorf("a second upgrade or the uninstall wrote: resource versions went from %s to %s", before, after)
+		}
+		if left := r.kubectl("get", "clusterroles", "--output=name"); strings.Contains(left, hookJob+":"+r.name) {
+			t.Errorf("the hook's ClusterRole outlived the release")
+		}
+	})
+
+	t.Run("Helm 4 fails on a lossy webhook, and succeeds after the fix", func(t *testing.T) {
+		r := newRelease(t, *helm4)
+		r.installOld(widgets)
+		out, err := r.upgrade("--set=webhook.faults={drop-labels}")
+		if err == nil {
+			t.Fatalf("the upgrade succeeded:\n%s", out)
+		}
+		r.wantText("Helm's output", out, ".metadata.labels")
+		outcome, pod := r.ended(hookJob)
+		end := terminated(pod, "upgrade")
+		r.want("the end", []any{outcome, end["exitCode"]}, `["Failed: PodFailurePolicy",3]`)
+		r.wantText("the termination message", end.Text("message"), "Widget "+r.name+"/w-", ".metadata.labels")
+		r.wantText("the Events", r.kubectl("get", "events", "--field-selector=involvedObject.name="+hookJob), "MigrationFailed")
+		r.want("storedVersions", r.get("crd", widgetsCRD).List("status", "storedVersions"), `["v1","v2"]`)
+
+		r.mustUpgrade("--reset-values")
+		r.wantMigrated(widgets)
+	})
+
+	t.Run("a new install fills the ledger", func(t *testing.T) {
+		r := newRelease(t, *helm4)
+		r.mustUpgrade()
+		r.run("", filepath.Join(*root, "bin/upgrade"), "status", "--exit-code", "--name=widgets",
+			"--dir", filepath.Join(*root, "migrations"))
+	})
+}

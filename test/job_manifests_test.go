@@ -1,0 +1,93 @@
+package test
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/testenv"
+)
+
+func TestTheSampleManifestsAreWhatTheCommandPrints(t *testing.T) {
+	t.Parallel()
+	env := plane.Env(t)
+	binary, err := env.Binary()
+	if err != nil {
+		t.Fatal(err)
+	}
+	committed, fresh := filepath.Join(sampleDir(t), "../manifests"), t.TempDir()
+	if err := os.CopyFS(fresh, os.DirFS(committed)); err != nil {
+		t.Fatal(err)
+	}
+	env.Run(testenv.Command{Path: filepath.Join(committed, "generate.sh"), Args: []string{binary, fresh}}).Want(t, 0)
+	for _, dir := range []string{committed, fresh} {
+		err := fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && !entry.IsDir() {
+				have, haveErr := os.ReadFile(filepath.Join(committed, path))
+				want, wantErr := os.ReadFile(filepath.Join(fresh, path))
+				if haveErr != nil || wantErr != nil || string(have) != string(want) {
+					t.Fatalf("manifests/%s is out of date. Run `make manifests`.", path)
+				}
+			}
+			return err
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestTheServerAcceptsEveryFormatUnderRestrictedPodSecurity(t *testing.T) {
+	t.Parallel()
+	env := plane.Env(t)
+	env.CreateYAML("{apiVersion: v1, kind: Namespace, metadata: {name: widgets, labels: {pod-security.kubernetes.io/warn: restricted}}}")
+	dir := filepath.Join(sampleDir(t), "../manifests")
+	chart := env.Run(testenv.Command{Path: env.Tool("helm"), Args: []string{"template", "-n", "widgets", dir + "/chart", "-s", "templates/upgrade.yaml"}}).Want(t, 0)
+	for _, source := range []string{"--kustomize=" + dir + "/kustomize", "--filename=" + dir + "/argocd", "--filename=-"} {
+		env.Run(testenv.Command{Path: env.Tool("kubectl"), Stdin: chart.Stdout,
+			Args: []string{"create", source, "--dry-run=server", "--validate=strict", "--warnings-as-errors"}}).Want(t, 0, "job.batch/widgets-upgrade")
+	}
+}
+
+func TestTheJobGetsTheFlagsOfARunAndNotThoseOfTheWorkstation(t *testing.T) {
+	env, w := withWidgets(t, 0)
+	objects := printed(t, env, recolor(w), "--crds", crdFile(env, w),
+		"--context=mine", "--strict", "--settle=1m", "--wait-for=deploy/a", "--wait-for=sts/b", "--sidecar=istio", "--timeout=1h")
+	args := object.Object(objects[len(objects)-1].List("spec", "template", "spec", "containers")[0].(map[string]any)).List("args")
+	want := []any{"run", "--name=app", "--dir=/migrations", "--settle=1m", "--sidecar=istio", "--strict", "--wait-for=deploy/a", "--wait-for=sts/b", "--timeout=1h0m0s"}
+	if !slices.Equal(args, want) {
+		t.Errorf("args are %q, want %q", args, want)
+	}
+}
+
+func TestManifestsSaysWhereItGuessesAndWhatItCannotDo(t *testing.T) {
+	env, w := withWidgets(t, 0)
+	set := recolor(w)
+	manifests := func(flags ...string) testenv.Result {
+		return env.Upgrade(append([]string{"manifests", "--name=app", "-n=shop", "--image=upgrade:1", "--dir", set.Dir}, flags...)...)
+	}
+	manifests().Want(t, 0, "guessed", "--crds")
+	if result := manifests("--crds", crdFile(env, w), "--strict").Want(t, 0); result.Stderr != "" {
+		t.Errorf("want no warning from %s", result)
+	}
+	for flags, says := range map[string]string{
+		"--image=":                        "--image",
+		"--namespace=":                    "--namespace",
+		"--format=olm":                    "--format",
+		"--format=helm --chart-dir=crds":  "--chart-dir",
+		"--param=typo=1":                  "typo",
+		"--storage=*.example.org":         "--crds",
+		"--wait-for=widget/a":             "group",
+		"--sidecar=istoi":                 "--sidecar",
+		"--backup=objects.json":           "--backup",
+		"--crds=" + set.Dir + "/absent.x": "absent.x",
+	} {
+		if result := manifests(strings.Fields(flags)...); result.Code != 4 || result.Stdout != "" || !strings.Contains(result.Stderr, says) {
+			t.Errorf("want exit 4, no YAML and %q from %s", says, result)
+		}
+	}
+}

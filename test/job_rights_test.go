@@ -1,0 +1,185 @@
+package test
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+// printed returns the objects that `upgrade manifests` prints for a set. It gives that command no cluster.
+func printed(t *testing.T, env *testenv.Env, set *testenv.Set, flags ...string) []object.Object {
+	t.Helper()
+	result := env.Run(testenv.Command{Kubeconfig: os.DevNull,
+		Args: append([]string{"manifests", "--name", set.Name, "-n", set.Namespace, "--dir", set.Dir, "--image=upgrade:1"}, flags...)}).Want(t, 0)
+	objects, err := testenv.Parse(result.Stdout)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return objects
+}
+
+// verbsOf returns a Grant for each verb of each rule in the printed roles.
+func verbsOf(t *testing.T, objects []object.Object) []testenv.Grant {
+	t.Helper()
+	var grants []testenv.Grant
+	for _, o := range objects {
+		var rules []rbacv1.PolicyRule
+		if err := json.Unmarshal(object.JSON(o["rules"]), &rules); err != nil || strings.Contains(fmt.Sprint(rules), "*") {
+			t.Fatalf("%s has the rules %v (%v)", o, o["rules"], err)
+		}
+		for _, rule := range rules {
+			for _, verb := range rule.Verbs {
+				one := rule
+				one.Verbs = []string{verb}
+				grants = append(grants, testenv.Grant{Namespace: o.Namespace(), Rules: []rbacv1.PolicyRule{one}})
+			}
+		}
+	}
+	return grants
+}
+
+func userWith(env *testenv.Env, verbs []testenv.Grant) testenv.User {
+	rules := map[string][]rbacv1.PolicyRule{}
+	for _, grant := range verbs {
+		rules[grant.Namespace] = append(rules[grant.Namespace], grant.Rules...)
+	}
+	var grants []testenv.Grant
+	for namespace := range rules {
+		grants = append(grants, testenv.Grant{Namespace: namespace, Rules: rules[namespace]})
+	}
+	return env.User(grants...)
+}
+
+func crdFile(env *testenv.Env, w *testenv.Widgets) string {
+	crd := env.Get(testenv.Ref("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", w.CRDName))
+	return filepath.Join(env.Files(map[string]string{"crd.json": string(object.JSON(crd))}), "crd.json")
+}
+
+func TestThePreflightCatchesAnyOneMissingVerb(t *testing.T) {
+	env, w := withWidgets(t, 3)
+	w.AddV2()
+	set := w.Set(map[string]string{
+		"0001_store.yaml": storeV2,
+		"0002_color.yaml": strings.ReplaceAll(editing(renameColour), "/v1", "/v2"),
+	})
+	env.Create(testenv.Ref("v1", "ConfigMap", set.Namespace, "first"))
+	const waitFor = "--wait-for=configmap/first"
+	verbs := verbsOf(t, printed(t, env, set, waitFor, "--crds", crdFile(env, w)))
+	without := func(i int) testenv.Result {
+		set.Kubeconfig = userWith(env, slices.Delete(slices.Clone(verbs), i, i+1)).Kubeconfig
+		return set.Run("run", waitFor)
+	}
+	isOptional := func(grant testenv.Grant) bool {
+		return slices.Contains([]string{"events", "mutatingwebhookconfigurations", "mutatingadmissionpolicies"}, grant.Rules[0].Resources[0])
+	}
+
+	before := set.Revisions()
+	for i, grant := range verbs {
+		if rule := grant.Rules[0]; !isOptional(grant) {
+			if result := without(i); result.Code != 3 || !strings.Contains(result.Output(), rule.Verbs[0]) || !strings.Contains(result.Output(), rule.Resources[0]) {
+				t.Errorf("without %v: want exit 3 and that rule from %s", rule, result)
+			}
+			before.WantSame(t, set.Revisions())
+		}
+	}
+
+	set.Kubeconfig = userWith(env, verbs).Kubeconfig
+	set.Run("run", waitFor, "--strict").Want(t, 0).WantStates(t, "1:applied 2:applied")
+	wantOnlyV2(t, w, 3)
+
+	for i, grant := range verbs {
+		if isOptional(grant) {
+			env.Delete(set.Ledger())
+			without(i).Want(t, 0).WantFinding(t, report.Warning, "missing-right", grant.Rules[0].Resources[0])
+		}
+	}
+}
+
+func TestThePreflightListsEveryMissingRightAtOnce(t *testing.T) {
+	env, w := withWidgets(t, 1)
+	set := recolor(w)
+	set.Kubeconfig = env.User(testenv.Allow(set.Namespace, "", "configmaps", "get")).Kubeconfig
+	before := set.Revisions()
+	set.Run("run").Want(t, 3, "leases", "widgets", "patch", "configmaps", "apiGroups")
+	before.WantSame(t, set.Revisions())
+}
+
+// Each verb declares its own rights, so each is run with those alone.
+func TestThePrintedRulesSufficeForEveryVerb(t *testing.T) {
+	t.Parallel()
+	const widgets = "steps:\n  - match: {apiVersion: $GROUP/v1, kind: Widget}\n    "
+	const settings = "steps:\n  - match: {apiVersion: v1, kind: ConfigMap, namespace: $NAMESPACE, name: settings}\n    "
+	for name, test := range map[string]struct{ migration, flags string }{
+		"edit with undo": {migration: "undo: true\n" + editing(renameColour)},
+		"edit of status": {migration: editing("set: {path: .status.phase, value: Ready}")},
+		"edit by name":   {migration: settings + "edit:\n      - set: {path: .data.mode, value: new}\n"},
+		"lookup and list": {migration: editing(`jq: '.spec.note = lookup("v1"; "ConfigMap"; .metadata.namespace; "settings").metadata.name` +
+			` + (list("v1"; "Service"; .metadata.namespace; "") | length | tostring)'`)},
+		"create": {migration: widgets + "create:\n      kinds: [{apiVersion: v1, kind: ConfigMap}]\n" +
+			"      jq: '{apiVersion: \"v1\", kind: \"ConfigMap\", metadata: (.metadata | {name, namespace})}'\n"},
+		"before the CRD exists": {migration: "phase: pre\nsteps:\n  - match: {apiVersion: absent.example.com/v1, kind: Thing}\n    delete: {}\n", flags: "--phase=pre"},
+		"delete":                {migration: widgets + "delete: {}\n"},
+		"assert":                {migration: widgets + "assert: {that: .spec.size > 0, message: too small}\n"},
+		"wait":                  {migration: settings + "wait: ready\n"},
+		"flags":                 {migration: editing(renameColour), flags: "--verify=$CRD --storage=*.$GROUP --wait-for=crd/$CRD"},
+		"in roles":              {migration: editing(renameColour), flags: "--object-namespace=$NAMESPACE"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			env, w := withWidgets(t, 2)
+			if name == "flags" {
+				w.AddV2()
+				test.migration = strings.ReplaceAll(test.migration, "/v1", "/v2")
+			}
+			env.Create(testenv.Ref("v1", "ConfigMap", w.Namespace, "settings"))
+			set, flags := w.Set(map[string]string{"0001_a.yaml": test.migration}), strings.Fields(w.Expand(test.flags))
+			objects := printed(t, env, set, append(flags, "--crds", crdFile(env, w))...)
+			kinds := map[string]bool{}
+			for _, o := range objects {
+				kinds[o.Kind()] = true
+			}
+			if name == "in roles" && kinds["ClusterRole"] {
+				t.Errorf("want Roles alone, got %v", slices.Sorted(maps.Keys(kinds)))
+			}
+			set.Kubeconfig = userWith(env, verbsOf(t, objects)).Kubeconfig
+			set.Run("run", flags...).Want(t, 0).WantStates(t, "1:applied")
+		})
+	}
+}
+
+// These two verbs wait for the garbage collector, which would also act on the objects of other tests.
+func TestThePrintedRulesSufficeToMoveAndRecreate(t *testing.T) {
+	t.Parallel()
+	env := testenv.Private(t, testenv.Options{})
+	from, to := env.Widgets(testenv.WidgetOptions{}), env.Widgets(testenv.WidgetOptions{})
+	from.Fill(1)
+	widget := env.PatchStatus(from.Ref("v1", "w-0000"), "status: {phase: Ready}")
+	child := env.Create(env.Object(from.Expand(`{apiVersion: v1, kind: ConfigMap, immutable: true, data: {mode: old}, metadata: {name: child, namespace: $NAMESPACE,
+  ownerReferences: [{apiVersion: $GROUP/v1, kind: Widget, name: w-0000, uid: ` + widget.UID() + `}]}}`)))
+	env.Controllers(testenv.GarbageCollector)
+	set := env.Set(nil)
+	for name, step := range map[string]string{
+		"move":     "{apiVersion: $GROUP/v1, kind: Widget}\n    move: {apiVersion: " + to.V1 + ", kind: Widget, children: [{apiVersion: v1, kind: ConfigMap}]}",
+		"recreate": "{apiVersion: v1, kind: ConfigMap, namespace: $NAMESPACE, name: child}\n    recreate: {edit: [{set: {path: .data.mode, value: new}}]}",
+	} {
+		set.Name = name
+		set.Write("0001_a.yaml", from.Expand("steps:\n  - match: "+step+"\n"))
+		set.Kubeconfig = userWith(env, verbsOf(t, printed(t, env, set))).Kubeconfig
+		set.Run("run").Want(t, 0).WantCounts(t, 1, 1, 1, 0)
+	}
+	moved, child := env.Get(testenv.Ref(to.V1, "Widget", from.Namespace, "w-0000")), env.Get(child)
+	if moved.Text("status", "phase") != "Ready" || child.Text("data", "mode") != "new" ||
+		!strings.Contains(string(object.JSON(child.List("metadata", "ownerReferences"))), moved.UID()) {
+		t.Errorf("got %s and %s", object.JSON(moved), object.JSON(child))
+	}
+}
