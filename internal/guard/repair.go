@@ -114,7 +114,28 @@ func (w *Writer) putBack(ctx context.Context, original object.Object, written ku
 	if lost := w.rules.Between(original, current.Object); len(lost) > 0 {
 		return fault.Fatal(fault.Refusedf("%s, and the server does not take %s back. Restore the object from a backup", harm, loss.Paths(lost)))
 	}
+	if err := w.handBack(ctx, original, current); err != nil {
+		return fault.Fatal(fault.Refusedf("%s. The values were put back, but not who owns them: %s", harm, err.Error()))
+	}
 	return fault.Fatal(fault.Refusedf("%s. It was put back as it was. Check the webhooks for this kind, then run again", harm))
+}
+
+// handBack returns the fields that a revert took over to their managers, unless somebody has changed the object since.
+func (w *Writer) handBack(ctx context.Context, original object.Object, current kube.Item) error {
+	entries := owners.Entries(original)
+	if len(entries) == 0 || object.Equal(original.ManagedFields(), current.ManagedFields()) {
+		return nil
+	}
+	current, err := w.amend(ctx, current, false, func(obj object.Object) object.Object {
+		if !object.Equal(loss.Content(obj), loss.Content(original)) {
+			return obj
+		}
+		return owners.With(obj, entries)
+	})
+	if err == nil && owners.Erased(original, current.Object) {
+		_, err = w.restoreOwners(ctx, original, current)
+	}
+	return err
 }
 
 // amend makes an unchecked write for a repair, and returns the last view of the object.

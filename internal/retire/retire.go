@@ -154,6 +154,16 @@ func (t Target) oldVersions(opts Options) []string {
 	return old
 }
 
+// gatedVersions returns the versions from which a write must be shown to lose nothing. Relabelling stores an object
+// too, and an outdated entry is the very trace that a storedVersions trimmed by hand leaves. So it is checked
+// against the old versions that can still be read.
+func (t Target) gatedVersions(opts Options) []string {
+	if t.rewritesAll(opts) {
+		return t.oldVersions(opts)
+	}
+	return slices.DeleteFunc(t.Def.Served(), func(version string) bool { return !guard.Retired(t.Def, version) })
+}
+
 // rewritesAll reports whether every object must be written, and not only those with outdated managedFields.
 func (t Target) rewritesAll(opts Options) bool {
 	return t.Def == nil || opts.Force || len(t.oldVersions(opts)) > 0

@@ -31,7 +31,7 @@ type rewriter struct {
 func (t Target) rewrite(ctx context.Context, env *guard.Env, opts Options, tally *sweep.Tally) error {
 	r := &rewriter{Target: t, env: env, opts: opts, all: t.rewritesAll(opts)}
 	var err error
-	if r.writer, err = guard.OpenDefined(ctx, env, t.Resource, t.Def, t.oldVersions(opts), opts.Safety); err != nil {
+	if r.writer, err = guard.OpenDefined(ctx, env, t.Resource, t.Def, t.gatedVersions(opts), opts.Safety); err != nil {
 		return err
 	}
 	r.settledAt = r.readCheckpoint()

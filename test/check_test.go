@@ -1,0 +1,150 @@
+package test
+
+import (
+	"path/filepath"
+	"testing"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+// nextCRD returns the manifest of the live CRD, changed.
+func (r *retirement) nextCRD(change func(*testenv.CRD)) string {
+	next := &testenv.CRD{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"},
+		ObjectMeta: metav1.ObjectMeta{Name: r.CRDName}, Spec: r.CRD().Spec,
+	}
+	change(next)
+	return string(object.JSON(next)) + "\n"
+}
+
+// check pipes a manifest into `upgrade check -`, which must write nothing.
+func (r *retirement) check(manifest string, args ...string) testenv.Result {
+	r.t.Helper()
+	command, writes := r.command(append([]string{"check", "-"}, args...)...), len(r.proxy.Writes())
+	command.Stdin = manifest
+	result := r.env.Run(command)
+	if sent := r.proxy.Writes()[writes:]; len(sent) > 0 {
+		r.t.Fatalf("check sent %v", sent)
+	}
+	return result
+}
+
+func withoutV1(crd *testenv.CRD) { crd.Spec.Versions = crd.Spec.Versions[1:] }
+
+func TestCheckFindsAStoredVersionThatWouldBeDropped(t *testing.T) {
+	r := newRelease(t, typedWebhook, 2)
+	next := r.nextCRD(withoutV1)
+	r.check(next).Want(t, 3).
+		WantFinding(t, report.Error, "stored-version-dropped", "v1", "upgrade storage "+r.CRDName).
+		WantFinding(t, report.Error, "stale-managed-fields", "w-0000", "upgrade storage "+r.CRDName)
+	r.retires(sizeRenamed)
+	r.check(next, "--strict").Want(t, 0)
+
+	r.env.Patch(r.Ref("v1", "w-0001"), "spec: {note: from an old client}")
+	r.check(next).Want(t, 3).WantFinding(t, report.Error, "stale-managed-fields", "w-0001")
+	r.retires(sizeRenamed)
+	r.check(next).Want(t, 0)
+	r.RemoveV1()
+}
+
+func TestCheckAsksForAReleaseInBetween(t *testing.T) {
+	r := oldRelease(t, plainConversion, 0)
+	r.check(r.nextCRD(func(crd *testenv.CRD) { crd.Spec.Versions[0].Name = "v2" })).Want(t, 3).
+		WantFinding(t, report.Error, "stored-version-dropped", "a release in between")
+}
+
+func TestCheckFindsObjectsThatTheNewSchemaRefusesOrPrunes(t *testing.T) {
+	r := oldRelease(t, plainConversion, 3)
+	r.env.Patch(r.Sample(1), "spec: {listeners: [{name: web, port: 80}]}")
+	pruning := r.nextCRD(func(crd *testenv.CRD) { delete(testenv.SpecFields(crd, "v1"), "listeners") })
+	r.check(pruning).Want(t, 3).WantFinding(t, report.Error, "field-pruned", "w-0001", "--ignore '.spec.listeners'", "upgrade run --phase pre")
+	r.check(pruning, "--ignore=.spec.listeners").Want(t, 0)
+
+	for want, schema := range map[string]apiextensionsv1.JSONSchemaProps{
+		"less than or equal to 2": {Type: "integer", Maximum: new(2.0)},
+		"too many":                {Type: "integer", XValidations: apiextensionsv1.ValidationRules{{Rule: "self < 3", Message: "too many"}}},
+	} {
+		r.check(r.nextCRD(func(crd *testenv.CRD) { testenv.SpecFields(crd, "v1")["size"] = schema })).Want(t, 3).
+			WantFinding(t, report.Error, "object-invalid", "w-0002", ".spec.size", want, "upgrade run --phase pre")
+	}
+
+	r.check(r.nextCRD(func(crd *testenv.CRD) {
+		root := crd.Spec.Versions[0].Schema.OpenAPIV3Schema
+		spec := root.Properties["spec"]
+		spec.Required = []string{"tier"}
+		spec.Properties["tier"] = apiextensionsv1.JSONSchemaProps{Type: "string", Default: &apiextensionsv1.JSON{Raw: []byte(`"basic"`)}}
+		root.Properties["spec"] = spec
+	}), "--strict").Want(t, 0)
+}
+
+func TestCheckFindsARenameWithNoWebhook(t *testing.T) {
+	t.Parallel()
+	t.Run("never had one", func(t *testing.T) {
+		r := oldRelease(t, forgottenWebhook, 1)
+		r.check(r.nextCRD(func(crd *testenv.CRD) {
+			v2 := crd.Spec.Versions[0].DeepCopy()
+			v2.Name, crd.Spec.Versions[0].Storage = "v2", false
+			crd.Spec.Versions = append(crd.Spec.Versions, *v2)
+			delete(testenv.SpecFields(crd, "v2"), "size")
+		})).Want(t, 3).WantFinding(t, report.Error, "field-pruned", ".spec.size")
+	})
+	t.Run("removed while v1 is stored", func(t *testing.T) {
+		r := newRelease(t, typedWebhook, 1)
+		next := r.nextCRD(func(crd *testenv.CRD) { crd.Spec.Conversion = nil })
+		r.check(next).Want(t, 3).WantFinding(t, report.Error, "field-pruned", ".spec.size", "upgrade storage "+r.CRDName)
+		r.retires()
+		r.check(next).Want(t, 0)
+	})
+}
+
+func TestCheckSaysWhatOnlyTheNewWebhookCanShow(t *testing.T) {
+	r := oldRelease(t, typedWebhook, 1)
+	r.check(r.nextCRD(func(crd *testenv.CRD) {
+		v2 := crd.Spec.Versions[0].DeepCopy()
+		v2.Name, crd.Spec.Versions[0].Storage = "v2", false
+		crd.Spec.Versions, crd.Spec.Conversion = append(crd.Spec.Versions, *v2), r.Webhook.Conversion()
+	})).Want(t, 0).WantFinding(t, report.Info, "unchecked", "upgrade verify")
+}
+
+func TestCheckFindsPendingMigrationsThatWouldBeStranded(t *testing.T) {
+	r := newRelease(t, plainConversion, 1)
+	set := r.migration(editing(renameColour))
+	set.Write("0002_storage.yaml", "steps:\n  - storage: {crd: $CRD, version: v3}\n")
+	next := r.nextCRD(func(crd *testenv.CRD) { crd.Spec.Versions[0].Served = false })
+	ofSet := []string{"--name", set.Name, "-n", set.Namespace, "--dir", set.Dir}
+	r.check(next, ofSet...).Want(t, 3).
+		WantFinding(t, report.Error, "migration-version-dropped", "0001_test.yaml", "upgrade run --to 1").
+		WantFinding(t, report.Error, "storage-version-too-old", "0002_storage.yaml")
+	set.Remove("0002_storage.yaml")
+	set.Run("run", "--to=1").Want(t, 0)
+	r.check(next, ofSet...).Want(t, 0)
+}
+
+func TestCheckLetsTheServerJudgeTheCRD(t *testing.T) {
+	r := oldRelease(t, plainConversion, 1)
+	rescoped := r.nextCRD(func(crd *testenv.CRD) { crd.Spec.Scope = apiextensionsv1.ClusterScoped })
+	r.check(rescoped).Want(t, 3).WantFinding(t, report.Error, "crd-refused", "immutable")
+	r.check(r.nextCRD(func(crd *testenv.CRD) { crd.Name, crd.Spec.Group = "widgets.new."+r.Group, "new."+r.Group })).Want(t, 0)
+
+	r.proxy = r.env.ProxyAs(r.env.User(testenv.Allow("", r.Group, "widgets", "list"),
+		testenv.Allow("", "apiextensions.k8s.io", "customresourcedefinitions", "get")).Config)
+	r.check(rescoped).Want(t, 3).WantFinding(t, report.Info, "unchecked").WantFinding(t, report.Error, "crd-refused", ".spec.scope")
+}
+
+func TestCheckReadsFilesFoldersAndRenderedCharts(t *testing.T) {
+	r := newRelease(t, plainConversion, 0)
+	const other = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\n"
+	next := r.nextCRD(withoutV1)
+	dir := r.env.Files(map[string]string{"crds/widgets.json": next, "settings.yaml": other, "values.yaml": "replicas: 1\n"})
+	for _, path := range []string{dir, filepath.Join(dir, "crds", "widgets.json")} {
+		r.env.Run(r.command("check", path)).Want(t, 3, "stored-version-dropped")
+	}
+	r.check("---\n# Source: chart/templates/empty.yaml\n---\n"+other+"---\n# Source: chart/crds/widgets.yaml\n"+next).Want(t, 3, "stored-version-dropped")
+	r.check(other).Want(t, 4, "--include-crds")
+	r.check(r.nextCRD(func(crd *testenv.CRD) { crd.Spec.Versions = nil })).Want(t, 4, "storage version")
+}

@@ -1,0 +1,352 @@
+package test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	"github.com/upgrade/upgrade/examples/widget"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+var stringField = apiextensionsv1.JSONSchemaProps{Type: "string"}
+
+func TestStorageWritesNothingThroughALossyWebhook(t *testing.T) {
+	r := oldRelease(t, typedWebhook, 3)
+	r.env.PatchStatus(r.Ref("v1", "w-0001"), "status: {phase: Ready}")
+	r.AddV2()
+	for fault, path := range map[widget.Fault]string{
+		widget.DropLabels: ".metadata.labels.app", widget.DropAnnotations: "example.com/owner", widget.DropNote: ".spec.note", widget.DropStatus: ".status.phase",
+	} {
+		r.Break(fault)
+		r.FlushCache()
+		r.refuses([]string{"--unverified"}, "Nothing was written", "Fix the webhook").WantFinding(t, report.Error, "conversion-loss", path)
+	}
+}
+
+func TestStorageWritesNothingWhenOneOf500LosesAValue(t *testing.T) {
+	r := oldRelease(t, typedWebhook, 500)
+	r.env.Patch(r.Ref("v1", "w-0333"), "spec: {quota: 9007199254740993}")
+	r.env.Patch(r.Ref("v1", "w-0001"), "spec: {quota: 1024}")
+	r.Break(widget.RoundQuota)
+	r.AddV2()
+	r.refuses([]string{sizeRenamed}, "w-0333", ".spec.quota")
+
+	r.Mend()
+	r.retires(sizeRenamed)
+}
+
+func TestStorageWritesNothingWhenOneOfTwoReplicasIsFaulty(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]func(object.Object){
+		"a label":         func(o object.Object) { delete(o.Map("metadata"), "labels") },
+		"a field":         func(o object.Object) { delete(o.Map("spec"), "note") },
+		"a renamed field": func(o object.Object) { delete(o.Map("spec"), "replicas") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRelease(t, typedWebhook, 30)
+			r.WarmCache() // From the sound replica, so that no list shows the fault.
+			r.Webhook.Serve(sometimes(0.5, faultyUpward(fault), testenv.Converter(testenv.ConvertWidget)))
+			r.refuses(nil, "Nothing was written")
+		})
+	}
+}
+
+func TestStorageWritesNothingWhenAFieldIsRenamedWithNoWebhook(t *testing.T) {
+	r := newRelease(t, forgottenWebhook, 3)
+	for _, flag := range []string{sizeRenamed, "--unverified", "--force", "--via=status", "--dry-run"} {
+		r.refuses([]string{flag}, "no conversion webhook").WantFinding(t, report.Error, "conversion-loss", ".spec.size")
+	}
+	r.storage("--ignore=.spec.size").Want(t, 0)
+	r.wantOnly("v2")
+	r.WantSpec(3, "size", nil)
+	r.WantSpec(3, "colour", "red")
+}
+
+func TestStorageSeesWhatTheSchemaPrunesBehindASoundWebhook(t *testing.T) {
+	r := oldRelease(t, withSpecField("v1", "legacy", stringField), 3)
+	r.env.Patch(r.Ref("v1", "w-0002"), "spec: {legacy: kept}")
+	r.AddV2()
+	r.refuses(nil, "w-0002", ".spec.legacy")
+}
+
+func TestStorageWithNoWebhookCostsOneRequestPerObject(t *testing.T) {
+	t.Parallel()
+	unusedField := withSpecField("v1", "legacy", stringField)
+	unusedField.NoWebhook, unusedField.SameSchema = true, true
+	for name, options := range map[string]testenv.WidgetOptions{"same schema": plainConversion, "an unused field is dropped": unusedField} {
+		t.Run(name, func(t *testing.T) {
+			const n = 40
+			r := newRelease(t, options, n)
+			r.retires()
+			each := countRequests(r.proxy, func(request testenv.Request) bool { return strings.Contains(request.Path, "/widgets/") })
+			if all := len(r.proxy.Requests()); each != n || all >= 2*n {
+				t.Errorf("%d requests for single Widgets and %d in all, want %d and a few more: %v", each, all, n, r.proxy.Requests())
+			}
+		})
+	}
+}
+
+func TestStorageNeedsNoDryRunWhereTheNewViewHoldsEverything(t *testing.T) {
+	const n = 150
+	r := newRelease(t, typedWebhook, n)
+	r.retires(sizeRenamed)
+	reads := countRequests(r.proxy, func(request testenv.Request) bool {
+		return request.Method == http.MethodGet && strings.Contains(request.Path, "/widgets/")
+	})
+	dryRuns := countRequests(r.proxy, func(request testenv.Request) bool { return request.DryRun })
+	if writes := countRequests(r.proxy, writesWidget); writes != n || dryRuns > 0 || reads == 0 || reads > n/2 {
+		t.Errorf("%d writes, %d dry-runs and %d reads, want %d, none and a sample", writes, dryRuns, reads, n)
+	}
+}
+
+func TestStorageRehearsesEachObjectThatAMutatingWebhookSees(t *testing.T) {
+	r := newRelease(t, plainConversion, 5)
+	r.env.Mutate(r.Rule(), func(a testenv.Admission) error {
+		if a.Object.Name() == "w-0003" {
+			delete(a.Object.Map("spec"), "note")
+		}
+		return nil
+	})
+	r.refuses(nil, "w-0003").WantFinding(t, report.Error, "admission-loss", ".spec.note")
+	r.env.Patch(r.Ref("v1", "w-0003"), "spec: {note: null}")
+	r.retires()
+}
+
+func TestStorageStoresNoLossFromAStaleCache(t *testing.T) {
+	t.Parallel()
+	for name, args := range map[string][]string{"main": nil, "renamed": {sizeRenamed}, "status": {"--via=status"}} {
+		t.Run(name, func(t *testing.T) {
+			r := oldRelease(t, typedWebhook, 8)
+			r.env.Patch(r.Ref("v1", "w-0001"), "metadata: {managedFields: [{}]}")
+			r.Break(widget.DropLabels, widget.DropNote)
+			r.AddV2()
+			r.WarmCache()
+			r.Mend()
+			r.retires(args...)
+		})
+	}
+}
+
+func TestStorageStoresNoLossFromAStaleCacheWithANewDefault(t *testing.T) {
+	r := oldRelease(t, withSpecField("v2", "tier", apiextensionsv1.JSONSchemaProps{Type: "string", Default: &apiextensionsv1.JSON{Raw: []byte(`"basic"`)}}), 5)
+	r.Webhook.Serve(faultyUpward(func(o object.Object) { delete(o.Map("spec"), "colour") }))
+	r.AddV2()
+	r.WarmCache()
+	r.Mend()
+	r.storage(sizeRenamed).Want(t, 0)
+	r.wantOnly("v2")
+	r.WantSpec(5, "colour", "red")
+	for _, o := range r.Stored() {
+		if got := ownersOfSpec(o, "replicas"); len(got) != 1 || got[0] != testenv.Manager {
+			t.Errorf("%s: spec.replicas is owned by %v", o, got)
+		}
+	}
+}
+
+// twoManagers gives each Widget an entry at v2 beside that at v1, and leaves it stored at v1.
+func (r *retirement) twoManagers() {
+	r.Update(func(crd *testenv.CRD) { crd.Spec.Versions[0].Storage, crd.Spec.Versions[1].Storage = true, false })
+	for _, o := range r.Stored() {
+		r.env.PatchStatus(r.Ref("v2", o.Name()), "status: {phase: Ready}")
+	}
+	r.AddV2()
+	r.WarmCache()
+}
+
+func TestStorageKeepsEverythingWhenTheWebhookGoesBadMidRun(t *testing.T) {
+	t.Parallel()
+	for name, breakIt := range map[string]func(*retirement){
+		"dies":        func(r *retirement) { r.Webhook.Stop() },
+		"fails 15%":   func(r *retirement) { r.Webhook.Serve(failingNowAndThen()) },
+		"turns lossy": func(r *retirement) { r.Break(widget.DropLabels) },
+	} {
+		for _, via := range []string{"main", "status"} {
+			t.Run(name+" via "+via, func(t *testing.T) {
+				r := newRelease(t, typedWebhook, 20)
+				r.twoManagers()
+				before := r.Stored()
+				r.atWrite(3, func() { breakIt(r) })
+				result := r.storage("--via="+via, "--wait-timeout=2s", "--concurrency=4", sizeRenamed)
+				r.wantIntact(before)
+				if result.Code == 0 {
+					r.wantOnly("v2")
+					return
+				}
+				r.wantStoredVersions("v1", "v2")
+
+				r.Webhook.Stop()
+				r.noError(nil, r.Webhook.Start())
+				r.Mend()
+				r.storage(sizeRenamed).Want(t, 0)
+				r.wantRetired(before)
+			})
+		}
+	}
+}
+
+func TestStorageKeepsTheEntriesOfANewerVersionThroughAFailingWebhook(t *testing.T) {
+	r := newRelease(t, typedWebhook, 20)
+	for i := range 20 {
+		r.env.PatchStatus(r.Ref("v2", testenv.WidgetName(i)), "status: {phase: Ready}")
+	}
+	// A rollback. v2 is still served, so its entries stay, and each write must convert them.
+	r.Update(func(crd *testenv.CRD) { crd.Spec.Versions[0].Storage, crd.Spec.Versions[1].Storage = true, false })
+	before := r.Stored()
+	r.atWrite(1, func() { r.Webhook.Serve(failingNowAndThen()) })
+	r.storage().Want(t, 0)
+	r.wantIntact(before)
+	r.wantStoredAt(map[string]int{"v1": 20})
+	r.wantStoredVersions("v1")
+}
+
+func TestStorageRaisesNoAlarmAtAStashAnnotation(t *testing.T) {
+	r := oldRelease(t, withSpecField("v2", "tier", stringField), 3)
+	r.Webhook.Serve(stashing("v2", "tier"))
+	r.env.Patch(r.Ref("v1", "w-0001"), "metadata: {annotations: {example.com/stashed-tier: gold}}")
+	r.AddV2()
+	r.Create("v2", "x-new", "{replicas: 2, tier: silver}")
+	r.wantStoredAt(map[string]int{"v1": 3, "v2": 1})
+
+	r.storage("--strict", sizeRenamed).Want(t, 0)
+	r.wantOnly("v2")
+	for i, want := range []string{"", "gold", "", "silver"} {
+		if o := r.Stored()[i]; o.Text("spec", "tier") != want || o.Map("spec")["replicas"] == nil {
+			t.Errorf("want tier %q in %s", want, object.JSON(o))
+		}
+	}
+}
+
+func TestStorageNamesTheObjectThatCannotBeConvertedAndDoesTheRest(t *testing.T) {
+	r := oldRelease(t, withSpecField("v1", "script", stringField), 30)
+	r.Webhook.Serve(stashing("v1", "script"))
+	r.env.Patch(r.Ref("v1", "w-0003"), "spec: {script: short}")
+	r.env.Patch(r.Ref("v1", "w-0020"), "spec: {script: "+strings.Repeat("x", 300<<10)+"}")
+	r.AddV2()
+	r.storage("--wait-timeout=20s").Want(t, 3).WantFinding(t, report.Error, "object-refused", "w-0020", "262144")
+	r.wantStoredAt(map[string]int{"v1": 1, "v2": 29})
+	r.wantStoredVersions("v1", "v2")
+	if got := r.Stored()[3].Text("metadata", "annotations", "example.com/stashed-script"); got != "short" {
+		t.Errorf("the stash of w-0003 holds %q", got)
+	}
+}
+
+func TestStorageNamesTheServiceOfAnAbsentWebhook(t *testing.T) {
+	r := newRelease(t, typedWebhook, 2)
+	r.Update(func(crd *testenv.CRD) {
+		config := crd.Spec.Conversion.Webhook.ClientConfig
+		config.URL, config.Service = nil, &apiextensionsv1.ServiceReference{Namespace: r.Namespace, Name: "absent", Port: new(int32(443))}
+	})
+	before := r.Revisions()
+	r.storage("--wait-timeout=2s").Want(t, 1, "absent", r.Namespace, "not found")
+	before.WantSame(t, r.Revisions())
+	r.wantStoredVersions("v1", "v2")
+}
+
+func TestStorageTestsForAwkwardContentExactly(t *testing.T) {
+	r := oldRelease(t, typedWebhook, 0)
+	for name, config := range map[string]string{
+		"nulls":   `{"list": [1, null, {"a": [null], "b": null}], "a/b~c": [[null]], "": [null, "x"]}`,
+		"text":    `{"html": "<a&b>", "wide": "é世😀\u2028", "control": "\u0001\t\"\\", "null": "null", "none": null}`,
+		"numbers": `{"small": 1e-7, "half": 0.5, "huge": 1e+21, "exact": 9007199254740993, "empty": [{}, []]}`,
+	} {
+		body := `{"apiVersion": "` + r.V1 + `", "kind": "Widget", "metadata": {"name": "` + name + `"}, "spec": {"size": 1, "config": ` + config + `}}`
+		r.noError(r.env.Do(t.Context(), http.MethodPost, "/apis/"+r.V1+"/namespaces/"+r.Namespace+"/widgets", "application/json", []byte(body)))
+	}
+	r.AddV2()
+	r.retires("--wait-timeout=5s")
+	if writes := countRequests(r.proxy, writesWidget); writes != 3 {
+		t.Errorf("3 Widgets took %d writes: %v", writes, r.proxy.Writes())
+	}
+}
+
+func TestStorageRefusesAValueWhoseNewTypeWouldEraseTheOwners(t *testing.T) {
+	options := withSpecField("v2", "note", apiextensionsv1.JSONSchemaProps{Type: "integer"})
+	options.NoWebhook, options.SameSchema = true, true
+	r := newRelease(t, options, 2)
+	r.refuses(nil, "w-0000", "spec.note")
+}
+
+func TestStorageFromAVersionThatIsNoLongerServed(t *testing.T) {
+	t.Parallel()
+	unserved := func(t *testing.T, options testenv.WidgetOptions) *retirement {
+		r := newRelease(t, options, 3)
+		r.StopServingV1()
+		return r
+	}
+	// The API server reaches the webhook, and the command is sent to a port that has been closed.
+	unreachable := func(r *retirement) string {
+		closed := r.env.Webhook(http.NotFoundHandler())
+		closed.Stop()
+		return "--webhook-url=" + closed.URL()
+	}
+	t.Run("the schemas show safety", func(t *testing.T) { unserved(t, plainConversion).retires() })
+	t.Run("the schemas leave a doubt", func(t *testing.T) {
+		r := unserved(t, forgottenWebhook)
+		r.refuses(nil, ".spec.size", "serve v1 again", "--unverified")
+		r.storage("--unverified").Want(t, 0).WantFinding(t, report.Warning, "unverified")
+		r.wantOnly("v2")
+	})
+	t.Run("the webhook is sound", func(t *testing.T) {
+		unserved(t, typedWebhook).retires().WantFinding(t, report.Info, "unserved-version")
+	})
+	t.Run("the webhook is lossy", func(t *testing.T) {
+		r := unserved(t, typedWebhook)
+		r.Break(widget.DropNote)
+		r.refuses([]string{"--unverified"}, ".spec.note")
+	})
+	t.Run("the webhook is out of reach", func(t *testing.T) {
+		r := unserved(t, typedWebhook)
+		r.refuses([]string{unreachable(r), "--wait-timeout=2s"}, "serve v1 again", "--unverified")
+		r.retires(unreachable(r), "--wait-timeout=2s", "--unverified").WantFinding(t, report.Warning, "unverified")
+	})
+	t.Run("managedFields betray a dropped label", func(t *testing.T) {
+		r := unserved(t, typedWebhook)
+		r.Break(widget.DropLabels)
+		r.refuses([]string{unreachable(r), "--wait-timeout=2s", "--unverified"}, ".metadata.labels.app")
+	})
+	t.Run("a stale cache cannot be healed", func(t *testing.T) {
+		r := unserved(t, typedWebhook)
+		r.Break(widget.DropNote)
+		r.FlushCache()
+		r.WarmCache()
+		r.Mend()
+		r.refuses(nil, "outdated conversion", "a description will do")
+		r.FlushCache()
+		r.retires()
+	})
+}
+
+func TestStorageRetiresTwoVersionsAtOnce(t *testing.T) {
+	r := oldRelease(t, typedWebhook, 2)
+	r.Webhook.Serve(testenv.Converter(testenv.ConvertWidget))
+	r.AddV2()
+	r.Create("v2", "x-middle", "{replicas: 7, paused: true}")
+	r.Update(func(crd *testenv.CRD) {
+		v3 := crd.Spec.Versions[1].DeepCopy()
+		v3.Name, crd.Spec.Versions[1].Storage = "v3", false
+		crd.Spec.Versions = append(crd.Spec.Versions, *v3)
+	})
+	r.Create("v3", "y-new", "{replicas: 9}")
+	r.wantStoredAt(map[string]int{"v1": 2, "v2": 1, "v3": 1})
+
+	r.Webhook.Serve(testenv.Converter(func(o object.Object, version string) error {
+		if o.APIVersion() == r.V2 && version == "v3" {
+			delete(o.Map("spec"), "paused")
+		}
+		return testenv.ConvertWidget(o, version)
+	}))
+	r.FlushCache()
+	r.refuses(nil, "x-middle", ".spec.paused")
+
+	r.Webhook.Serve(testenv.Converter(testenv.ConvertWidget))
+	r.FlushCache()
+	before := r.Stored()
+	r.storage(sizeRenamed).Want(t, 0)
+	r.wantIntact(before)
+	r.wantOnly("v3")
+}

@@ -1,0 +1,131 @@
+package test
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+// cart is the Widget "cart", as a manager applies it.
+func (r *retirement) cart(version, spec string) object.Object {
+	return r.Ref(version, "cart").With(object.Keys("spec"), r.env.Object(spec)).With(object.Keys("metadata", "labels", "app"), "shop")
+}
+
+func (r *retirement) childOf(owner object.Object, name string) object.Object {
+	return r.env.Create(testenv.Ref("v1", "Secret", r.Namespace, name).With(object.Keys("metadata", "ownerReferences"), []any{
+		map[string]any{"apiVersion": owner.APIVersion(), "kind": owner.Kind(), "name": owner.Name(), "uid": owner.UID(), "controller": true},
+	}))
+}
+
+func TestTheWholeLifeOfAVersion(t *testing.T) {
+	t.Parallel()
+	// The garbage collector would act on the objects of other tests.
+	r := oldReleaseOn(t, testenv.Private(t, testenv.Options{}), typedWebhook, 3)
+	cart := r.env.Apply("flux", r.cart("v1", "{size: 3, note: gift, listeners: [{name: web, port: 80}, {name: admin, port: 81}]}"))
+	r.env.PatchStatus(cart, "status: {phase: Ready}")
+	child, forgotten := r.childOf(cart, "child"), r.env.Create(testenv.Ref("v1", "ConfigMap", r.Namespace, "unlisted"))
+	r.env.Patch(forgotten, `{"metadata": {"ownerReferences": `+string(object.JSON(child.Owners()))+`}}`)
+
+	r.AddV2()
+	r.retires(sizeRenamed, "--children=v1/Secret", "--strict")
+	r.StopServingV1()
+	r.RemoveV1()
+	r.Update(func(crd *testenv.CRD) { crd.Spec.Conversion = nil })
+	r.Webhook.Stop()
+
+	_, err := r.env.Cluster.Apply(t.Context(), "rival", r.cart("v2", "{replicas: 9}"))
+	if !apierrors.IsConflict(err) || !strings.Contains(err.Error(), `"flux"`) || !strings.Contains(err.Error(), ".spec.replicas") {
+		t.Errorf("want a conflict with flux over .spec.replicas, got %v", err)
+	}
+	const fewer = "{note: sale, listeners: [{name: web, port: 80}]}"
+	r.env.Apply("flux", r.cart("v2", fewer))
+	if stored := r.Stored()[0]; !object.Equal(stored["spec"], r.env.Object(fewer)) || stored.Text("status", "phase") != "Ready" {
+		t.Errorf("the apply did not prune just what it left out: %s", object.JSON(stored))
+	}
+
+	r.env.Controllers(testenv.GarbageCollector)
+	r.env.Delete(r.Ref("v2", "cart"))
+	r.env.Eventually("the child to be collected", func() error {
+		if r.env.Exists(child) {
+			return errors.New("it exists")
+		}
+		return nil
+	})
+	if !r.env.Exists(forgotten) {
+		t.Error("a child that names the removed version was collected too, so this shows nothing of --children")
+	}
+}
+
+func TestStorageMendsServerSideApplyAfterTheVersionIsGone(t *testing.T) {
+	r := oldRelease(t, typedWebhook, 0)
+	r.env.Apply("flux", r.cart("v1", "{size: 3, note: gift}"))
+	r.AddV2()
+	r.env.Patch(r.Ref("v2", "cart"), "{}") // What other migrators do.
+	r.trimByHand()
+	r.RemoveV1()
+	r.Webhook.Stop()
+	if _, err := r.env.Cluster.Apply(t.Context(), "flux", r.cart("v2", "{replicas: 3}")); err == nil || !strings.Contains(err.Error(), "invalid group/version") {
+		t.Fatalf("want the apply to fail on the entry at v1, got %v", err)
+	}
+	r.retires(sizeRenamed)
+	r.env.Apply("flux", r.cart("v2", "{replicas: 4}"))
+	r.WantSpec(1, "note", nil)
+}
+
+func TestStorageRelabelsEveryManagerAndSubresource(t *testing.T) {
+	r := oldRelease(t, withSpecField("v2", "tier", apiextensionsv1.JSONSchemaProps{Type: "string"}), 0)
+	r.env.Apply("flux", r.cart("v1", "{size: 3}"))
+	r.env.PatchStatus(r.Ref("v1", "cart"), "status: {phase: Ready}")
+	r.env.Patch(r.Ref("v1", "cart"), "spec: {note: gift}")
+	r.AddV2()
+	r.env.Patch(r.Ref("v2", "cart"), "spec: {colour: red}") // The same manager, now with two entries.
+	r.trimByHand()
+
+	r.retires(sizeRenamed)
+	stored := r.Stored()[0]
+	for field, want := range map[string][]string{"replicas": {"flux"}, "size": nil, "note": {testenv.Manager}, "colour": {testenv.Manager}} {
+		if got := ownersOfSpec(stored, field); !slices.Equal(got, want) {
+			t.Errorf("spec.%s is owned by %v, want %v", field, got, want)
+		}
+	}
+	if entries := fieldEntries(stored); len(entries) != 3 {
+		t.Errorf("want the entries of flux, of the updates and of status, got %s", object.JSON(entries))
+	}
+	r.env.Apply("flux", r.cart("v2", "{replicas: 3, tier: gold}"))
+}
+
+func TestStorageWarnsOfAnOwnedPathThatIsNotMapped(t *testing.T) {
+	r := newRelease(t, typedWebhook, 2)
+	r.refuses([]string{"--strict"}, "Nothing was written", "renamed")
+	r.retires().WantFinding(t, report.Warning, "unmapped-owned-path", ".spec.size", "--renamed")
+	r.retires(sizeRenamed)
+	if got := ownersOfSpec(r.Stored()[0], "replicas"); !slices.Equal(got, []string{testenv.Manager}) {
+		t.Errorf("after a later --renamed, spec.replicas is owned by %v", got)
+	}
+}
+
+func TestStorageRepointsOnlyTheReferencesToItsOwnKind(t *testing.T) {
+	r := newRelease(t, plainConversion, 1)
+	owner := r.Get("v1", "w-0000")
+	child := r.childOf(owner, "child")
+	stranger := r.childOf(owner.With(object.Keys("apiVersion"), "other.example.com/v1"), "stranger")
+	r.refuses([]string{"--children=v1/Sekret"}, "Sekret")
+	r.retires()
+	r.retires("--children=v1/Secret") // Also when nothing else is left to do.
+
+	want := child.Owners()[0].With(object.Keys("apiVersion"), r.V2)
+	if got := r.env.Get(child).Owners(); len(got) != 1 || !object.Equal(got[0], want) {
+		t.Errorf("the child's owners are %v, want %v", got, want)
+	}
+	if r.env.Get(stranger).ResourceVersion() != stranger.ResourceVersion() {
+		t.Error("the child of another group's Widget was written")
+	}
+}

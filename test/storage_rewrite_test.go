@@ -1,0 +1,402 @@
+package test
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+func TestStorageRunsAsAStepAndAsAFlag(t *testing.T) {
+	t.Parallel()
+	t.Run("step", func(t *testing.T) {
+		r := newRelease(t, typedWebhook, 3)
+		set := r.migration("steps:\n  - storage: {crd: $CRD, version: v2, renamed: {.spec.size: .spec.replicas}}\n")
+		before, revisions := r.Stored(), set.Revisions()
+		set.Run("plan").Want(t, 0).WantCounts(t, 1, 3, 3, 0)
+		revisions.WantSame(t, set.Revisions())
+		r.wantStoredVersions("v1", "v2")
+		set.Run("run", "--strict").Want(t, 0).WantStates(t, "1:applied").WantCounts(t, 1, 3, 3, 0)
+		r.wantRetired(before)
+	})
+	t.Run("flag", func(t *testing.T) {
+		r := newRelease(t, plainConversion, 3)
+		set, before := r.Set(nil), r.Stored()
+		set.Run("run", "--storage", r.CRDName).Want(t, 0)
+		r.wantRetired(before)
+		revisions := set.Revisions()
+		set.Run("run", "--storage", r.CRDName).Want(t, 0)
+		revisions.WantSame(t, set.Revisions())
+	})
+}
+
+func TestStorageOfAClusterScopedKind(t *testing.T) {
+	newRelease(t, testenv.WidgetOptions{ClusterScoped: true}, 20).retires()
+}
+
+func TestStorageTrimsACRDWithNoObjects(t *testing.T) {
+	r := newRelease(t, typedWebhook, 0)
+	r.Webhook.Stop()
+	r.retires()
+	r.RemoveV1()
+}
+
+func TestStorageGoesOnToTheOtherCRDsOfAGlob(t *testing.T) {
+	t.Parallel()
+	env, family := plane.Env(t), testenv.Unique("family")+".example.com"
+	lossy := oldReleaseOn(t, env, testenv.WidgetOptions{Group: "a." + family, NoWebhook: true}, 2)
+	sound := oldReleaseOn(t, env, testenv.WidgetOptions{Group: "b." + family}, 2)
+	other := oldReleaseOn(t, env, plainConversion, 2)
+	for _, r := range []*retirement{lossy, sound, other} {
+		r.AddV2()
+	}
+	before := sound.Stored()
+	result := env.Run(sound.command("storage", "*."+family, sound.CRDName)).Want(t, 3, lossy.CRDName)
+	if steps := result.Report.Storage; len(steps) != 2 || steps[0].State != report.Failed || steps[1].State != report.Applied || steps[1].Changed != 2 {
+		t.Errorf("want one CRD failed and one applied: %s", result)
+	}
+	sound.wantRetired(before)
+	lossy.wantStoredAt(map[string]int{"v1": 2})
+	other.wantStoredAt(map[string]int{"v1": 2})
+}
+
+func TestStorageDoesNotTakeA404ForADeletion(t *testing.T) {
+	r := oldRelease(t, plainConversion, 2)
+	gone := r.env.Namespace()
+	orphan := r.env.Create(r.Sample(9).With(object.Keys("metadata", "namespace"), gone))
+	namespace := testenv.Ref("v1", "Namespace", "", gone)
+	r.env.Delete(namespace)
+	r.noError(r.env.Do(t.Context(), http.MethodPut, "/api/v1/namespaces/"+gone+"/finalize", "application/json",
+		object.JSON(r.env.Get(namespace).Without(object.Keys("spec", "finalizers")))))
+	r.env.Eventually("admission to miss the namespace", func() error {
+		if _, err := r.env.Cluster.Patch(t.Context(), orphan, "{}"); !apierrors.IsNotFound(err) {
+			return errors.Join(errors.New("a write is not answered with 404"), err)
+		}
+		return nil
+	})
+	r.AddV2()
+	r.storage().Want(t, 3).WantFinding(t, report.Error, gone+"/w-0009", "create the namespace again")
+	r.wantStoredAt(map[string]int{"v1": 1, "v2": 2})
+	r.wantStoredVersions("v1", "v2")
+}
+
+func TestStorageRespectsWhatOthersDoMeanwhile(t *testing.T) {
+	t.Parallel()
+	for name, options := range map[string]testenv.WidgetOptions{"no webhook": plainConversion, "webhook": typedWebhook} {
+		for _, via := range []string{"main", "status"} {
+			t.Run(name+" via "+via, func(t *testing.T) {
+				r := newRelease(t, options, 4)
+				var want []object.Object
+				r.atWrite(1, func() {
+					c, ctx := r.env.Cluster, t.Context()
+					r.noError(nil, errors.Join(c.Delete(ctx, r.Sample(0)), c.Delete(ctx, r.Sample(1))))
+					r.noError(c.Create(ctx, r.Sample(1).With(object.Keys("spec", "note"), "born again")))
+					r.noError(c.Patch(ctx, r.Sample(2), "spec: {note: changed}"))
+					stored, err := c.Stored(ctx, r.Group, "widgets")
+					r.noError(nil, err)
+					for _, s := range stored {
+						want = append(want, s.Object)
+					}
+				})
+				r.storage("--via="+via).Want(t, 0)
+				r.wantStoredAt(map[string]int{"v2": 3})
+				r.wantRetired(want)
+			})
+		}
+	}
+}
+
+func TestStorageGoesPastAnObjectThatAdmissionDenies(t *testing.T) {
+	t.Parallel()
+	for name, options := range map[string]testenv.WidgetOptions{"no webhook": plainConversion, "webhook": typedWebhook} {
+		t.Run(name, func(t *testing.T) {
+			r := newRelease(t, options, 10)
+			before := r.Stored()
+			admitter := r.env.Validate(r.Rule(), func(a testenv.Admission) error {
+				if a.Object.Name() == "w-0007" {
+					return errors.New("seven is forbidden now")
+				}
+				return nil
+			})
+			r.storage().Want(t, 3, "via: status").WantFinding(t, report.Error, "w-0007", "seven is forbidden now")
+			r.wantStoredAt(map[string]int{"v1": 1, "v2": 9})
+			r.wantStoredVersions("v1", "v2")
+
+			r.storage("--via=status").Want(t, 0).WantFinding(t, report.Warning, "stale-managed-fields", "w-0007")
+			r.wantStoredAt(map[string]int{"v2": 10})
+			r.wantStoredVersions("v2")
+
+			r.noError(nil, admitter.Remove(t.Context()))
+			r.storage().Want(t, 0)
+			r.wantRetired(before)
+		})
+	}
+}
+
+func TestStorageRewritesTerminatingObjects(t *testing.T) {
+	r := oldRelease(t, typedWebhook, 2)
+	r.env.Delete(r.env.Patch(r.Sample(0), "metadata: {finalizers: [example.com/hold]}"))
+	r.env.Delete(testenv.Ref("v1", "Namespace", "", r.Namespace))
+	r.AddV2()
+	r.retires()
+	if !r.Stored()[0].Terminating() {
+		t.Error("w-0000 is no longer terminating")
+	}
+}
+
+func TestStorageRefusesAnOlderStorageVersionThanExpected(t *testing.T) {
+	r := oldRelease(t, plainConversion, 1)
+	r.refuses([]string{"--version=v2"}, "stores v1", "crds/")
+	set := r.migration("steps:\n  - storage: {crd: $CRD, version: v2}\n")
+	set.Run("run").Want(t, 3, "stores v1").WantStates(t, "1:failed")
+	r.AddV2()
+	r.retires("--version=v2beta1")
+	set.Run("run").Want(t, 0).WantStates(t, "1:applied")
+}
+
+func (r *retirement) trimByHand() {
+	r.env.PatchStatus(testenv.Ref("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", r.CRDName), "status: {storedVersions: [v2]}")
+}
+
+func TestStorageNamesTheRepairOfAVersionDroppedTooSoon(t *testing.T) {
+	r := newRelease(t, plainConversion, 2)
+	r.env.Patch(r.Sample(0), "metadata: {managedFields: [{}]}")
+	r.trimByHand()
+	r.RemoveV1()
+	r.refuses(nil, "Put that version back", "--force")
+	r.AddV2()
+	r.retires("--force")
+}
+
+func TestStorageGatesWhatAHandTrimmedCRDStillHolds(t *testing.T) {
+	r := newRelease(t, forgottenWebhook, 2)
+	r.trimByHand()
+	r.refuses([]string{"--force"}, ".spec.size")
+	// Relabelling managedFields stores an object too.
+	r.refuses(nil, ".spec.size")
+}
+
+func TestStorageDoesNotTrimIfTheStorageVersionChanges(t *testing.T) {
+	t.Parallel()
+	for name, flips := range map[string][]bool{"back to v1": {true}, "there and back": {true, false}} {
+		t.Run(name, func(t *testing.T) {
+			r := newRelease(t, plainConversion, 3)
+			crd := r.CRD()
+			r.atWrite(2, func() {
+				for _, toV1 := range flips {
+					crd.Spec.Versions[0].Storage, crd.Spec.Versions[1].Storage = toV1, !toV1
+					r.noError(nil, r.env.Cluster.ApplyCRD(t.Context(), crd))
+				}
+			})
+			r.storage().Want(t, 1, "changed during the rewrite")
+			r.wantStoredVersions("v1", "v2")
+		})
+	}
+}
+
+func TestStorageOutwaitsAWriteThatIsHeldInAdmission(t *testing.T) {
+	r := oldRelease(t, plainConversion, 2)
+	held, release, written := make(chan struct{}), make(chan struct{}), make(chan struct{})
+	hold := sync.OnceFunc(func() { close(held); <-release })
+	r.env.Validate(r.Rule(), func(a testenv.Admission) error {
+		if a.Operation == "CREATE" && a.Object.Name() == "w-0009" {
+			hold()
+		}
+		return nil
+	})
+	go func() {
+		defer close(written)
+		r.noError(r.env.Cluster.Create(t.Context(), r.Sample(9)))
+	}()
+	<-held
+	r.AddV2()
+	// With no date for the change, the wait counts from the start of the run, however slow this machine is.
+	r.env.Patch(testenv.Ref("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", r.CRDName), "metadata: {managedFields: [{}]}")
+	r.atWrite(1, func() { <-written })
+	process := r.env.Start(r.command("storage", r.CRDName, "--settle=4s"))
+	err := process.WaitForLog(t.Context(), "letting writes")
+	close(release)
+	<-written
+	r.noError(nil, err)
+	r.wantStoredAt(map[string]int{"v1": 3})
+	process.Wait().Want(t, 0)
+	r.wantStoredAt(map[string]int{"v2": 3})
+	r.wantOnly("v2")
+}
+
+func TestStorageCountsTheSettlingFromTheChangeOfTheCRD(t *testing.T) {
+	r := newRelease(t, plainConversion, 1)
+	before := r.Revisions()
+	process := r.env.Start(r.command("storage", r.CRDName, "--settle=1h"))
+	r.noError(nil, process.WaitForLog(t.Context(), "letting writes"))
+	process.Signal(os.Interrupt)
+	process.Wait().Want(t, 1)
+	before.WantSame(t, r.Revisions())
+
+	crd := r.env.Get(testenv.Ref("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", r.CRDName))
+	for _, entry := range fieldEntries(crd) {
+		entry["time"] = "2020-01-01T00:00:00Z"
+	}
+	r.env.Update(crd)
+	r.retires("--settle=1h", "--timeout=1m")
+}
+
+func TestStorageWritesNothingTheSecondTime(t *testing.T) {
+	r := newRelease(t, typedWebhook, 3)
+	r.retires(sizeRenamed)
+	writes := len(r.proxy.Writes())
+	r.storage(sizeRenamed, "--settle=1h").Want(t, 0)
+	if again := r.proxy.Writes()[writes:]; len(again) > 0 {
+		t.Errorf("the second run sent %v", again)
+	}
+}
+
+func TestStorageTakesOnlyNotFoundForAbsent(t *testing.T) {
+	r := newRelease(t, plainConversion, 1)
+	for _, name := range []string{"gadgets." + r.Group, "gadgets.*." + r.Group, "sekrets"} {
+		r.env.Run(r.command("storage", name)).Want(t, 3, name)
+		r.env.Run(r.command("storage", name, "--optional")).Want(t, 0).WantFinding(t, report.Info, "absent-crd")
+	}
+	r.proxy.Hook(func(request testenv.Request) testenv.Action {
+		if strings.Contains(request.Path, "customresourcedefinitions") {
+			return testenv.Action{Status: http.StatusServiceUnavailable, Message: "out of order"}
+		}
+		return testenv.Action{}
+	})
+	r.storage("--optional", "--wait-timeout=1s").Want(t, 1, "out of order")
+	r.proxy = r.env.ProxyAs(r.env.User().Config)
+	r.refuses([]string{"--optional", "--wait-timeout=1s"}, "customresourcedefinitions")
+}
+
+func TestStorageStopsAtAMissingRight(t *testing.T) {
+	r := newRelease(t, plainConversion, 2)
+	user := r.env.User(testenv.Allow("", r.Group, "widgets", "get list"),
+		testenv.Allow("", "apiextensions.k8s.io", "customresourcedefinitions customresourcedefinitions/status", "get patch"))
+	r.proxy = r.env.ProxyAs(user.Config)
+	r.refuses([]string{"--wait-timeout=1s"}, "patch", "widgets")
+	r.noError(nil, r.env.Grant(t.Context(), user.Name, testenv.Allow("", r.Group, "widgets", "patch")))
+	r.storage("--object-namespace", r.Namespace).Want(t, 4, "--object-namespace")
+	r.retires()
+}
+
+func TestStorageGoesOnFromAnExpiredContinueToken(t *testing.T) {
+	t.Parallel()
+	r := oldReleaseOn(t, testenv.Private(t, testenv.Options{APIServerFlags: []string{"--watch-cache=false"}}), typedWebhook, 40)
+	r.AddV2()
+	var mu sync.Mutex
+	r.proxy.Hook(func(request testenv.Request) testenv.Action {
+		mu.Lock()
+		defer mu.Unlock()
+		// A token that came with a 410 has no revision, so it cannot expire.
+		if token, _ := base64.RawURLEncoding.DecodeString(request.Query.Get("continue")); len(token) > 0 && !bytes.Contains(token, []byte(`"rv":-1`)) {
+			r.noError(nil, r.env.Cluster.Compact(t.Context()))
+		}
+		return testenv.Action{}
+	})
+	r.retires(sizeRenamed)
+	expired := countRequests(r.proxy, func(request testenv.Request) bool { return request.Status == http.StatusGone })
+	if writes := countRequests(r.proxy, writesWidget); expired == 0 || writes != 40 {
+		t.Errorf("%d tokens expired and %d Widgets were written, want some and 40", expired, writes)
+	}
+}
+
+func TestStorageReadsShorterPagesOfLargeObjects(t *testing.T) {
+	r := oldRelease(t, plainConversion, 0)
+	r.env.CreateMany(17, func(i int) object.Object {
+		return r.Sample(i).With(object.Keys("spec", "note"), strings.Repeat("x", 300<<10))
+	})
+	r.AddV2()
+	r.retires()
+	if countRequests(r.proxy, func(request testenv.Request) bool {
+		limit, _ := strconv.Atoi(request.Query.Get("limit"))
+		return request.Query.Has("continue") && limit*300<<10 <= 4<<20
+	}) == 0 {
+		t.Errorf("no page was cut to 4 MiB: %v", r.proxy.Requests())
+	}
+}
+
+func TestAKilledStorageStepDoesNotStartOver(t *testing.T) {
+	const n, done = 30, 20
+	r := newRelease(t, typedWebhook, n)
+	set, before := r.migration("steps:\n  - storage: {crd: $CRD, renamed: {.spec.size: .spec.replicas}}\n"), r.Stored()
+	reached, killed := make(chan struct{}), make(chan struct{})
+	r.atWrite(done+1, func() { close(reached); <-killed })
+	process := set.Start("run", "--concurrency=1")
+	select {
+	case <-reached:
+	case <-process.Done():
+		t.Fatal(process.Wait())
+	}
+	process.Kill()
+	close(killed)
+	r.wantStoredVersions("v1", "v2")
+
+	r.env.Delete(set.Lock()) // In place of waiting for it to expire.
+	second := proxied(r.env, set)
+	set.Run("run").Want(t, 0).WantStates(t, "1:applied")
+	r.wantRetired(before)
+	// A write that meets the killed run's last one is tried again.
+	if writes := countRequests(second, writesWidget); writes > n-done+1 {
+		t.Errorf("the second run wrote %d Widgets, of which %d were left", writes, n-done)
+	}
+}
+
+func TestStorageEncryptsSecretsWithTheNewKey(t *testing.T) {
+	t.Parallel()
+	config := filepath.Join(t.TempDir(), "encryption.yaml")
+	useKeys := func(names ...string) {
+		text := "apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration\nresources:\n- resources: [secrets]\n  providers:\n  - aescbc:\n      keys:\n"
+		for _, name := range names {
+			text += fmt.Sprintf("      - {name: %s, secret: %s}\n", name, base64.StdEncoding.EncodeToString(fmt.Appendf(nil, "%32s", name)))
+		}
+		if err := os.WriteFile(config, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	useKeys("old")
+	env := testenv.Private(t, testenv.Options{APIServerFlags: []string{"--encryption-provider-config=" + config}})
+	wantKey := func(name string) {
+		t.Helper()
+		for _, stored := range env.Stored("", "secrets") {
+			if !bytes.HasPrefix(stored.Raw, []byte("k8s:enc:aescbc:v1:"+name+":")) {
+				t.Fatalf("%s is stored as %.24q, want the key %q", stored.Key, stored.Raw, name)
+			}
+		}
+	}
+	namespace, value := env.Namespace(), base64.StdEncoding.EncodeToString([]byte("correct horse"))
+	env.CreateMany(20, func(i int) object.Object {
+		secret := testenv.Ref("v1", "Secret", namespace, fmt.Sprint("s-", i))
+		secret["data"], secret["immutable"] = map[string]any{"password": value}, i%2 == 0
+		return secret
+	})
+	before := env.List("v1", "Secret", namespace)
+	useKeys("new", "old")
+	env.RestartAPIServer()
+	wantKey("old")
+
+	result := env.Upgrade("storage", "secrets", "-v").Want(t, 0)
+	wantKey("new")
+	if strings.Contains(result.Output(), value) || strings.Contains(result.Output(), "correct horse") {
+		t.Errorf("a Secret's value was printed: %s", result)
+	}
+	after, version := env.List("v1", "Secret", namespace), object.Keys("metadata", "resourceVersion")
+	for i := range before {
+		if !object.Equal(before[i].Without(version), after[i].Without(version)) {
+			t.Errorf("%s became %s", object.JSON(before[i]), object.JSON(after[i]))
+		}
+	}
+	env.Upgrade("storage", "secrets", "--version=v1").Want(t, 3, "built in")
+}
