@@ -81,8 +81,7 @@ func (h *Handover) Rehearse(ctx context.Context, original kube.Item, next object
 			return nil, err
 		}
 	case errors.Is(err, guard.ErrExists):
-	case !h.moves() && kube.Says(err, "already allocated", "exceeded quota"):
-		// The original itself holds the address or the quota.
+	case !h.moves() && isStillHeld(err):
 	case err != nil:
 		return nil, fmt.Errorf("its replacement would be refused: %w", err)
 	}

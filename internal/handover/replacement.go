@@ -29,6 +29,16 @@ type replacement struct {
 func (r *replacement) save(ctx context.Context) error { return r.slot.Save(ctx, r.Intent) }
 
 func (r *replacement) run(ctx context.Context) error {
+	// A record is marked before the delete is sent. If that never landed, the original is still anyone's to keep.
+	if r.Deleting {
+		original, err := r.readOriginal(ctx)
+		if err == nil && original.Exists() && !original.Terminating() {
+			err = r.markDeleting(ctx, false)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	// A copy comes first, so that children go from one owner to the next and are never without.
 	if r.moves() && !r.Deleting {
 		if err := r.copy(ctx); err != nil {
@@ -167,10 +177,17 @@ func (r *replacement) giveUp(ctx context.Context, cause error) error {
 		list := r.ownFinalizers(item.Object)
 		if item.Terminating() { // It can take no finalizer back.
 			list = slices.DeleteFunc(slices.Clone(finalizers(item.Object)), func(name any) bool { return name == hold })
+			if skipped := finalizers(r.Original); len(skipped) > 0 {
+				r.Env.Findings.Warn("finalizers-skipped", item.String(), finalizersPath.String(),
+					fmt.Sprintf("someone deleted it while its finalizers %v were off. Clean up what they stand for", skipped))
+			}
 		}
 		_, err := r.From.Overwrite(ctx, item, withFinalizers(item.Object, list), false)
 		return err
 	})
+	if err == nil && !deleted {
+		err = r.restoreOwners(ctx)
+	}
 	switch {
 	case err != nil:
 		return err
@@ -184,6 +201,18 @@ func (r *replacement) giveUp(ctx context.Context, cause error) error {
 	}
 	r.settled = true
 	return guard.ErrGone
+}
+
+// restoreOwners gives the original's finalizers back to their managers. The write that put them back made them ours.
+func (r *replacement) restoreOwners(ctx context.Context) error {
+	_, err := r.onOriginal(ctx, func(item kube.Item) (err error) {
+		entries := owners.Merged(slices.Concat(owners.Entries(r.Original), notOurs(owners.Entries(item.Object))))
+		if len(finalizers(r.Original)) > 0 && len(entries) > 0 && slices.Contains(owners.Of(item.Object, finalizersPath), kube.Manager) {
+			_, err = r.From.Overwrite(ctx, item, owners.With(item.Object, entries), false)
+		}
+		return err
+	})
+	return err
 }
 
 // dropCopy follows a delete of the original that came in the middle of a move. After a kill, much time may have
@@ -203,7 +232,9 @@ func (r *replacement) dropCopy(ctx context.Context) error {
 	if item.UID() != r.ReplacementUID {
 		return nil
 	}
-	err = r.To.Delete(ctx, item.Without(object.Keys("metadata", "resourceVersion")), metav1.DeletePropagationBackground)
+	// Nothing tells whether that delete was meant to take the children along.
+	r.Env.Findings.Warn("deleted-meanwhile", r.Original.String(), "", "someone deleted it during its move, so its copy was deleted too. Its children were kept; delete them if they are not wanted")
+	err = r.To.Delete(ctx, item.Without(object.Keys("metadata", "resourceVersion")), metav1.DeletePropagationOrphan)
 	if errors.Is(err, guard.ErrGone) {
 		return nil
 	}
@@ -275,6 +306,13 @@ func (r *replacement) refresh(ctx context.Context, current object.Object) error 
 	}
 	if err != nil {
 		return err
+	}
+	// The change reaches the replacement by a write that the server would prune without a word.
+	if _, err := r.To.ValidateCreate(ctx, next); err != nil {
+		if !r.Deleting {
+			return fmt.Errorf("it has changed meanwhile, and %w", err)
+		}
+		r.Env.Findings.Warn("late-change", current.String(), "", "it was changed after its delete, and its replacement may lack that change: "+err.Error())
 	}
 	// The copy comes before the record, so that a kill between them repeats this.
 	if r.ReplacementUID != "" {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/guard"
@@ -17,25 +18,51 @@ var errInTheWay = errors.New("another object is in the way")
 
 // create makes the replacement, or takes the one that is there if it is ours or holds all that ours would.
 func (r *replacement) create(ctx context.Context) error {
+	// A quota is given back by a controller, some time after the delete.
+	const releaseTime = 20 * time.Second
+	start := time.Now()
+	err := r.Env.Client.Await(ctx, func() error {
+		err := r.createOnce(ctx)
+		if !r.moves() && isStillHeld(err) && time.Since(start) < releaseTime {
+			return kube.NotYet(err)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return r.save(ctx)
+}
+
+// isStillHeld reports a refusal that the original may cause, by the address or the quota that it has.
+func isStillHeld(err error) bool { return kube.Says(err, "already allocated", "exceeded quota") }
+
+func (r *replacement) createOnce(ctx context.Context) error {
 	created, err := r.To.Create(ctx, r.Replacement)
 	r.Adopted = false
-	if errors.Is(err, guard.ErrExists) {
-		if created, err = r.To.Get(ctx, r.Replacement.Namespace(), r.Replacement.Name()); err != nil {
+	// The server looks at the name last. So the repeat of a create that landed may be refused for any reason,
+	// such as the address that the first took.
+	if taken := errors.Is(err, guard.ErrExists); taken || fault.OneObject(err) {
+		refusal := err
+		created, err = r.To.Get(ctx, r.Replacement.Namespace(), r.Replacement.Name())
+		switch {
+		case err != nil:
 			return err
-		}
-		if !created.Exists() {
+		case !created.Exists() && taken:
 			return fault.Retryf("%s came and went while it was being created", r.Replacement)
+		case !created.Exists():
+			return refusal
 		}
 		if r.Adopted = !isOurs(created.Object); r.Adopted {
 			if err := r.differs(r.Replacement, created.Object); err != nil {
 				return fmt.Errorf("%w: %w", errInTheWay, err)
 			}
 		}
-	} else if err != nil {
-		return err
 	}
-	r.ReplacementUID = created.UID()
-	return r.save(ctx)
+	if err == nil {
+		r.ReplacementUID = created.UID()
+	}
+	return err
 }
 
 // isOurs reports whether we created an object: a create makes its manager the owner of every field.

@@ -28,7 +28,7 @@ func deleteRights(a Access, s *migration.Step) []rights.Right {
 		switch {
 		case s.Delete.WithContents || len(own) == 0:
 		case r.GroupKind() == namespaceKind:
-			contents, namespace = slices.DeleteFunc(a.Resolver.Namespaced(), isEvents), s.Match.Name
+			contents, namespace = slices.DeleteFunc(a.Resolver.Namespaced(), isIncidental), s.Match.Name
 		case r.GroupKind() == kube.CRDs.GroupKind() && s.Match.Name != "":
 			contents = a.Resolver.Pattern(s.Match.Name)
 		}
@@ -48,6 +48,9 @@ func (r *run) delete(ctx context.Context) error {
 	return r.each(ctx, m, r.label(), &r.tally, func(ctx context.Context, item kube.Item) error {
 		if item.Terminating() {
 			return nil
+		}
+		if r.onCluster() && item.GroupKind() == namespaceKind && item.Name() == r.cluster().Home.Namespace && r.cluster().Home.Name != "" {
+			return fault.Refusedf("it holds the ledger and the lock of this run. Leave it out of the match")
 		}
 		if !r.Delete.WithContents {
 			if err := r.checkEmpty(ctx, item.Object); err != nil {
@@ -69,7 +72,7 @@ func (r *run) checkEmpty(ctx context.Context, obj object.Object) error {
 		if err != nil {
 			return err
 		}
-		for _, kind := range slices.DeleteFunc(kinds, isEvents) {
+		for _, kind := range slices.DeleteFunc(kinds, isIncidental) {
 			requests = append(requests, store.Request{APIVersions: []string{kind.APIVersion}, Kind: kind.Kind, Namespace: obj.Name()})
 		}
 	case kube.CRDs.GroupKind():
@@ -106,7 +109,11 @@ func (r *run) checkEmpty(ctx context.Context, obj object.Object) error {
 	return nil
 }
 
-func isEvents(r kube.Resource) bool { return r.Kind == "Event" && kube.IsBuiltIn(r.Group()) }
+// isIncidental reports a kind that means nothing without the rest of its namespace.
+// The Role that lets this very step look inside is of such a kind.
+func isIncidental(r kube.Resource) bool {
+	return r.Kind == "Event" && kube.IsBuiltIn(r.Group()) || r.Group() == "rbac.authorization.k8s.io"
+}
 
 // isFurniture reports an object that the cluster, or a mesh, puts in every namespace.
 func isFurniture(obj object.Object) bool {

@@ -30,10 +30,25 @@ func moveRights(a Access, s *migration.Step) []rights.Right {
 		// The copy is deleted again if the original is, in the middle of its move.
 		list = slices.Concat(list, a.on(r, namespace, name, "get", "create", "patch", "delete"), a.onStatus(r, namespace, name), a.toWrite(r))
 	}
-	for _, r := range a.resolve(s.Move.Children...) {
+	for _, r := range a.resolve(childKinds(s)...) {
 		list = append(list, a.toRewrite(r, namespace, "")...)
 	}
 	return list
+}
+
+// childKinds returns the kinds that may hold a child. One of the moved kind may itself have moved already.
+func childKinds(s *migration.Step) []migration.Kind {
+	kinds := s.Move.Children
+	if slices.ContainsFunc(kinds, func(kind migration.Kind) bool { return isMatched(s, kind) }) {
+		kinds = slices.DeleteFunc(slices.Clone(kinds), func(kind migration.Kind) bool { return kind == s.Move.To })
+		return slices.Insert(kinds, 0, s.Move.To)
+	}
+	return kinds
+}
+
+func isMatched(s *migration.Step, kind migration.Kind) bool {
+	return kind.Kind == s.Match.Kind &&
+		slices.ContainsFunc(s.Match.APIVersions, func(apiVersion string) bool { return object.Group(apiVersion) == object.Group(kind.APIVersion) })
 }
 
 func (r *run) move(ctx context.Context) error {
@@ -109,18 +124,28 @@ type child struct {
 func (r *run) findChildren(ctx context.Context) (family, error) {
 	var mu sync.Mutex
 	found := family{}
-	for _, kind := range r.Move.Children {
+	var copies store.Collection
+	for _, kind := range childKinds(r.Step) {
 		c, err := r.openKind(ctx, kind, store.Request{Namespace: r.Match.Namespace, Scope: r.Scope, Rewrite: true, Safety: guard.Safety{Unverified: r.Unverified}})
 		if err != nil {
 			return nil, err
+		}
+		holders := []store.Collection{c}
+		if kind == r.Move.To {
+			copies = c
+		} else if isMatched(r.Step, kind) {
+			holders = append(holders, copies)
 		}
 		var tally sweep.Tally
 		err = c.Walk(ctx, "finding children among "+kind.Kind, &tally, func(_ context.Context, item kube.Item) error {
 			mu.Lock()
 			defer mu.Unlock()
 			for _, owner := range item.Owners() {
-				if owner.Kind() == r.Match.Kind {
-					found[owner.Text("uid")] = append(found[owner.Text("uid")], child{c, item.Namespace(), item.Name()})
+				if owner.Kind() != r.Match.Kind {
+					continue
+				}
+				for _, holder := range holders {
+					found[owner.Text("uid")] = append(found[owner.Text("uid")], child{holder, item.Namespace(), item.Name()})
 				}
 			}
 			return nil

@@ -136,6 +136,9 @@ func (r *reader) fetch(ctx context.Context, q question) (objects []object.Object
 		return nil, 0, err
 	}
 	if !q.list {
+		if r.run.onCluster() && c.Resource().Namespaced && q.namespace == "" {
+			return nil, 0, fault.Refusedf("lookup was given no namespace, and a %s has one. Pass it as the third argument", q.kind)
+		}
 		item, err := c.Get(ctx, q.namespace, q.name)
 		if !item.Exists() {
 			return nil, 0, err
