@@ -22,13 +22,15 @@ type Hidden struct {
 	mu sync.RWMutex
 	// byStart holds the values in lower case, which a name must be in, under their first minHidden bytes.
 	byStart map[string][]string
-	count   int
+	// short holds the values that are only ever compared whole.
+	short map[string]bool
+	count int
 }
 
 // Add hides a value from now on, unless it is part of public, a text that is in plain sight anyway.
 func (h *Hidden) Add(value, public string) {
 	value = strings.TrimSpace(value)
-	if len(value) < minHidden || len(value) > maxHidden {
+	if value == "" || len(value) > maxHidden {
 		return
 	}
 	if value = lowerASCII(value); strings.Contains(lowerASCII(public), value) {
@@ -37,13 +39,26 @@ func (h *Hidden) Add(value, public string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.byStart == nil {
-		h.byStart = map[string][]string{}
+		h.byStart, h.short = map[string][]string{}, map[string]bool{}
+	}
+	if len(value) < minHidden {
+		if len(h.short) < maxHiddenValues {
+			h.short[value] = true
+		}
+		return
 	}
 	alike := h.byStart[value[:minHidden]]
 	if i, known := slices.BinarySearch(alike, value); !known && h.count < maxHiddenValues {
 		h.byStart[value[:minHidden]] = slices.Insert(alike, i, value)
 		h.count++
 	}
+}
+
+// IsShort reports whether text is a hidden value that is too short for Scrub to look for.
+func (h *Hidden) IsShort(text string) bool {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return h.short[lowerASCII(text)]
 }
 
 // Scrub puts Mask in the place of each hidden value.

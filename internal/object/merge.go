@@ -28,6 +28,8 @@ func (o Object) rebase(change Change) (Object, []Path) {
 	switch {
 	case found && change.Removed && Equal(current, change.Old):
 		return o.Without(change.Path), nil
+	case !found && change.Added && o.reaches(change.Path): // Even an empty map may mean something, as `emptyDir: {}` does.
+		return o.Apply([]Change{change}), nil
 	case holds(change.New, change.Removed):
 		return o, nil
 	case holds(change.Old, change.Added) && o.reaches(change.Path):

@@ -19,6 +19,8 @@ type backup struct {
 	mu sync.Mutex
 	// saved holds uids. A second copy would be of a half-migrated object, and would win when the file is applied.
 	saved map[string]bool
+	// lead ends a line that the file was left in the middle of, where "---" would not begin a document.
+	lead string
 }
 
 func (r *Runner) withBackup(work func() error) error {
@@ -38,11 +40,25 @@ func (r *Runner) withBackup(work func() error) error {
 		}
 	}
 	r.backup = &backup{file: file, saved: map[string]bool{}}
+	if regular && info.Size() > 0 && !endsLine(r.Backup, info.Size()) {
+		r.backup.lead = "\n"
+	}
 	err = work()
 	if regular {
 		err = errors.Join(err, file.Sync())
 	}
 	return errors.Join(err, file.Close())
+}
+
+func endsLine(path string, size int64) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	var last [1]byte
+	_, err = file.ReadAt(last[:], size-1)
+	return err == nil && last[0] == '\n'
 }
 
 func (b *backup) save(_ context.Context, before, _ object.Object) error {
@@ -55,9 +71,9 @@ func (b *backup) save(_ context.Context, before, _ object.Object) error {
 		return nil
 	}
 	// An apply fails on a uid or a resourceVersion that is not the live one, and on managedFields.
-	if _, err := b.file.WriteString("---\n" + document.Render(before.Unassigned().Without(owners.Path))); err != nil {
+	if _, err := b.file.WriteString(b.lead + "---\n" + document.Render(before.Unassigned().Without(owners.Path))); err != nil {
 		return fault.Fatal(fault.Refusedf("it could not be backed up, so it was not changed: %w", err))
 	}
-	b.saved[before.UID()] = true
+	b.saved[before.UID()], b.lead = true, ""
 	return nil
 }

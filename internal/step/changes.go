@@ -44,7 +44,8 @@ func (c *changes) add(before, after object.Object) {
 		action = "delete"
 	case before == nil:
 		action, name = "create", after.String()
-		lines, _ = c.diff(object.Object{}, after.Without(object.Keys("metadata", "name")).Without(object.Keys("metadata", "namespace")))
+		rest := after.Without(object.Keys("metadata", "name")).Without(object.Keys("metadata", "namespace"))
+		lines, _ = c.diff(object.Object{"metadata": map[string]any{}}, rest)
 	default:
 		lines, removed = c.diff(before.Unassigned(), after.Unassigned())
 	}

@@ -52,6 +52,7 @@ func (r *run) create(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
+			r.hideName(obj, source.Object)
 			if err := r.ensure(ctx, into, obj, source.Object); err != nil {
 				return fmt.Errorf("creating %s: %w", obj, err)
 			}

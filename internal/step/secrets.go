@@ -78,6 +78,14 @@ func (r *run) hide(obj object.Object) {
 	}
 }
 
+// hideName keeps the name of a new object out of all messages, if that is a Secret's value of a few letters.
+func (r *run) hideName(obj, source object.Object) {
+	hidden := &r.Findings.Hidden
+	if obj.Name() != source.Name() && hidden.IsShort(obj.Name()) || obj.Namespace() != source.Namespace() && hidden.IsShort(obj.Namespace()) {
+		hidden.Add(obj.String(), "")
+	}
+}
+
 // scrub takes hidden values out of the names and keys in a step's result and its error.
 func (r *run) scrub(result *report.Step, err error) error {
 	scrub := r.Findings.Hidden.Scrub

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"io"
 	"log/slog"
 	"os"
@@ -43,8 +44,13 @@ func (a *app) startLog() {
 		a.log = slog.New(slog.NewTextHandler(a.stderr, opts))
 		a.progress = runner.LogProgress(a.log)
 	}
-	klog.SetSlogLogger(a.log) // client-go would otherwise write lines of its own format.
+	klog.SetSlogLogger(slog.New(noDebug{a.log.Handler()})) // client-go would otherwise write lines of its own format.
 }
+
+// noDebug keeps client-go's debug lines, such as one for each of its feature gates, out of -v.
+type noDebug struct{ slog.Handler }
+
+func (noDebug) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
 
 // overBar writes log lines in the place of the progress bar, which then draws itself again below.
 type overBar struct{ io.Writer }

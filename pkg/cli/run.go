@@ -87,6 +87,8 @@ func (a *app) run(ctx context.Context, files []string) (err error) {
 	if r.DryRun == guard.Write {
 		r.ExtraRights = eventRights(r.Home)
 	}
-	a.render = (*printer).work
+	if a.render = (*printer).work; opts.DryRun != guard.Write {
+		a.render = (*printer).plan
+	}
 	return r.Run(ctx)
 }

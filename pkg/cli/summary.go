@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,10 +21,13 @@ func (p *printer) work() {
 		}
 		rows = append(rows, row)
 	}
-	ran, applied := false, 0
+	ran, applied, undone := false, 0, 0
 	for _, m := range p.report.Migrations {
 		if m.State == report.Applied || m.State == report.Changed {
 			applied++
+		}
+		if m.State == report.Undone {
+			undone++
 		}
 		for i, s := range m.Steps {
 			if m.Ran {
@@ -45,10 +49,21 @@ func (p *printer) work() {
 	case len(rows) > 1:
 		p.gap()
 		p.table(rows)
+	case p.report.OK && undone > 0:
+		p.linef("Nothing to do: %d applied, %d undone.", applied, undone)
 	case p.report.OK && len(p.report.Migrations) > 0:
 		p.linef("Nothing to do: %d of %s applied.", applied, fault.Count(len(p.report.Migrations), "migration"))
 	case p.report.OK:
 		p.linef("Nothing to do.")
+	}
+}
+
+// plan prints what work does, and says that it is only a plan.
+func (p *printer) plan() {
+	p.work()
+	if len(p.report.Storage) > 0 || slices.ContainsFunc(p.report.Migrations, func(m report.Migration) bool { return m.Ran }) {
+		p.gap()
+		p.linef("This is a plan. Nothing was written.")
 	}
 }
 

@@ -1,0 +1,9 @@
+apiVersion: v1
+data:
+  format: MQ==
+  record.gz: H4sIAAAAAAAA/+yTUW7bMBBE7zLflGvJcmrvAXoC1wUS92NFrlQikkiQVJLW0N0L2nWdAinQAslf9EWuNIt5g9ERLtjOjtyDjmBv9xKidSMIrX1KU5CFPPHge1loN3x4KKFwb0cDwhdrOklQGCSx4cR5gw7CybpxZweJiQcPQrWsboqyKqr1riypXNF6dQuFTkYJp49BtcLAI3diPlnpTQTd/aub9iTYffcCwlm9v873ZXbVUvSi82kBOs4KLfU2pmwgPpve0/GAkQc5gA54lOaA+Q9RfpfP+bk4DiAkycseoOD8byZ89oaTQCHZLHs5h1m9DWhL2vUuvIj7N86WvAvpDJhFnqco5nK/4k6+C2zk/3BrKqtbzF8VzilCc8jtybfoWedR/OY8FIJENwUt11BW1RIKk829K5nbRrdNsdX1sqjNdlts6vWmMGbbNMtttb75WGNWuCTxKwcEMVB4FsTd8WLlURoonOE3y+zxgt5yHyXTB/E9axlkTK/zp7z3/b3vp76/alUVov0hoCoTGOkl2bEDpTDJ/DMAAP//A3xfq+wFAAA=
+kind: Secret
+metadata:
+  name: app-intent-0
+  namespace: shop
+type: Opaque

@@ -1,0 +1,107 @@
+package test
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+// refuseDryRuns makes the server answer 400 to every dry-run of the set's commands.
+func refuseDryRuns(env *testenv.Env, set *testenv.Set, message string) *testenv.Proxy {
+	proxy := proxied(env, set)
+	proxy.Hook(func(r testenv.Request) testenv.Action {
+		if r.DryRun {
+			return testenv.Action{Status: http.StatusBadRequest, Message: message}
+		}
+		return testenv.Action{}
+	})
+	return proxy
+}
+
+var planOfThreeVerbs = map[string]string{"0001_a.yaml": editing(renameColour) + planCreate + planWidgets + "    delete: {}\n"}
+
+func TestAPlanWithoutDryRunChecksLocallyAndNeverWrites(t *testing.T) {
+	t.Parallel()
+	for name, message := range map[string]string{
+		"a webhook":         `admission webhook "old.example.com" does not support dry run`,
+		"an unknown reason": "the server rejected our request for an unknown reason",
+	} {
+		t.Run(name, func(t *testing.T) {
+			env, w := withWidgets(t, 2)
+			set := w.Set(planOfThreeVerbs)
+			proxy, before := refuseDryRuns(env, set, message), set.Revisions()
+			isDryRun := func(r testenv.Request) bool { return r.DryRun }
+
+			client := set.Run("plan", "--dry-run-mode=client").Want(t, 0).WantFinding(t, report.Info, "unchecked", "checked locally only")
+			if n := countRequests(proxy, isDryRun); n > 0 {
+				t.Errorf("the mode client sent %d dry-runs", n)
+			}
+			auto := set.Run("plan").Want(t, 0).WantFinding(t, report.Info, "unchecked", "checked locally only", message)
+			for _, plan := range []testenv.Result{client, auto} {
+				for _, s := range plan.WantStates(t, "1:unchecked").Migration(1).Steps {
+					if s.State != report.Unchecked || s.Changed != 2 {
+						t.Errorf("the step is %+v", s)
+					}
+				}
+			}
+			wantError(t, set.Run("plan", "--dry-run-mode=server").Want(t, 3), message, "--dry-run-mode client")
+
+			set.Write("0001_a.yaml", setting("size", "many"))
+			wantError(t, set.Run("plan").Want(t, 3), "the schema refuses", "spec.size")
+			if writes := proxy.Writes(); len(writes) > 0 {
+				t.Errorf("the plans sent %v", writes)
+			}
+			before.WantSame(t, set.Revisions())
+		})
+	}
+}
+
+func TestARunWithoutDryRunStopsAndNamesUnverified(t *testing.T) {
+	t.Parallel()
+	const message = `admission webhook "old.example.com" does not support dry run`
+	for verb, migration := range map[string]string{"edit": editing(renameColour), "storage": storeV2} {
+		t.Run(verb, func(t *testing.T) {
+			env, w := withWidgets(t, 2)
+			w.AddV2()
+			// Without a mutating webhook, a storage step needs no dry-run.
+			env.Mutate(w.Rule(), func(testenv.Admission) error { return nil })
+			set := w.Set(map[string]string{"0001_a.yaml": migration})
+			refuseDryRuns(env, set, message)
+			before := w.Revisions()
+			wantError(t, set.Run("run").Want(t, 3), message, "unverified: true")
+			before.WantSame(t, w.Revisions())
+
+			set.Write("0001_a.yaml", migration+"    unverified: true\n")
+			set.Run("run").Want(t, 0).WantCounts(t, 1, 2, 2, 0).WantFinding(t, report.Warning, "unverified")
+		})
+	}
+}
+
+func TestAPlanOfStorageKeepsToItsDryRunMode(t *testing.T) {
+	env, w := withWidgets(t, 2)
+	w.AddV2()
+	set := w.Set(map[string]string{"0001_a.yaml": storeV2})
+	proxy := refuseDryRuns(env, set, "the server rejected our request for an unknown reason")
+	set.Run("plan", "--dry-run-mode=client").Want(t, 0).WantStates(t, "1:unchecked").WantCounts(t, 1, 2, 2, 0)
+	if n := countRequests(proxy, func(r testenv.Request) bool { return r.DryRun }); n > 0 {
+		t.Errorf("the mode client sent %d dry-runs", n)
+	}
+	set.Run("plan").Want(t, 0).WantStates(t, "1:unchecked").WantCounts(t, 1, 2, 2, 0)
+	set.Run("plan", "--dry-run-mode=server").Want(t, 3)
+	if writes := proxy.Writes(); len(writes) > 0 {
+		t.Errorf("the plans sent %v", writes)
+	}
+}
+
+func TestAUserWhoMayOnlyReadCanPlan(t *testing.T) {
+	env, w := withWidgets(t, 2)
+	w.AddV2()
+	set := w.Set(planOfThreeVerbs)
+	set.Write("0002_b.yaml", storeV2)
+	set.Kubeconfig = env.User(testenv.Allow("", "*", "*", "get list")).Kubeconfig
+	set.Run("plan").Want(t, 0).WantCounts(t, 1, 6, 6, 0).
+		WantFinding(t, report.Info, "unchecked", "the right to write").WantFinding(t, report.Warning, "missing-right", "widgets", "patch")
+	wantError(t, set.Run("plan", "--dry-run-mode=server").Want(t, 3), "forbidden")
+}

@@ -1,0 +1,108 @@
+package test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+// runAsText is Set.Run with the output that a person sees.
+func runAsText(env *testenv.Env, set *testenv.Set, verb string, args ...string) testenv.Result {
+	command := set.Command(verb, args...)
+	i := slices.Index(command.Args, "-o")
+	command.Args = slices.Delete(command.Args, i, i+2)
+	return env.Run(command)
+}
+
+func TestAPlanGroupsEqualChangesAndListsEveryRemovedPath(t *testing.T) {
+	env, w := withWidgets(t, 8)
+	env.Patch(w.Ref("v1", "w-0007"), "{metadata: {finalizers: [example.com/old, example.com/kept]}, spec: {paused: true}}")
+	set := w.Set(map[string]string{"0001_tidy.yaml": "steps:\n" +
+		editStep(renameColour, `remove: .metadata.finalizers[]? | select(. == "example.com/old")`) +
+		editStep("remove: .spec.note", "remove: .spec.paused")})
+
+	steps := planUnwritten(t, env, set).Want(t, 0).Migration(1).Steps
+	if first := steps[0].Changes[0]; len(steps[0].Changes) != 2 || first.Count != 7 || len(steps[1].Changes) != 8 {
+		t.Errorf("the groups are %+v and %+v", steps[0].Changes, steps[1].Changes)
+	}
+	wantJSON(t, "removed by the first step", steps[0].Removed, `[".metadata.finalizers[]",".spec.colour"]`)
+
+	text := runAsText(env, set, "plan").Want(t, 0, w.Expand(`1 tidy, step 1: edit Widget
+  update Widget $NAMESPACE/w-0000, Widget $NAMESPACE/w-0001, Widget $NAMESPACE/w-0002 and 4 more
+    + .spec.color: "red"
+    - .spec.colour: "red"
+  update Widget $NAMESPACE/w-0007
+    - .metadata.finalizers[0]: "example.com/old"
+`), "and 3 other changes; -v shows them\n  removes .spec.note, .spec.paused\n", "Nothing was written.")
+	if strings.Contains(text.Stdout, "note 7") || strings.Contains(text.Stdout, "\x1b") {
+		t.Errorf("want only the first changes, and no colour in a pipe: %s", text)
+	}
+	runAsText(env, set, "plan", "-v").Want(t, 0, `- .spec.note: "note 7"`, "- .spec.paused: true")
+}
+
+func TestAPlanShowsWhereLongTextsDiffer(t *testing.T) {
+	env, w := withWidgets(t, 0)
+	var file strings.Builder
+	for i := range 50 {
+		fmt.Fprintf(&file, "key%d: old\n", i)
+	}
+	env.Create(w.Sample(0).With(object.Keys("spec", "note"), file.String()).With(object.Keys("spec", "colour"), strings.Repeat("-", 300)+"key40: old"))
+	set := w.Set(map[string]string{"0001_a.yaml": editing(`jq: '.spec["note", "colour"] |= sub("key40: old"; "key40: new")'`)})
+	wantJSON(t, "diff", strings.Split(set.Run("plan").Want(t, 0).Migration(1).Steps[0].Changes[0].Diff, "\n"),
+		`["- .spec.colour: ...\"-------------key40: old\"","+ .spec.colour: ...\"-------------key40: new\"",`+
+			`"- .spec.note: line \"key40: old\"","+ .spec.note: line \"key40: new\""]`)
+}
+
+func TestAPlanShowsAllThatWouldBeRefused(t *testing.T) {
+	env, w := withWidgets(t, 3)
+	env.Patch(w.Ref("v1", "w-0000"), "spec: {color: blue}")
+	env.Validate(w.Rule(), func(a testenv.Admission) error {
+		if a.Object.Name() == "w-0001" && a.Object.Text("spec", "note") == "new" {
+			return errors.New("that note is taken")
+		}
+		return nil
+	})
+	set := w.Set(map[string]string{
+		"0001_a.yaml": "steps:\n" + editStep(renameColour) + editStep("set: {path: .spec.note, value: new}"),
+		"0002_b.yaml": setting("size", "many"),
+	})
+	plan := planUnwritten(t, env, set).Want(t, 3).WantStates(t, "1:failed 2:failed")
+	wantError(t, plan, "w-0000: ", "holds another value", "w-0001: ", "that note is taken", "0002_b.yaml", "spec.size")
+	if got := stepCounts(plan); got != "edit 3/2/1, edit 3/2/1, edit 3/0/3" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestPlanExitCodeFailsOnlyWhileThereIsWork(t *testing.T) {
+	env, w := withWidgets(t, 1)
+	set := recolor(w)
+	wantError(t, planUnwritten(t, env, set, "--exit-code").Want(t, 3).WantStates(t, "1:planned"), "--exit-code")
+	planUnwritten(t, env, set, "--baseline=1").Want(t, 0).WantStates(t, "1:applied")
+	set.Run("run").Want(t, 0).WantCounts(t, 1, 1, 1, 0)
+	runAsText(env, set, "plan", "--exit-code").Want(t, 0, "Nothing to do")
+}
+
+func TestAPlanNeedsNoLock(t *testing.T) {
+	env, w := withWidgets(t, 2)
+	set, other := recolor(w), recolor(w)
+	other.Namespace = set.Namespace
+	held, release := holdWrites(t, proxied(env, other), 0)
+	run := other.Start("run")
+	awaitDuring(t, run, held)
+	set.Run("plan", "--wait-timeout=1s").Want(t, 0).WantCounts(t, 1, 2, 2, 0)
+	release()
+	run.Wait().Want(t, 0)
+}
+
+func TestAPlanSaysWhatItCouldNotConvert(t *testing.T) {
+	env, w := withWidgets(t, 2)
+	w.AddV2()
+	set := w.Set(map[string]string{"0001_a.yaml": editing(renameColour) + strings.Replace(editStep("remove: .spec.note"), "/v1", "/v2", 1)})
+	planThenRun(t, env, set, "edit 2/2/0, edit 2/2/0").WantStates(t, "1:unchecked").WantFinding(t, report.Info, "unchecked", "another version")
+}
