@@ -56,11 +56,6 @@ func (h Home) Validate() error {
 // LedgerName is the name of the ConfigMap.
 func (h Home) LedgerName() string { return h.Name + "-ledger" }
 
-// ReadRights are those that Read needs.
-func (h Home) ReadRights() []rights.Right {
-	return rights.On(kube.ConfigMaps.GroupResource(), h.Namespace, h.LedgerName(), "get")
-}
-
 // WriteRights are those that a Ledger needs to be written.
 func (h Home) WriteRights() []rights.Right {
 	return rights.On(kube.ConfigMaps.GroupResource(), h.Namespace, h.LedgerName(), "get", "create", "update")

@@ -3,7 +3,9 @@ package loss
 import (
 	"fmt"
 	"regexp"
+	"strings"
 	"time"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 )
@@ -25,7 +27,8 @@ func respelled(before, after any) bool {
 	if at, err := time.Parse(time.RFC3339, text); err == nil {
 		return at.UTC().Format(time.RFC3339Nano) == canonical
 	}
-	if !plainQuantity.MatchString(text) {
+	// With no unit on either side it may be a version or an id, where "1.0" is not "1" and "007" is not "7".
+	if !plainQuantity.MatchString(text) || text != canonical && !strings.ContainsFunc(text+canonical, unicode.IsLetter) {
 		return false
 	}
 	quantity, err := resource.ParseQuantity(text)

@@ -21,6 +21,8 @@ func TestAValueInItsCanonicalSpellingIsNotLost(t *testing.T) {
 		{object.Keys("spec", "at"), "2021-02-03T04:05:06.5Z", "2021-02-03T04:05:06Z", true},
 		{object.Keys("spec", "every"), "1m", "2m0s", true},
 		{object.Keys("spec", "version"), "1.10", "1.1", true},
+		{object.Keys("spec", "version"), "1.0", "1", true},
+		{object.Keys("spec", "id"), "007", "7", true},
 		{object.Keys("spec", "quota"), int64(1<<53 + 1), int64(1 << 53), true},
 		{loss.Labels.Key("every"), "1m", "1m0s", true},
 	} {

@@ -26,6 +26,9 @@ func (r *Runner) readHistory(ctx context.Context) (history, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !book.HasHistory() {
+		r.Findings.Info("no-ledger", "ConfigMap "+r.Home.Namespace+"/"+r.Home.LedgerName(), "", "nothing has run under this name yet. If something should have, check --name and -n")
+	}
 	return assess(r.Set, book.Entries(), r.ObjectNamespaces), nil
 }
 

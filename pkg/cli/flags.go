@@ -36,7 +36,8 @@ type flags struct {
 	client                  kube.Options
 	sidecar                 sidecar.Settings
 
-	dir string
+	dir     string
+	samples []string
 	// run is filled in directly, as far as its fields are flags.
 	run runner.Options
 }
@@ -126,6 +127,10 @@ func (f *flags) addWebhookURL(set *pflag.FlagSet) {
 	set.Var(webhookURL(&f.run.StorageOptions.WebhookURL), "webhook-url", "where to reach the conversion webhook directly, such as a port-forward")
 }
 
+func (f *flags) addSamples(set *pflag.FlagSet) {
+	set.Var(each(&f.samples, "PATH", parseText), "sample", "a file or a folder of objects whose conversion to verify too; repeatable")
+}
+
 // addSelection says what a run does. `manifests` passes these on to the Job.
 func (f *flags) addSelection(set *pflag.FlagSet) {
 	f.addDir(set)
@@ -157,6 +162,9 @@ func fromEnvironment(set *pflag.FlagSet) error {
 		}
 		for _, value := range values {
 			if err := flag.Value.Set(value); err != nil {
+				if flag.Value.Type() == "bool" {
+					err = fmt.Errorf("want true or false, not %q", value)
+				}
 				errs = append(errs, fmt.Errorf("%s: %w", variable, err))
 			}
 		}

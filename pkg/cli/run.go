@@ -2,13 +2,16 @@ package cli
 
 import (
 	"context"
+	"os"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/migration"
 	"github.com/upgrade/upgrade/internal/runner"
+	"github.com/upgrade/upgrade/internal/verify"
 )
 
 func (a *app) runCommand() *cobra.Command {
@@ -68,10 +71,19 @@ func (a *app) addRunFlags(set *pflag.FlagSet) {
 	a.flags.addName(set, a.options.Name)
 	a.flags.addSelection(set)
 	a.flags.addWebhookURL(set)
+	a.flags.addSamples(set)
 }
 
 func (a *app) run(ctx context.Context, files []string) (err error) {
 	opts := &a.flags.run
+	for _, file := range files {
+		if info, err := os.Stat(file); err == nil && info.IsDir() {
+			return fault.Usagef("%s is a folder. For a set of migrations with a ledger, use --dir %s", file, file)
+		}
+	}
+	if opts.VerifyOptions.Samples, err = verify.ReadSamples(a.flags.samples, a.stdin); err != nil {
+		return err
+	}
 	if opts.OneOff = len(files) > 0; opts.OneOff {
 		opts.Set, err = migration.LoadFiles(files, runner.LoadOptions(a.options.Funcs))
 	} else {

@@ -12,7 +12,6 @@ import (
 )
 
 func (a *app) verifyCommand() *cobra.Command {
-	var samples []string
 	options := &a.flags.run.VerifyOptions
 	command := &cobra.Command{
 		Use:   "verify CRD...",
@@ -30,7 +29,7 @@ more: at the CRD's URL, at its Service from a pod, or at --webhook-url. The repo
 		Args: cobra.MinimumNArgs(1),
 		RunE: a.action(func(ctx context.Context, patterns []string) (err error) {
 			a.flags.run.Verify = patterns
-			if options.Samples, err = verify.ReadSamples(samples, a.stdin); err != nil {
+			if options.Samples, err = verify.ReadSamples(a.flags.samples, a.stdin); err != nil {
 				return err
 			}
 			r, err := a.connect(ctx)
@@ -49,7 +48,7 @@ more: at the CRD's URL, at its Service from a pod, or at --webhook-url. The repo
 	a.flags.addOptional(set)
 	a.flags.addIgnore(set)
 	a.flags.addWebhookURL(set)
-	set.Var(each(&samples, "PATH", parseText), "sample", "a file or a folder of objects to check too; repeatable")
+	a.flags.addSamples(set)
 	set.Var(atLeast(&options.Live, verify.DefaultLive, 1), "live", "how many live objects to take through the API server")
 	set.Uint64Var(&options.Seed, "seed", 0, "a number `N` that picks the generated values")
 	return command
