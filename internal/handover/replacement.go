@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -133,11 +134,8 @@ func (r *replacement) deleteOriginal(ctx context.Context) error {
 		if err := r.refresh(ctx, item.Object); err != nil {
 			return err
 		}
-		// Its controller may have put its finalizer back. The delete's precondition rules that out from here on.
-		if !object.Equal(finalizers(item.Object), []any{hold}) {
-			if item, err = r.From.Update(ctx, item, withFinalizers(item.Object, []any{hold})); err != nil {
-				return err
-			}
+		if item, err = r.swapFinalizers(ctx, item); err != nil {
+			return err
 		}
 		if err := r.markDeleting(ctx, true); err != nil {
 			return err
@@ -154,6 +152,25 @@ func (r *replacement) deleteOriginal(ctx context.Context) error {
 		return errDeletedByOthers
 	}
 	return err
+}
+
+// swapFinalizers leaves the original with our finalizer alone. Its controller may put its own back,
+// until the delete, whose precondition notices that.
+func (r *replacement) swapFinalizers(ctx context.Context, item kube.Item) (kube.Item, error) {
+	if object.Equal(finalizers(item.Object), []any{hold}) {
+		return item, nil
+	}
+	// A controller that has done so once is quicker than saving a record, so the delete must follow at once.
+	if hasFinalizer(item.Object, hold) {
+		if err := r.markDeleting(ctx, true); err != nil {
+			return item, err
+		}
+	}
+	item, err := r.From.Update(ctx, item, withFinalizers(item.Object, []any{hold}))
+	if err != nil {
+		return item, cmp.Or(r.markDeleting(ctx, false), err)
+	}
+	return item, nil
 }
 
 func (r *replacement) markDeleting(ctx context.Context, deleting bool) error {

@@ -1,0 +1,159 @@
+package test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/testenv"
+)
+
+// TestVerbsUnderTheGarbageCollector has a control plane of its own, since controllers act on every test's objects.
+func TestVerbsUnderTheGarbageCollector(t *testing.T) {
+	t.Parallel()
+	env := testenv.Private(t, testenv.Options{})
+	b := verbBed{Env: env, t: t, oldGroup: "old.example.com", newGroup: "new.example.com"}
+	env.Widgets(testenv.WidgetOptions{Group: b.oldGroup, NoWebhook: true})
+	env.Widgets(testenv.WidgetOptions{Group: b.newGroup, NoWebhook: true, Alter: func(crd *testenv.CRD) {
+		// The new group is stricter, so that it can refuse a copy.
+		fields, most := testenv.SpecFields(crd, "v1"), 100.0
+		delete(fields, "paused")
+		fields["size"] = apiextensionsv1.JSONSchemaProps{Type: "integer", Maximum: &most}
+	}})
+	env.Controllers(testenv.GarbageCollector, testenv.NamespaceController, "statefulset", "resourcequota")
+
+	for name, test := range map[string]func(verbBed){
+		"delete survives a mishap at each write":              deleteSurvivesMishaps,
+		"delete propagates as it is told":                     deletePropagates,
+		"a Namespace goes only empty or withContents":         namespaceGoesOnlyEmpty,
+		"move survives a mishap at each write":                moveSurvivesMishaps,
+		"move refuses before it writes":                       moveRefusesBeforeWriting,
+		"move takes a target that holds the same":             moveTakesAnEqualTarget,
+		"move carries a concurrent write":                     moveCarriesAConcurrentWrite,
+		"move refuses a concurrent write that would be lost":  moveRefusesALossyConcurrentWrite,
+		"move brings back nothing that is deleted meanwhile":  moveFollowsADelete,
+		"move makes the copy again if the original is intact": moveRemakesADeletedCopy,
+		"move keeps owners within the moved kind":             moveKeepsOwnersOfItsOwnKind,
+		"recreate survives a mishap at each write":            recreateSurvivesMishaps,
+		"recreate keeps the pods through a mishap":            recreateKeepsPods,
+		"recreate refuses before it writes":                   recreateRefusesBeforeWriting,
+		"recreate keeps the address of a Service":             recreateKeepsAnAddress,
+		"recreate gets past a controller that is running":     recreateOutrunsAController,
+		"recreate waits for its quota":                        recreateWaitsForQuota,
+		"recreate puts back what it cannot replace":           recreatePutsBack,
+		"the recipe for a group works":                        recipeMovesAGroup,
+		"the recipe for a selector works":                     recipeChangesASelector,
+	} {
+		t.Run(name, func(t *testing.T) { test(b.within(t)) })
+	}
+}
+
+// collect returns once the garbage collector has deleted an object made now, so it has seen all that came before.
+func (b verbBed) collect() {
+	b.t.Helper()
+	absent := b.oldWidget("absent").With(object.Keys("metadata", "uid"), testenv.Unique("uid"))
+	b.awaitGone(b.child(testenv.Unique("canary"), absent))
+}
+
+func (b verbBed) child(name string, owner object.Object) object.Object {
+	b.t.Helper()
+	return b.Create(b.parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, ownerReferences: %s}}", name, ownedBy(owner)))
+}
+
+// keptChild checks that a child is the one that it was, with these ownerReferences.
+func (b verbBed) keptChild(child object.Object, references string) {
+	b.t.Helper()
+	now := b.Get(child)
+	b.equal("the uid of "+child.String(), now.UID(), child.UID())
+	b.same("the owners of "+child.String(), now.List("metadata", "ownerReferences"), references)
+}
+
+// lived creates a Widget as a cluster has it: applied by one manager, with a finalizer and status from others.
+func (b verbBed) lived(name string) object.Object {
+	b.t.Helper()
+	o := b.Apply("gitops", b.parse(`{apiVersion: $OLD/v1, kind: Widget, spec: {size: 3, note: old},
+  metadata: {name: %s, labels: {trial: %[1]s}, annotations: {example.com/team: a}}}`, name))
+	b.Patch(o, "metadata: {finalizers: [example.com/cleanup]}")
+	return b.PatchStatus(o, "status: {phase: Ready}")
+}
+
+// carriedOver checks that a new object has all that lived gave the original.
+func (b verbBed) carriedOver(original, now object.Object, spec string) {
+	b.t.Helper()
+	if now.UID() == original.UID() || now.Terminating() {
+		b.t.Errorf("%s was not replaced: %s", now, object.JSON(now))
+	}
+	b.same("the spec of "+now.String(), now["spec"], spec)
+	b.equal("the status of "+now.String(), now["status"], original["status"])
+	for _, key := range []string{"labels", "annotations", "finalizers"} {
+		b.equal("the "+key+" of "+now.String(), now.Map("metadata")[key], original.Map("metadata")[key])
+	}
+	b.equal("the managedFields of "+now.String(), fieldOwners(now), fieldOwners(original))
+}
+
+const (
+	matchTheTrial = "steps:\n  - match: {apiVersion: $OLD/v1, kind: Widget, namespace: $NS, labelSelector: 'trial=${trial}'}\n    "
+	matchOld      = "steps:\n  - match: {apiVersion: $OLD/v1, kind: Widget, namespace: $NS}\n    "
+	moveToNew     = "move: {apiVersion: $NEW/v1, kind: Widget, children: [{apiVersion: v1, kind: ConfigMap}]}\n"
+)
+
+func deletesWidget(r testenv.Request) bool { return writesWidget(r) && r.Method == http.MethodDelete }
+
+func deleteSurvivesMishaps(b verbBed) {
+	bystander := b.lived("bystander")
+	b.afterEachWrite(matchTheTrial+"delete: {propagation: Orphan}\n", 3, b.collect, func(trial string) func() {
+		o := b.Create(b.parse("{apiVersion: $OLD/v1, kind: Widget, metadata: {name: %s, labels: {trial: %[1]s}}}", trial))
+		child := b.child(trial, o)
+		return func() {
+			b.awaitGone(o)
+			b.keptChild(child, "null")
+		}
+	})
+	b.untouched(bystander)
+}
+
+func deletePropagates(b verbBed) {
+	var steps strings.Builder
+	var doomed []object.Object
+	for name, keys := range map[string]string{"background": "{}", "foreground": "{propagation: Foreground}"} {
+		o := b.Create(b.oldWidget(name))
+		doomed = append(doomed, o, b.child(name, o))
+		match := "  - match: {apiVersion: $OLD/v1, kind: Widget, namespace: $NS, name: " + name + "}\n"
+		steps.WriteString(match + "    delete: " + keys + "\n" + match + "    wait: gone\n")
+	}
+	set, _ := b.migration("steps:\n" + steps.String())
+	set.Run("run").Want(b.t, 0)
+	b.gone(b.configMap("foreground"))
+	for _, o := range doomed {
+		b.awaitGone(o)
+	}
+}
+
+func namespaceGoesOnlyEmpty(b verbBed) {
+	deleting := func(name, keys string) string {
+		return "steps:\n  - match: {apiVersion: v1, kind: Namespace, name: " + name + "}\n    delete: " + keys + "\n"
+	}
+	full, empty := testenv.Ref("v1", "Namespace", "", b.namespace), testenv.Ref("v1", "Namespace", "", b.Namespace())
+	inside := b.Create(b.oldWidget("inside"))
+	b.Create(testenv.Ref("v1", "ServiceAccount", empty.Name(), "default"))
+	b.Create(testenv.Ref("v1", "ConfigMap", empty.Name(), "kube-root-ca.crt"))
+
+	set, _ := b.migration(deleting(full.Name(), "{}"))
+	set.Run("run").Want(b.t, 3, "still holds objects", inside.String(), "withContents")
+	if b.Get(full).Terminating() {
+		b.t.Fatal("the namespace was deleted")
+	}
+	set, _ = b.migration(deleting(empty.Name(), "{}"))
+	set.Run("run").Want(b.t, 0).WantCounts(b.t, 1, 1, 1, 0)
+	set, _ = b.migration(deleting(full.Name(), "{withContents: true}"))
+	set.Run("run").Want(b.t, 0).WantCounts(b.t, 1, 1, 1, 0)
+
+	set = b.Set(nil)
+	set.Write("0001_own.yaml", deleting(set.Namespace, "{withContents: true}"))
+	set.Run("run").Want(b.t, 3, "holds the ledger")
+	b.awaitGone(inside)
+	b.awaitGone(empty)
+}

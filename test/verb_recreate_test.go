@@ -1,0 +1,178 @@
+package test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+const recreateNote = "recreate: {edit: [set: {path: .spec.note, value: new}]}\n"
+
+func recreateSurvivesMishaps(b verbBed) {
+	b.afterEachWrite(matchTheTrial+recreateNote, 12, b.collect, func(trial string) func() {
+		original := b.lived(trial)
+		child := b.child(trial, original)
+		return func() {
+			b.carriedOver(original, b.Get(original), "{size: 3, note: new}")
+			b.keptChild(child, "null")
+		}
+	})
+}
+
+// database creates a StatefulSet, and returns it with the pod that its controller has made.
+func (b verbBed) database(name string) (workload, pod object.Object) {
+	b.t.Helper()
+	workload = b.Create(b.parse(`
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: %s, labels: {trial: %[1]s, app: widget-db}}
+spec:
+  serviceName: db
+  selector: {matchLabels: {trial: %[1]s, app: widget-db, version: "1"}}
+  template:
+    metadata: {labels: {trial: %[1]s, app: widget-db, version: "1"}}
+    spec: {containers: [{name: db, image: db}]}`, name))
+	b.Eventually("the pod of "+name, func() (err error) {
+		pod, err = b.Cluster.Get(b.t.Context(), b.ref("v1", "Pod", name+"-0"))
+		return err
+	})
+	// The controller rolls only pods that are ready, and there is no kubelet to say so.
+	pod = b.PatchStatus(pod, "status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}")
+	b.adopted(workload, pod)
+	return b.Get(workload), pod
+}
+
+// adopted waits until a StatefulSet's controller has acted on it, and checks that it has the very same pod.
+func (b verbBed) adopted(workload, pod object.Object) {
+	b.t.Helper()
+	b.Eventually(workload.String()+" to count its pod", func() error {
+		if status := b.Get(workload).Map("status"); status["readyReplicas"] != int64(1) {
+			return fmt.Errorf("its status is %v", status)
+		}
+		return nil
+	})
+	now := b.Get(pod)
+	if now.UID() != pod.UID() || now.Terminating() || len(now.Owners()) != 1 || now.Owners()[0].Text("uid") != b.Get(workload).UID() {
+		b.t.Errorf("%s was not adopted as it was: %s", pod, object.JSON(now["metadata"]))
+	}
+}
+
+func recreateKeepsPods(b verbBed) {
+	const migration = `steps:
+  - match: {apiVersion: apps/v1, kind: StatefulSet, namespace: $NS, labelSelector: 'trial=${trial}'}
+    recreate: {edit: [remove: .spec.selector.matchLabels.version]}
+`
+	b.afterEachWrite(migration, 10, b.collect, func(trial string) func() {
+		original, pod := b.database(trial)
+		return func() {
+			b.adopted(original, pod)
+			now := b.Get(original)
+			b.same("the selector of "+trial, now.Map("spec", "selector", "matchLabels"), "{app: widget-db, trial: "+trial+"}")
+			b.same("the finalizers of "+trial, now.List("metadata", "finalizers"), "null")
+			b.equal("the revision of "+trial, now.Text("status", "updateRevision"), pod.Labels()["controller-revision-hash"])
+		}
+	})
+}
+
+func recreateRefusesBeforeWriting(b verbBed) {
+	workload, pod := b.database("db")
+	b.Delete(b.lived("terminating"))
+	b.Create(b.parse("{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"))
+	const workloads = "{apiVersion: apps/v1, kind: StatefulSet, namespace: $NS}"
+	for _, test := range []struct{ match, edit, cause string }{
+		{workloads, "set: {path: '.spec | (.selector.matchLabels, .template.metadata.labels).role', value: data}", "does not match " + pod.String()},
+		{workloads, "set: {path: .spec.podManagementPolicy, value: Sideways}", "its replacement would be refused"},
+		{workloads, "set: {path: .spec.podManagmentPolicy, value: Parallel}", "podManagmentPolicy"},
+		{"{apiVersion: $OLD/v1, kind: Widget, namespace: $NS}", "set: {path: .spec.note, value: new}", "being deleted"},
+		{"{apiVersion: v1, kind: PersistentVolumeClaim, namespace: $NS}", "set: {path: .spec.storageClassName, value: fast}", "the volume's data"},
+		{"{apiVersion: v1, kind: Namespace, name: $NS}", "set: {path: .metadata.labels.a, value: b}", "everything in it"},
+	} {
+		set, proxy := b.migration("steps:\n  - match: " + test.match + "\n    recreate:\n      edit:\n        - " + test.edit + "\n")
+		set.Run("run").Want(b.t, 3, test.cause).WantCounts(b.t, 1, 1, 0, 1)
+		for _, write := range proxy.Writes() {
+			if !strings.Contains(write.Path, set.Namespace) || strings.Contains(write.Path, "/secrets") {
+				b.t.Errorf("%s: it sent %s", test.edit, write)
+			}
+		}
+	}
+	set, _ := b.migration("steps:\n  - match: " + workloads + "\n    recreate: {edit: [set: {path: .spec.serviceName, value: db}]}\n")
+	set.Run("run").Want(b.t, 0).WantCounts(b.t, 1, 1, 0, 0)
+	b.equal("the uid", b.Get(workload).UID(), workload.UID())
+}
+
+func recreateKeepsAnAddress(b verbBed) {
+	original := b.Create(b.parse("{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {ports: [{port: 80}]}}"))
+	set, proxy := b.migration("steps:\n  - match: {apiVersion: v1, kind: Service, namespace: $NS, name: db}\n    recreate: {edit: [set: {path: .metadata.labels.new, value: 'yes'}]}\n")
+	// The next run's create is refused for its address, and not for its name.
+	_, killed := b.killedAfter(set, proxy, func(r testenv.Request) bool { return r.Writes() && strings.HasSuffix(r.Path, "/services") })
+	b.equal("killed", killed, true)
+	set.Run("run").Want(b.t, 0)
+	b.equal("the spec", b.Get(original)["spec"], original["spec"])
+	b.same("the labels", b.Get(original).Labels(), "{new: 'yes'}")
+	b.noIntents(set)
+}
+
+func recreateOutrunsAController(b verbBed) {
+	original := b.lived("a")
+	set, proxy := b.migration(matchOld + recreateNote)
+	// This controller puts its finalizer back in the time that it takes to save a record.
+	proxy.Hook(func(r testenv.Request) testenv.Action {
+		if r.Writes() && strings.Contains(r.Path, "/secrets") {
+			now, err := b.Cluster.Get(b.t.Context(), original)
+			if list := now.List("metadata", "finalizers"); err == nil && !now.Terminating() && len(list) == 1 && list[0] != "example.com/cleanup" {
+				if _, err := b.Cluster.Patch(b.t.Context(), now, fmt.Sprintf("metadata: {finalizers: [%s, example.com/cleanup]}", list[0])); err != nil {
+					b.t.Error(err)
+				}
+			}
+		}
+		return testenv.Action{}
+	})
+	set.Run("run").Want(b.t, 0).WantCounts(b.t, 1, 1, 1, 0)
+	b.equal("deletes", countRequests(proxy, deletesWidget), 2)
+	b.carriedOver(original, b.Get(original), "{size: 3, note: new}")
+}
+
+func recreateWaitsForQuota(b verbBed) {
+	original := b.Create(b.parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: frozen}, immutable: true, data: {a: old}}"))
+	quota := b.Create(b.parse("{apiVersion: v1, kind: ResourceQuota, metadata: {name: one}, spec: {hard: {configmaps: '1'}}}"))
+	b.Eventually("the quota to be full", func() error {
+		if b.Get(quota).Text("status", "used", "configmaps") != "1" {
+			return errors.New("it is not")
+		}
+		return nil
+	})
+	set, proxy := b.migration("steps:\n  - match: {apiVersion: v1, kind: ConfigMap, namespace: $NS}\n    recreate: {edit: [set: {path: .data.a, value: new}]}\n")
+	// The controller is quick here, so the proxy stands in for one that lags.
+	lag := 2
+	proxy.Hook(func(r testenv.Request) testenv.Action {
+		if r.Writes() && strings.HasSuffix(r.Path, b.namespace+"/configmaps") && lag > 0 {
+			lag--
+			return testenv.Action{Status: http.StatusForbidden, Message: `configmaps "frozen" is forbidden: exceeded quota: one`}
+		}
+		return testenv.Action{}
+	})
+	set.Run("run").Want(b.t, 0).WantCounts(b.t, 1, 1, 1, 0)
+	b.same("the data", b.Get(original)["data"], "{a: new}")
+}
+
+func recreatePutsBack(b verbBed) {
+	undeletable, unmakeable := b.lived("undeletable"), b.lived("unmakeable")
+	b.Validate(testenv.Rule{Group: b.oldGroup, Resource: "widgets", Namespace: b.namespace}, func(a testenv.Admission) error {
+		if !a.DryRun && (a.Operation == "DELETE" && a.Old.Name() == "undeletable" || a.Operation == "CREATE" && a.Object.Text("spec", "note") == "new") {
+			return errors.New("a dry-run does not show this")
+		}
+		return nil
+	})
+	set, _ := b.migration(matchOld + recreateNote)
+	set.Run("run").Want(b.t, 3).WantCounts(b.t, 1, 2, 0, 2).WantFinding(b.t, report.Error, unmakeable.String(), "created again as it was")
+	b.carriedOver(unmakeable, b.Get(unmakeable), "{size: 3, note: old}")
+	kept := b.Get(undeletable)
+	b.equal("the finalizers", kept.List("metadata", "finalizers"), undeletable.List("metadata", "finalizers"))
+	b.equal("the managedFields", fieldOwners(kept), fieldOwners(undeletable))
+	b.noIntents(set)
+}

@@ -1,0 +1,192 @@
+package test
+
+import (
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+func (b verbBed) trialWidget(trial string) object.Object {
+	b.t.Helper()
+	return b.Create(b.parse("{apiVersion: $OLD/v1, kind: Widget, metadata: {name: %s, labels: {trial: %[1]s}}, spec: {colour: red}}", trial))
+}
+
+func TestEditsOfSpecAndStatusSurviveAMishapAtEachWrite(t *testing.T) {
+	b, _ := sharedVerbBed(t, 0)
+	text := matchTheTrial + "edit: [" + renameColour + "]\n" + strings.TrimPrefix(matchTheTrial, "steps:\n") + "edit: [jq: .status.phase = .spec.color]\n"
+	b.afterEachWrite(text, 5, nil, func(trial string) func() {
+		o := b.trialWidget(trial)
+		return func() {
+			now := b.Get(o)
+			b.same(trial, []any{now["spec"], now["status"]}, "[{color: red}, {phase: red}]")
+		}
+	})
+}
+
+const createBoth = `create:
+      kinds: [{apiVersion: v1, kind: ConfigMap}, {apiVersion: v1, kind: Secret}]
+      jq: |
+        {apiVersion: "v1", metadata: (.metadata | {name, namespace})} + ({kind: "ConfigMap", data: .spec}, {kind: "Secret", stringData: .spec})
+`
+
+func TestCreateSurvivesAMishapAtEachWrite(t *testing.T) {
+	b, _ := sharedVerbBed(t, 0)
+	b.afterEachWrite(matchTheTrial+createBoth, 4, nil, func(trial string) func() {
+		o := b.trialWidget(trial)
+		return func() {
+			b.untouched(o)
+			b.same(trial, []any{b.Get(b.configMap(trial))["data"], b.Get(b.ref("v1", "Secret", trial))["data"]}, "[{colour: red}, {colour: cmVk}]")
+		}
+	})
+}
+
+func TestCreateNeverOverwrites(t *testing.T) {
+	b, _ := sharedVerbBed(t, 0)
+	b.trialWidget("more")
+	b.trialWidget("other")
+	more := b.Create(b.parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: more}, data: {colour: red, extra: x}}"))
+	other := b.Create(b.parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: other}, data: {colour: blue}}"))
+	set, _ := b.migration(matchOld + createBoth)
+	set.Run("run").Want(t, 3, other.String(), "differs in .data.colour", "keepExisting").WantCounts(t, 1, 2, 1, 1)
+	set.Write("0001_verb.yaml", b.expand(matchOld+createBoth+"      keepExisting: true\n"))
+	set.Run("run").Want(t, 0)
+	b.untouched(more)
+	b.untouched(other)
+	b.equal("the Secrets", len(b.List("v1", "Secret", b.namespace)), 2)
+}
+
+func TestCreateRefusesWhatWouldNotBeStoredAsWritten(t *testing.T) {
+	b, w := sharedVerbBed(t, 1)
+	before := w.Revisions()
+	const metadata = `metadata: {name: "made", namespace: .metadata.namespace}`
+	for jq, cause := range map[string]string{
+		`{apiVersion, kind, ` + metadata + `, spec: {sise: 1}}`:       ".spec.sise",
+		`{apiVersion, kind, ` + metadata + `, status: {phase: "Ok"}}`: "ignores status",
+		`{apiVersion, kind, metadata: {name: "made"}}`:                "no namespace",
+		`{apiVersion: "v1", kind: "ConfigMap", ` + metadata + `}`:     "`kinds` does not list",
+		`{apiVersion, kind, ` + metadata + `, spec: {size: "a lot"}}`: "spec.size",
+	} {
+		set := b.Set(map[string]string{"0001_a.yaml": b.expand(matchOld + "create:\n      kinds: [{apiVersion: $OLD/v1, kind: Widget}]\n      jq: '" + jq + "'\n")})
+		set.Run("run").Want(t, 3, cause, testenv.WidgetName(0))
+	}
+	before.WantSame(t, w.Revisions())
+}
+
+func TestDeleteSparesAnObjectThatIsNoLongerTheOneItChose(t *testing.T) {
+	b, _ := sharedVerbBed(t, 0)
+	set, proxy := b.migration("params: {trial: null}\n"+matchTheTrial+"delete: {}\n", "trial")
+	for trial, meddle := range map[string]func(object.Object) error{
+		"replaced": func(o object.Object) error {
+			deleteErr := b.Cluster.Delete(t.Context(), o)
+			_, err := b.Cluster.Create(t.Context(), o.Unassigned())
+			return errors.Join(deleteErr, err)
+		},
+		"relabelled": func(o object.Object) error {
+			_, err := b.Cluster.Patch(t.Context(), o, "metadata: {labels: {trial: keep}}")
+			return err
+		},
+	} {
+		o := b.trialWidget(trial)
+		b.once(proxy, deletesWidget, func() error { return meddle(o) })
+		set.Run("run", "--param=trial="+trial).Want(t, 0).WantCounts(t, 1, 1, 0, 0)
+		b.equal(trial+" exists", b.Exists(o), true)
+		b.Delete(set.Ledger())
+	}
+}
+
+func TestDeleteLeavesFinalizersToTheirOwners(t *testing.T) {
+	b, _ := sharedVerbBed(t, 0)
+	live := b.lived("live")
+	b.Delete(b.lived("terminating"))
+	set, _ := b.migration(matchOld + "delete: {}\n")
+	set.Run("run").Want(t, 0).WantCounts(t, 1, 2, 1, 0)
+	now := b.Get(live)
+	b.same("the object", []any{now.Terminating(), now.List("metadata", "finalizers")}, "[true, [example.com/cleanup]]")
+}
+
+func TestACRDGoesOnlyEmptyOrWithContents(t *testing.T) {
+	b, full := sharedVerbBed(t, 1)
+	empty := b.Widgets(testenv.WidgetOptions{NoWebhook: true})
+	deleting := func(w *testenv.Widgets, keys string) testenv.Result {
+		set, _ := b.migration(w.Expand("steps:\n  - match: {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, name: $CRD}\n    delete: " + keys + "\n"))
+		return set.Run("run")
+	}
+	deleting(full, "{}").Want(t, 3, "still holds objects", testenv.WidgetName(0), "withContents")
+	b.equal("the Widgets", len(full.List("v1")), 1)
+	deleting(empty, "{}").Want(t, 0).WantCounts(t, 1, 1, 1, 0)
+	deleting(full, "{withContents: true}").Want(t, 0).WantCounts(t, 1, 1, 1, 0)
+	for _, w := range []*testenv.Widgets{full, empty} {
+		b.awaitGone(testenv.Ref("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", w.CRDName))
+	}
+}
+
+func TestRetryDeniedIsOptInAndBounded(t *testing.T) {
+	b, w := sharedVerbBed(t, 1)
+	var denials atomic.Int32
+	b.Validate(w.Rule(), func(testenv.Admission) error {
+		if denials.Add(-1) >= 0 {
+			return errors.New("retry later")
+		}
+		return nil
+	})
+	const edit = matchOld + "edit: [" + renameColour + "]\n"
+	set, proxy := b.migration(edit)
+	patches := func(r testenv.Request) bool { return r.Method == "PATCH" && strings.Contains(r.Path, "/widgets/") }
+	denials.Store(1000)
+	set.Run("run").Want(t, 3).WantFinding(t, report.Error, testenv.WidgetName(0), "retry later")
+	b.equal("tries by default", countRequests(proxy, patches), 1)
+
+	set.Write("0001_verb.yaml", b.expand(edit+"    retryDenied: 3\n"))
+	set.Run("run").Want(t, 3, "retry later")
+	b.equal("tries in all", countRequests(proxy, patches), 1+4)
+	b.equal("writes that were no dry-run", countRequests(proxy, writesWidget), 0)
+
+	denials.Store(3)
+	set.Run("run").Want(t, 0).WantCounts(t, 1, 1, 1, 0)
+	w.WantSpec(1, "color", "red")
+
+	denials.Store(3)
+	set, _ = b.migration(matchOld + "delete: {}\n    retryDenied: 3\n")
+	set.Run("run").Want(t, 0).WantCounts(t, 1, 1, 1, 0)
+}
+
+func TestAListOfAPIVersionsUsesTheFirstThatIsServed(t *testing.T) {
+	b, w := sharedVerbBed(t, 2)
+	const text = "steps:\n  - match: {apiVersion: [absent.example.com/v1, $OLD/v2, $OLD/v1], kind: Widget}\n" +
+		"    edit: [jq: .spec.note = (.apiVersion | split(\"/\") | last)]\n"
+	for _, version := range []string{"v1", "v2"} {
+		set, _ := b.migration(text)
+		set.Run("run").Want(t, 0).WantCounts(t, 1, 2, 2, 0)
+		w.WantSpec(2, "note", version)
+		w.AddV2()
+	}
+}
+
+func TestAMisspeltPathNeverPassesSilently(t *testing.T) {
+	b, w := sharedVerbBed(t, 2)
+	before := w.Revisions()
+	set, _ := b.migration(matchOld + "edit: [rename: {from: .spec.colur, to: .spec.color}]\n")
+	set.Run("run").Want(t, 0).WantCounts(t, 1, 2, 0, 0).WantFinding(t, report.Warning, "unknown-path", ".spec.colur")
+	set, _ = b.migration(matchOld + "edit: [rename: {from: .spec.colour, to: .spec.colr}]\n")
+	set.Run("run").Want(t, 3, "has no .spec.colr").WantCounts(t, 1, 2, 0, 2)
+	before.WantSame(t, w.Revisions())
+}
+
+func TestWithNoGarbageCollectorARecreateWaitsAndLosesNothing(t *testing.T) {
+	b, _ := sharedVerbBed(t, 0)
+	original := b.lived("a")
+	set, _ := b.migration(matchOld + recreateNote)
+	set.Run("run", "--wait-timeout=1s").Want(t, 1, "kube-controller-manager", "saved in Secret")
+	b.equal("the uid", b.Get(original).UID(), original.UID())
+
+	// Do as the garbage collector would.
+	b.Patch(original, "metadata: {finalizers: ["+b.Get(original).List("metadata", "finalizers")[0].(string)+"]}")
+	set.Run("run").Want(t, 0)
+	b.carriedOver(original, b.Get(original), "{size: 3, note: new}")
+	b.noIntents(set)
+}
