@@ -58,50 +58,55 @@ const (
 func TestAPlanCountsWhatTheRunThenDoes(t *testing.T) {
 	t.Parallel()
 	const small = "  - match: {apiVersion: $GROUP/v1, kind: Widget, where: .spec.size <= 2}\n"
-	for name, test := range map[string]struct{ steps, counts, state string }{
-		"edit": {small + "    edit: [{set: {path: .spec.note, value: note 0}}]\n", "edit 2/1/0", "planned"},
+	// unchecked lists the steps, from 1, that the server could not judge.
+	for name, test := range map[string]struct{ steps, counts, unchecked string }{
+		"edit": {small + "    edit: [{set: {path: .spec.note, value: note 0}}]\n", "edit 2/1/0", ""},
 		"an edit sees the edits before it": {
 			editStep(renameColour) + small + "    edit: [{set: {path: .metadata.labels.tier, value: small}}]\n" +
 				"  - match: {apiVersion: $GROUP/v1, kind: Widget, labelSelector: tier=small, where: .spec.color == \"red\"}\n" +
 				"    edit: [{set: {path: .status.phase, value: Small}}]\n" +
 				planWidgets + "    assert: {that: .spec.colour == null and (.status.phase == \"Small\") == (.spec.size <= 2)}\n" + editStep(renameColour),
-			"edit 4/4/0, edit 2/2/0, edit 2/2/0, assert 4/0/0, edit 4/0/0", "planned",
+			"edit 4/4/0, edit 2/2/0, edit 2/2/0, assert 4/0/0, edit 4/0/0", "",
 		},
 		"created objects are matched, looked up and not created twice": {
 			planCreate + planCreate + planConfigMaps + "    edit: [{set: {path: .data.seen, value: \"yes\"}}]\n" +
 				editStep(`jq: .spec.color = lookup("v1"; "ConfigMap"; .metadata.namespace; .metadata.name).data.seen`) +
 				planWidgets + "    assert: {that: 'list(\"v1\"; \"ConfigMap\"; .metadata.namespace; \"made\") | length == 4'}\n" +
 				planConfigMaps + "    delete: {}\n" + planConfigMaps + "    wait: gone\n",
-			"create 4/4/0, create 4/0/0, edit 4/4/0, edit 4/4/0, assert 4/0/0, delete 4/4/0, wait 0/0/0", "planned",
+			"create 4/4/0, create 4/0/0, edit 4/4/0, edit 4/4/0, assert 4/0/0, delete 4/4/0, wait 0/0/0", "3",
 		},
-		"deleted objects are not matched": {small + "    delete: {}\n" + editStep(renameColour), "delete 2/2/0, edit 2/2/0", "planned"},
+		"deleted objects are not matched": {small + "    delete: {}\n" + editStep(renameColour), "delete 2/2/0, edit 2/2/0", ""},
 		"a deleted object stays until its finalizer goes": {
 			small + "    edit: [{set: {path: .metadata.finalizers, value: [example.com/old]}}]\n" + small + "    delete: {}\n" +
 				editStep("remove: .metadata.finalizers") + editStep(renameColour),
-			"edit 2/2/0, delete 2/2/0, edit 4/2/0, edit 2/2/0", "planned",
+			"edit 2/2/0, delete 2/2/0, edit 4/2/0, edit 2/2/0", "",
 		},
-		"wait": {editStep(renameColour) + planWidgets + "    wait: {until: .spec.color == \"red\"}\n", "edit 4/4/0, wait 4/0/0", "planned"},
+		"wait": {editStep(renameColour) + planWidgets + "    wait: {until: .spec.color == \"red\"}\n", "edit 4/4/0, wait 4/0/0", ""},
 		"in a namespace that an earlier step makes": {
 			small + `    create:
       kinds: [{apiVersion: v1, kind: Namespace}]
       jq: '{apiVersion: "v1", kind: "Namespace", metadata: {name: "$NAMESPACE-new"}}'
 ` + strings.Replace(planCreate, "{name, namespace,", `{name, namespace: "$NAMESPACE-new",`, 1) +
 				strings.Replace(planConfigMaps, "$NAMESPACE", "$NAMESPACE-new", 1) + "    edit: [{remove: .data.note}]\n",
-			"create 2/1/0, create 4/4/0, edit 4/4/0", "unchecked",
+			"create 2/1/0, create 4/4/0, edit 4/4/0", "2 3",
 		},
 		"of a CRD that an earlier step makes": {
 			small + planGadgetCRD + planGadgets("{size}") + "  - match: {apiVersion: $GROUP/v1, kind: Gadget}\n    edit: [{set: {path: .spec.size, value: 1}}]\n",
-			"create 2/1/0, create 4/4/0, edit 4/3/0", "unchecked",
+			"create 2/1/0, create 4/4/0, edit 4/3/0", "2 3",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			env, w := withWidgets(t, 4)
-			plan := planThenRun(t, env, w.Set(map[string]string{"0001_a.yaml": "steps:\n" + test.steps}), test.counts).WantStates(t, "1:"+test.state)
-			if test.state == "unchecked" {
-				plan.WantFinding(t, report.Info, "unchecked", "checked locally", "an earlier step")
-				if steps := plan.Migration(1).Steps; steps[0].State != report.Planned || steps[1].State != report.Unchecked || steps[2].State != report.Unchecked {
-					t.Errorf("only the steps that depend on the first are unchecked: %s", plan)
+			plan := planThenRun(t, env, w.Set(map[string]string{"0001_a.yaml": "steps:\n" + test.steps}), test.counts)
+			var unchecked []string
+			for i, s := range plan.Migration(1).Steps {
+				if s.State == report.Unchecked {
+					unchecked = append(unchecked, fmt.Sprint(i+1))
+					plan.WantStates(t, "1:unchecked").WantFinding(t, report.Info, "unchecked", "an earlier step")
 				}
+			}
+			if got := strings.Join(unchecked, " "); got != test.unchecked {
+				t.Errorf("want the steps %q to be unchecked, got %q from %s", test.unchecked, got, plan)
 			}
 		})
 	}

@@ -198,6 +198,9 @@ func (p *planned) Update(ctx context.Context, base kube.Item, after object.Objec
 	stored := kube.Item{Object: after}
 	switch {
 	case entry.created || p.local:
+		if !p.dependsOnPlan(after) {
+			p.Env.Unchecked(after.String(), "checked as a create, as an earlier step makes it: the rules for updates and for status had no say")
+		}
 		if err = writer.CheckUpdate(base, after); err == nil {
 			_, err = p.rehearseCreate(ctx, after)
 		}
