@@ -81,15 +81,21 @@ func TestAnEditSelectsAndWritesPastAStaleCache(t *testing.T) {
 func TestAnEditKeepsManagedFieldsWhenTheWebhookGoesBad(t *testing.T) {
 	t.Parallel()
 	for name, breakIt := range map[string]func(*retirement){
-		"dies":      func(r *retirement) { r.Webhook.Stop() },
+		"dies": func(r *retirement) { r.Webhook.Stop() },
+		"dies, and answers are lost": func(r *retirement) {
+			r.Webhook.Stop()
+			r.proxy.Hook(func(request testenv.Request) testenv.Action {
+				return testenv.Action{DropAfter: writesWidget(request) && strings.Contains(string(request.Body), "/spec/paused")}
+			})
+		},
 		"fails 15%": func(r *retirement) { r.Webhook.Serve(failingNowAndThen()) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRelease(t, typedWebhook, 12)
 			r.WarmCache()
 			set, before := r.migration(editingV2(pauseWidget)), r.Stored()
-			r.atWrite(3, func() { breakIt(r) })
-			set.Run("run", "--wait-timeout=2s")
+			r.atWrite(2, func() { breakIt(r) })
+			set.Run("run", "--wait-timeout=2s", "--concurrency=4")
 			for _, o := range r.Stored() {
 				if !slices.Contains(ownersOfSpec(o, "note"), testenv.Manager) {
 					t.Fatalf("%s lost its managedFields: %s", o, object.JSON(o))
@@ -98,6 +104,7 @@ func TestAnEditKeepsManagedFieldsWhenTheWebhookGoesBad(t *testing.T) {
 			r.Webhook.Stop()
 			r.noError(nil, r.Webhook.Start())
 			r.Mend()
+			r.proxy.Hook(nil)
 			set.Run("run").Want(t, 0)
 			r.wantPaused(before)
 		})

@@ -87,8 +87,12 @@ func (w *Writer) touch(ctx context.Context, via kube.Resource, proven kube.Item,
 
 // Outlast returns a context that ends repairTime after ctx does.
 func Outlast(ctx context.Context) (context.Context, context.CancelFunc) {
+	return outlastBy(ctx, repairTime)
+}
+
+func outlastBy(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
 	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(repairTime, func() { cancel(context.Cause(ctx)) }) })
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(d, func() { cancel(context.Cause(ctx)) }) })
 	return longer, func() { stop(); cancel(nil) }
 }
 
@@ -155,15 +159,45 @@ func (w *Writer) amend(ctx context.Context, item kube.Item, status bool, change 
 	return item, err
 }
 
+// commit really sends an update. Where the server must convert managedFields, and so may erase them, the outcome
+// has to be seen: also when the step is stopped meanwhile, or when the answer is lost.
+func (w *Writer) commit(ctx context.Context, u update) (kube.Item, error) {
+	if w.def == nil || !slices.ContainsFunc(owners.Entries(u.sent), func(entry object.Object) bool { return entry.APIVersion() != w.Resource.APIVersion }) {
+		return w.send(ctx, u, false)
+	}
+	if ctx.Err() != nil {
+		return kube.Item{}, context.Cause(ctx)
+	}
+	const answerTime = 3 * time.Second
+	sending, cancel := outlastBy(ctx, answerTime)
+	defer cancel()
+	written, err := w.send(sending, u, false)
+	if code := kube.Code(err); err == nil || code/100 == 4 && !kube.MayHaveWritten(err) {
+		return written, err
+	}
+	reading, cancel := outlastBy(ctx, answerTime)
+	defer cancel()
+	// One try: a read that the webhook fails is of an object that was not stored again.
+	now, readErr := w.env.Client.Once().Get(reading, w.Resource, u.base.Namespace(), u.base.Name())
+	if readErr == nil && now.UID() == u.base.UID() && owners.Erased(u.sent, now.Object) {
+		if _, err := w.restoreOwners(ctx, u.sent, now); err != nil {
+			return now, err
+		}
+	}
+	return written, err
+}
+
 // restoreOwners puts back the managedFields that the server erased because a conversion failed during a write.
 // They hold only while the webhook works. Relabelled they need no conversion, so that is the last resort.
 func (w *Writer) restoreOwners(ctx context.Context, sent object.Object, written kube.Item) (kube.Item, error) {
 	const tries = 8
+	step := ctx
 	ctx, cancel := Outlast(ctx)
 	defer cancel()
 	entries := owners.Entries(sent)
-	for try := 0; try <= tries; try++ {
-		if try == tries {
+	for try, last := 0, false; !last; try++ {
+		// Once the step is stopped, time is short.
+		if last = try == tries || try > 0 && step.Err() != nil; last {
 			all := owners.Relabeller{To: w.Resource.APIVersion, Schema: w.schema, Stale: func(string) bool { return true }, Renamed: w.safety.Renamed}
 			relabelled, _, err := all.Apply(sent)
 			if err != nil {

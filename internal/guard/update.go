@@ -46,7 +46,7 @@ func (w *Writer) Update(ctx context.Context, base kube.Item, after object.Object
 	if err := w.env.Announce(ctx, base.Object, asStored(u, expected.Object)); err != nil {
 		return kube.Item{}, err
 	}
-	written, err := w.send(ctx, u, false)
+	written, err := w.commit(ctx, u)
 	switch {
 	case err != nil:
 		return written, err
