@@ -227,7 +227,7 @@ func TestStorageNamesTheObjectThatCannotBeConvertedAndDoesTheRest(t *testing.T) 
 	r.env.Patch(r.Ref("v1", "w-0003"), "spec: {script: short}")
 	r.env.Patch(r.Ref("v1", "w-0020"), "spec: {script: "+strings.Repeat("x", 300<<10)+"}")
 	r.AddV2()
-	r.storage("--wait-timeout=20s").Want(t, 3).WantFinding(t, report.Error, "object-refused", "w-0020", "262144")
+	r.storage().Want(t, 3).WantFinding(t, report.Error, "object-refused", "w-0020", "262144")
 	r.wantStoredAt(map[string]int{"v1": 1, "v2": 29})
 	r.wantStoredVersions("v1", "v2")
 	if got := r.Stored()[3].Text("metadata", "annotations", "example.com/stashed-script"); got != "short" {
@@ -258,7 +258,7 @@ func TestStorageTestsForAwkwardContentExactly(t *testing.T) {
 		r.noError(r.env.Do(t.Context(), http.MethodPost, "/apis/"+r.V1+"/namespaces/"+r.Namespace+"/widgets", "application/json", []byte(body)))
 	}
 	r.AddV2()
-	r.retires("--wait-timeout=5s")
+	r.retires()
 	if writes := countRequests(r.proxy, writesWidget); writes != 3 {
 		t.Errorf("3 Widgets took %d writes: %v", writes, r.proxy.Writes())
 	}
@@ -301,13 +301,13 @@ func TestStorageFromAVersionThatIsNoLongerServed(t *testing.T) {
 	})
 	t.Run("the webhook is out of reach", func(t *testing.T) {
 		r := unserved(t, typedWebhook)
-		r.refuses([]string{unreachable(r), "--wait-timeout=2s"}, "serve v1 again", "--unverified")
-		r.retires(unreachable(r), "--wait-timeout=2s", "--unverified").WantFinding(t, report.Warning, "unverified")
+		r.refuses([]string{unreachable(r)}, "serve v1 again", "--unverified")
+		r.retires(unreachable(r), "--unverified").WantFinding(t, report.Warning, "unverified")
 	})
 	t.Run("managedFields betray a dropped label", func(t *testing.T) {
 		r := unserved(t, typedWebhook)
 		r.Break(widget.DropLabels)
-		r.refuses([]string{unreachable(r), "--wait-timeout=2s", "--unverified"}, ".metadata.labels.app")
+		r.refuses([]string{unreachable(r), "--unverified"}, ".metadata.labels.app")
 	})
 	t.Run("a stale cache cannot be healed", func(t *testing.T) {
 		r := unserved(t, typedWebhook)
