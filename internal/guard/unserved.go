@@ -61,7 +61,7 @@ func (g *gate) doubtAbout(ctx context.Context, version string) (string, error) {
 	case errors.Is(err, webhook.ErrUnreachable):
 		return "the webhook cannot be asked directly: " + err.Error(), nil
 	case err != nil:
-		return "asking the webhook proved nothing: " + err.Error(), nil
+		return "asking the webhook proved nothing: " + err.Error(), nil //nolint:nilerr // The error is the doubt.
 	case len(lost) > 0:
 		found := &losses{findings: g.env.Findings}
 		sample := object.Object{"kind": g.storage.Kind, "metadata": map[string]any{"name": "(generated)"}}
