@@ -52,7 +52,9 @@ func TestAStepSeesWhatEarlierStepsWrote(t *testing.T) {
 	b.trialWidget("a")
 	const lookup = `lookup("v1"; "ConfigMap"; .metadata.namespace; .metadata.name)`
 	step := strings.TrimPrefix(matchOld, "steps:\n")
-	set, _ := b.migration(matchOld + "assert:\n      that: " + lookup + " == null\n" + step + createBoth +
+	set, _ := b.migration(matchOld + "assert:\n      that: " + lookup + " == null\n" +
+		step + "create:\n      kinds: [{apiVersion: v1, kind: ConfigMap}]\n" +
+		`      jq: '{apiVersion: "v1", kind: "ConfigMap", metadata: (.metadata | {name, namespace}), data: .spec}'` + "\n" +
 		"  - match: {apiVersion: v1, kind: ConfigMap, namespace: $NS, name: a}\n    edit: [set: {path: .data.colour, value: green}]\n" +
 		step + "edit:\n      - jq: .spec.note = " + lookup + `.data.colour + list("v1"; "ConfigMap"; "$NS"; "")[0].data.colour` + "\n")
 	set.Run("plan").Want(t, 0, "greengreen")
