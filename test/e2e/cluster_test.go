@@ -185,10 +185,10 @@ func (s space) ended(job string) (outcome string, pod object.Object) {
 	return outcome, pods[0]
 }
 
-// terminated returns the end of one of the pod's containers, or nil.
-func terminated(pod object.Object, container string) object.Object {
+// terminated returns the end of our container in the pod, or nil.
+func terminated(pod object.Object) object.Object {
 	for _, status := range objects(pod.List("status", "containerStatuses")) {
-		if status.Text("name") == container {
+		if status.Text("name") == "upgrade" {
 			return status.Map("state", "terminated")
 		}
 	}

@@ -121,7 +121,7 @@ func TestHelm(t *testing.T) {
 		}
 		r.wantText("Helm's output", out, ".metadata.labels")
 		outcome, pod := r.ended(hookJob)
-		end := terminated(pod, "upgrade")
+		end := terminated(pod)
 		r.want("the end", []any{outcome, end["exitCode"]}, `["Failed: PodFailurePolicy",3]`)
 		r.wantText("the termination message", end.Text("message"), "Widget "+r.name+"/w-", ".metadata.labels")
 		r.wantText("the Events", r.kubectl("get", "events", "--field-selector=involvedObject.name="+hookJob), "MigrationFailed")

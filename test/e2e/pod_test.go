@@ -85,7 +85,7 @@ func TestTheJobEndsBesideASlowProxy(t *testing.T) {
 					ours["args"] = append(ours.List("args"), test.flag)
 				}
 			}))
-			end := terminated(pod, "upgrade")
+			end := terminated(pod)
 			if outcome != test.outcome || end["exitCode"] != test.exit {
 				t.Errorf("the Job is %q after exit %v, want %q after %d", outcome, end["exitCode"], test.outcome, test.exit)
 			}
@@ -117,8 +117,8 @@ func TestADeletedPodLetsGoOfTheLockAndItsSuccessorFinishes(t *testing.T) {
 	first, pod := holder(), s.list("pods")[0].Name()
 
 	s.kubectl("delete", "pod", pod, "--wait=false")
-	s.eventually("the pod's end", func() bool { return terminated(s.get("pod", pod), "upgrade") != nil })
-	end := terminated(s.get("pod", pod), "upgrade")
+	s.eventually("the pod's end", func() bool { return terminated(s.get("pod", pod)) != nil })
+	end := terminated(s.get("pod", pod))
 	s.want("the exit code", end["exitCode"], "1")
 	s.wantText("the termination message", end.Text("message"), "signal")
 	if holder() == first {
