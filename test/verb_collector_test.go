@@ -42,6 +42,7 @@ func TestVerbsUnderTheGarbageCollector(t *testing.T) {
 		"recreate refuses before it writes":                   recreateRefusesBeforeWriting,
 		"recreate keeps the address of a Service":             recreateKeepsAnAddress,
 		"recreate gets past a controller that is running":     recreateOutrunsAController,
+		"recreate outlives a late delete":                     recreateOutlivesALateDelete,
 		"recreate waits for its quota":                        recreateWaitsForQuota,
 		"recreate puts back what it cannot replace":           recreatePutsBack,
 		"the recipe for a group works":                        recipeMovesAGroup,

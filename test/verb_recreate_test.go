@@ -176,3 +176,33 @@ func recreatePutsBack(b verbBed) {
 	b.equal("the managedFields", fieldOwners(kept), fieldOwners(undeletable))
 	b.noIntents(set)
 }
+
+func recreateOutlivesALateDelete(b verbBed) {
+	original := b.lived("a")
+	set, proxy := b.migration(matchOld + recreateNote)
+	held := make(chan testenv.Request, 1)
+	proxy.Hook(func(r testenv.Request) testenv.Action {
+		if deletesWidget(r) {
+			select {
+			case held <- r:
+			default:
+			}
+		}
+		return testenv.Action{DropBefore: deletesWidget(r)}
+	})
+	first := set.Start("run")
+	late := <-held
+	first.Kill()
+	b.Delete(set.Lock())
+
+	// The killed run's delete arrives just ahead of the next run's own.
+	b.once(proxy, deletesWidget, func() error {
+		if _, err := b.Do(b.t.Context(), late.Method, late.Path, "application/json", late.Body); err == nil {
+			return errors.New("the late delete landed")
+		}
+		return nil
+	})
+	set.Run("run").Want(b.t, 0)
+	b.carriedOver(original, b.Get(original), "{size: 3, note: new}")
+	b.noIntents(set)
+}

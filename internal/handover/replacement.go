@@ -30,13 +30,8 @@ type replacement struct {
 func (r *replacement) save(ctx context.Context) error { return r.slot.Save(ctx, r.Intent) }
 
 func (r *replacement) run(ctx context.Context) error {
-	// A record is marked before the delete is sent. If that never landed, the original is still anyone's to keep.
 	if r.Deleting {
-		original, err := r.readOriginal(ctx)
-		if err == nil && original.Exists() && !original.Terminating() {
-			err = r.markDeleting(ctx, false)
-		}
-		if err != nil {
+		if err := r.recallDelete(ctx); err != nil {
 			return err
 		}
 	}
@@ -70,6 +65,24 @@ func (r *replacement) run(ctx context.Context) error {
 	}
 	r.settled = true
 	return fmt.Errorf("its replacement was refused, so it was created again as it was: %w", refusal)
+}
+
+// recallDelete deals with an earlier run's delete that has not landed, so that the original is anyone's to keep again.
+// That delete may still be on its way, and would then pass for someone else's. Giving the finalizers back changes
+// the resourceVersion, which its precondition notices.
+func (r *replacement) recallDelete(ctx context.Context) error {
+	_, err := r.onOriginal(ctx, func(item kube.Item) error {
+		if item.Terminating() {
+			return nil
+		}
+		if hasFinalizer(item.Object, hold) {
+			if _, err := r.From.Overwrite(ctx, item, withFinalizers(item.Object, r.ownFinalizers(item.Object)), false); err != nil {
+				return err
+			}
+		}
+		return r.markDeleting(ctx, false)
+	})
+	return err
 }
 
 // readOriginal returns the original, which does not exist once another object has its name.
@@ -308,7 +321,7 @@ func (r *replacement) refresh(ctx context.Context, current object.Object) error 
 		}
 		return obj.Unassigned().Without(owners.Path)
 	}
-	held := hasFinalizer(current, hold)
+	held := hasFinalizer(current, hold) || r.resumed
 	current = withFinalizers(current, r.ownFinalizers(current)).Without(object.Keys("metadata", "deletionTimestamp"))
 	changes := object.Diff(content(r.Original), content(current))
 	if len(changes) == 0 {
