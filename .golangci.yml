@@ -49,6 +49,9 @@ linters:
       checks: [all, -ST1005, -ST1000, -ST1003, -ST1016, -ST1020, -ST1021, -ST1022]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # A Go edit must have upgrade.Func's signature, also where it cannot fail.
+      - {path: '^test/', linters: [unparam], text: 'result 0 \(error\) is always nil'}
 
 formatters:
   enable: [gofmt, goimports]

@@ -244,7 +244,7 @@ func TestATerminalGetsABarWithRateAndTimeLeft(t *testing.T) {
 
 	command := recolor(w).Command("run", "--qps=15")
 	command.Path, command.Env = "sh", append(command.Env, "TERM=xterm", "TTY="+terminal.Name())
-	command.Args = append([]string{"-c", `exec "$@" 2>"$TTY"`, "sh", sharedBinary(t)}, command.Args...)
+	command.Args = append([]string{"-c", `exec "$@" 2>"$TTY"`, "sh", os.Getenv("TESTENV_BINARY")}, command.Args...)
 	result := env.Run(command)
 	terminal.Close()
 	text := <-shown

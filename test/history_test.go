@@ -112,7 +112,7 @@ func TestStorageRefusesUnderObjectNamespace(t *testing.T) {
 	_, w := withWidgets(t, 1)
 	w.AddV2()
 	before := w.Revisions()
-	wantError(t, w.Set(map[string]string{"0001_store.yaml": storeV2}).Run("run", "--object-namespace", w.Namespace), "--object-namespace")
+	wantError(t, w.Set(map[string]string{"0001_store.yaml": storeV2}).Run("run", "--object-namespace", w.Namespace).Want(t, 3), "--object-namespace")
 	before.WantSame(t, w.Revisions())
 }
 

@@ -58,7 +58,7 @@ func TestTheJobGetsTheFlagsOfARunAndNotThoseOfTheWorkstation(t *testing.T) {
 	objects := printed(t, env, recolor(w), "--crds", crdFile(env, w),
 		"--context=mine", "--strict", "--settle=1m", "--wait-for=deploy/a", "--wait-for=sts/b", "--sidecar=istio", "--timeout=1h")
 	args := object.Object(objects[len(objects)-1].List("spec", "template", "spec", "containers")[0].(map[string]any)).List("args")
-	want := []any{"run", "--name=app", "--dir=/migrations", "--settle=1m", "--sidecar=istio", "--strict", "--wait-for=deploy/a", "--wait-for=sts/b", "--timeout=1h0m0s"}
+	want := []any{"run", "--name=app", "--dir=/migrations", "--settle=1m", "--sidecar=istio", "--wait-for=deploy/a", "--wait-for=sts/b", "--timeout=1h0m0s"}
 	if !slices.Equal(args, want) {
 		t.Errorf("args are %q, want %q", args, want)
 	}

@@ -71,7 +71,12 @@ func TestThePreflightCatchesAnyOneMissingVerb(t *testing.T) {
 	w.AddV2()
 	set := w.Set(map[string]string{
 		"0001_store.yaml": storeV2,
-		"0002_color.yaml": strings.ReplaceAll(editing(renameColour), "/v1", "/v2"),
+		"0002_color.yaml": strings.ReplaceAll(editing(renameColour), "/v1", "/v2") + `
+  - match: {apiVersion: $GROUP/v2, kind: Widget, where: 'lookup("v1"; "Service"; .metadata.namespace; "none") == null'}
+    create: {kinds: [{apiVersion: v1, kind: ServiceAccount}], jq: '{apiVersion: "v1", kind: "ServiceAccount", metadata: (.metadata | {name, namespace})}'}
+  - match: {apiVersion: batch/v1, kind: CronJob, namespace: $NAMESPACE}
+    delete: {}
+`,
 	})
 	env.Create(testenv.Ref("v1", "ConfigMap", set.Namespace, "first"))
 	const waitFor = "--wait-for=configmap/first"
@@ -87,9 +92,7 @@ func TestThePreflightCatchesAnyOneMissingVerb(t *testing.T) {
 	before := set.Revisions()
 	for i, grant := range verbs {
 		if rule := grant.Rules[0]; !isOptional(grant) {
-			if result := without(i); result.Code != 3 || !strings.Contains(result.Output(), rule.Verbs[0]) || !strings.Contains(result.Output(), rule.Resources[0]) {
-				t.Errorf("without %v: want exit 3 and that rule from %s", rule, result)
-			}
+			without(i).Want(t, 3).WantFinding(t, report.Error, "missing-right", "resources: ["+rule.Resources[0]+"]", "verbs: ["+rule.Verbs[0]+"]")
 			before.WantSame(t, set.Revisions())
 		}
 	}

@@ -53,8 +53,8 @@ func TestASecondRunWritesNothingAndTakesNoLock(t *testing.T) {
 	before, proxy := set.Revisions(), proxied(env, set)
 	second := set.Run("run").Want(t, 0).WantStates(t, "1:applied")
 	before.WantSame(t, set.Revisions())
-	if writes := proxy.Writes(); len(writes) > 0 || second.Migration(1).Ran {
-		t.Errorf("sent %v in %s", writes, second)
+	if writes := proxy.Writes(); len(writes) > 0 || len(proxy.Requests()) > 10 || second.Migration(1).Ran {
+		t.Errorf("sent %v in %s", proxy.Requests(), second)
 	}
 }
 
@@ -252,8 +252,10 @@ func TestAfterALongOutageTheLockIsTakenAndTheLedgerReadAgain(t *testing.T) {
 func TestTimeoutEndsARunAndFreesTheLock(t *testing.T) {
 	env, w := withWidgets(t, 1)
 	set := recolor(w)
-	_, release := holdWrites(t, proxied(env, set), 0)
-	wantError(t, set.Run("run", "--timeout=5s").Want(t, 1), "--timeout")
+	held, release := holdWrites(t, proxied(env, set), 0)
+	process := set.Start("run", "--timeout=12s")
+	awaitDuring(t, process, held)
+	wantError(t, process.Wait().Want(t, 1), "--timeout")
 	wantUnlocked(t, env, set)
 	release()
 	set.Run("run").Want(t, 0).WantStates(t, "1:applied")

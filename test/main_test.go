@@ -2,6 +2,7 @@
 package test
 
 import (
+	"log"
 	"os"
 	"strings"
 	"testing"
@@ -11,7 +12,15 @@ import (
 
 var plane testenv.Shared
 
-func TestMain(m *testing.M) { os.Exit(plane.Run(m)) }
+func TestMain(m *testing.M) {
+	remove, err := testenv.BuildOnce()
+	if err != nil {
+		log.Fatal(err)
+	}
+	code := plane.Run(m)
+	remove()
+	os.Exit(code)
+}
 
 // withWidgets makes the test parallel, and gives it n Widgets at v1.
 func withWidgets(t *testing.T, n int) (*testenv.Env, *testenv.Widgets) {

@@ -74,7 +74,6 @@ func TestRunOutlastsARestartOfTheAPIServer(t *testing.T) {
 	})
 
 	command := set.Command("run")
-	command.Path = sharedBinary(t)
 	run := env.Start(command)
 	awaitDuring(t, run, down)
 	if err := env.StartAPIServer(t.Context()); err != nil {
@@ -82,16 +81,6 @@ func TestRunOutlastsARestartOfTheAPIServer(t *testing.T) {
 	}
 	run.Wait().Want(t, 0).WantStates(t, "1:applied")
 	w.WantSpec(40, "color", "red")
-}
-
-// sharedBinary spares a private control plane a build of its own.
-func sharedBinary(t *testing.T) string {
-	t.Helper()
-	path, err := plane.Env(t).Binary()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return path
 }
 
 func TestEveryRequestIsRetriedAfterAPassingFault(t *testing.T) {
@@ -292,7 +281,6 @@ func TestAnExpiredContinueTokenGoesOn(t *testing.T) {
 	})
 
 	command := set.Command("run")
-	command.Path = sharedBinary(t)
 	env.Run(command).Want(t, 0).WantCounts(t, 1, 60, 60, 0)
 	w.WantSpec(60, "color", "red")
 	if countRequests(proxy, func(r testenv.Request) bool { return r.Status == http.StatusGone }) == 0 {

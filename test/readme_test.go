@@ -18,7 +18,7 @@ func TestTheReadmesMigrationGivesTheOutputThatItShows(t *testing.T) {
 		t.Fatal(err)
 	}
 	block := func(language string) string {
-		return strings.ReplaceAll(regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindStringSubmatch(string(readme))[1], "example.com", w.Group)
+		return strings.ReplaceAll(regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindStringSubmatch(string(readme))[1], "example.com", w.Group)
 	}
 	// Times vary, and the test's longer group name widens a column.
 	steady := func(text string) string {

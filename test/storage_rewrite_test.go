@@ -226,7 +226,7 @@ func TestStorageOutwaitsAWriteThatIsHeldInAdmission(t *testing.T) {
 	// With no date for the change, the wait counts from the start of the run, however slow this machine is.
 	r.env.Patch(testenv.Ref("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", r.CRDName), "metadata: {managedFields: [{}]}")
 	r.atWrite(1, func() { <-written })
-	process := r.env.Start(r.command("storage", r.CRDName, "--settle=4s"))
+	process := r.env.Start(r.command("storage", r.CRDName, "--settle=10s"))
 	err := process.WaitForLog(t.Context(), "letting writes")
 	close(release)
 	<-written

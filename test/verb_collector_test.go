@@ -2,6 +2,7 @@ package test
 
 import (
 	"net/http"
+	"path"
 	"strings"
 	"testing"
 
@@ -121,11 +122,20 @@ func deletePropagates(b verbBed) {
 	var doomed []object.Object
 	for name, keys := range map[string]string{"background": "{}", "foreground": "{propagation: Foreground}"} {
 		o := b.Create(b.oldWidget(name))
-		doomed = append(doomed, o, b.child(name, o))
+		child := b.child(name, o)
+		child.Owners()[0]["blockOwnerDeletion"] = true
+		doomed = append(doomed, o, b.Update(child))
 		match := "  - match: {apiVersion: $OLD/v1, kind: Widget, namespace: $NS, name: " + name + "}\n"
 		steps.WriteString(match + "    delete: " + keys + "\n" + match + "    wait: gone\n")
 	}
-	set, _ := b.migration("steps:\n" + steps.String())
+	set, proxy := b.migration("steps:\n" + steps.String())
+	proxy.Hook(func(r testenv.Request) testenv.Action {
+		if deletesWidget(r) && !strings.Contains(strings.ToLower(string(r.Body)), `"propagationpolicy":"`+path.Base(r.Path)) {
+			b.t.Errorf("%s came with %s", r, r.Body)
+		}
+		return testenv.Action{}
+	})
+	b.collect()
 	set.Run("run").Want(b.t, 0)
 	b.gone(b.configMap("foreground"))
 	for _, o := range doomed {

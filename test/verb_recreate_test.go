@@ -191,7 +191,12 @@ func recreateOutlivesALateDelete(b verbBed) {
 		return testenv.Action{DropBefore: deletesWidget(r)}
 	})
 	first := set.Start("run")
-	late := <-held
+	var late testenv.Request
+	select {
+	case late = <-held:
+	case <-first.Done():
+		b.t.Fatalf("the run ended before its delete: %s", first.Wait())
+	}
 	first.Kill()
 	b.Delete(set.Lock())
 

@@ -2,6 +2,7 @@ package test
 
 import (
 	"errors"
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -136,7 +137,9 @@ func TestRetryDeniedIsOptInAndBounded(t *testing.T) {
 	})
 	const edit = matchOld + "edit: [" + renameColour + "]\n"
 	set, proxy := b.migration(edit)
-	patches := func(r testenv.Request) bool { return r.Method == "PATCH" && strings.Contains(r.Path, "/widgets/") }
+	patches := func(r testenv.Request) bool {
+		return r.Method == http.MethodPatch && strings.Contains(r.Path, "/widgets/")
+	}
 	denials.Store(1000)
 	set.Run("run").Want(t, 3).WantFinding(t, report.Error, testenv.WidgetName(0), "retry later")
 	b.equal("tries by default", countRequests(proxy, patches), 1)

@@ -68,6 +68,9 @@ func IsGlob(pattern string) bool { return strings.ContainsAny(pattern, `*?[\`) }
 
 // Find returns the CRDs that a name or a glob matches, in order of name. None is no error.
 func Find(ctx context.Context, client *kube.Client, pattern string) ([]*Definition, error) {
+	if strings.Contains(pattern, "/") {
+		return nil, fault.Usagef("%q is not the name of a CRD. Give its plural and its group alone, as in widgets.example.com", pattern)
+	}
 	names := []string{pattern}
 	if IsGlob(pattern) {
 		if _, err := path.Match(pattern, ""); err != nil {
@@ -198,4 +201,9 @@ func Older(a, b string) bool {
 		return majorA < majorB
 	}
 	return version.CompareKubeAwareVersionStrings(a, b) < 0
+}
+
+// Retired reports whether managedFields entries should no longer name a version.
+func (d *Definition) Retired(version string) bool {
+	return version != d.Storage() && (!d.Serves(version) || Older(version, d.Storage()))
 }

@@ -113,7 +113,7 @@ func Parse(name string, data []byte) (*File, error) {
 	}
 	switch {
 	case isKustomization(name):
-		file.Objects, file.Skipped = nil, []Skipped{{Path: name, Reason: kustomizationReason}}
+		file.Objects, file.Skipped = nil, []Skipped{{Path: name, Reason: kustomizationReason, Opaque: true}}
 	case yttSign.MatchString(file.text):
 		return skip(templateReason, true)
 	case len(file.Objects) == 0 && len(file.Skipped) == 0:

@@ -31,11 +31,15 @@ type cause struct {
 	code, path, message string
 }
 
+func causeOf(finding report.Finding) cause {
+	return cause{finding.Severity, finding.Code, finding.Path, finding.Message}
+}
+
 // Add records a finding. Keep the object's name out of its message, so that equal causes are grouped.
 func (f *Findings) Add(finding report.Finding) {
 	finding.Message = Cut(finding.Message, maxMessage)
 	finding.Path = Cut(finding.Path, maxMessage)
-	key := cause{finding.Severity, finding.Code, finding.Path, finding.Message}
+	key := causeOf(finding)
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -72,6 +76,17 @@ func (f *Findings) Warn(code, object, path, message string) {
 // Info records a finding that never fails the command.
 func (f *Findings) Info(code, object, path, message string) {
 	f.Add(report.Finding{Severity: report.Info, Code: code, Object: object, Path: path, Message: message})
+}
+
+// Forget drops the findings with a code.
+func (f *Findings) Forget(code string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.list = slices.DeleteFunc(f.list, func(finding report.Finding) bool { return finding.Code == code })
+	clear(f.index)
+	for i, finding := range f.list {
+		f.index[causeOf(finding)] = i
+	}
 }
 
 // Has reports whether any finding has the severity.

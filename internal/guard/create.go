@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/upgrade/upgrade/internal/crd"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/loss"
@@ -15,15 +14,6 @@ import (
 
 // ErrExists says that an object of that name is there already.
 var ErrExists = errors.New("an object of that name exists")
-
-// Retired reports whether managedFields entries should no longer name a version of a CRD.
-func Retired(def *crd.Definition, version string) bool {
-	return version != def.Storage() && (!def.Serves(version) || crd.Older(version, def.Storage()))
-}
-
-func namesUnlisted(def *crd.Definition, obj object.Object) bool {
-	return slices.ContainsFunc(owners.Entries(obj), func(entry object.Object) bool { return !def.Lists(object.Version(entry.APIVersion())) })
-}
 
 // Creatable returns the part of an object that a create stores.
 func (w *Writer) Creatable(obj object.Object) object.Object {
@@ -49,10 +39,9 @@ func (w *Writer) ValidateCreate(ctx context.Context, obj object.Object) (object.
 }
 
 func (w *Writer) checkCreate(obj object.Object) (object.Object, error) {
-	pruned := w.schema.Prune(obj)
-	if lost := w.rules.Between(obj, pruned); len(lost) > 0 {
-		return nil, fault.Refusedf("the schema of %s has no %s, so the server would drop it. Check the path, and that the new CRD is installed",
-			w.Resource.APIVersion, loss.Paths(lost))
+	pruned, err := w.prune(obj)
+	if err != nil {
+		return nil, err
 	}
 	if size := len(object.JSON(obj)); size > maxStoredBytes {
 		return nil, fault.Refusedf("it would be %d bytes, and etcd stores at most 1.5 MiB. Make it smaller", size)

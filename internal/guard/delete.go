@@ -14,13 +14,13 @@ func (w *Writer) Delete(ctx context.Context, obj object.Object, propagation meta
 	if err := w.env.Announce(ctx, obj, nil); err != nil {
 		return err
 	}
-	return Explain(ctx, w.env.Client, w.Resource, obj, w.env.Client.Delete(ctx, w.Resource, obj, propagation, false))
+	return explain(ctx, w.env.Client, w.Resource, obj, w.env.Client.Delete(ctx, w.Resource, obj, propagation, false))
 }
 
 // RehearseDelete finds out whether the server would let an object be deleted.
 func (w *Writer) RehearseDelete(ctx context.Context, obj object.Object, propagation metav1.DeletionPropagation) error {
 	_, err := w.env.Rehearse(w.safety, obj.String(), func() error {
-		return Explain(ctx, w.env.Client, w.Resource, obj, w.env.Client.Delete(ctx, w.Resource, obj, propagation, true))
+		return explain(ctx, w.env.Client, w.Resource, obj, w.env.Client.Delete(ctx, w.Resource, obj, propagation, true))
 	})
 	return err
 }

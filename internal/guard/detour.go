@@ -25,7 +25,7 @@ func (w *Writer) checkDetour(ctx context.Context, base kube.Item, after object.O
 		if err != nil {
 			return err
 		}
-		lost = w.rules.Between(stored, base.Object)
+		lost = w.rules.Between(stored, w.def.Schema(storage).Default(base.Object))
 		if pruned := w.rules.Between(after, w.def.Schema(storage).Prune(after)); len(pruned) > 0 {
 			return fault.Refusedf("the storage version %s lacks %s, so a write would drop it. Move the value in an edit that sets .apiVersion, or `ignore` it",
 				storage, loss.Paths(pruned))

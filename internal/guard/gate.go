@@ -15,6 +15,7 @@ import (
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/loss"
 	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/owners"
 	"github.com/upgrade/upgrade/internal/sweep"
 )
 
@@ -30,6 +31,8 @@ type gate struct {
 	storage kube.Resource
 	// served and unserved are the old versions from which something could be lost.
 	served, unserved []string
+	// pruned holds, for each of those, what its schema has room for and the storage version's has not.
+	pruned map[string][]object.Path
 
 	mu sync.Mutex
 	// pins holds the hashes of proven views, which include uid and resourceVersion. The value says that the view
@@ -44,9 +47,10 @@ type gate struct {
 // newGate returns nil where nothing can be lost from any of the old versions.
 func newGate(env *Env, def *crd.Definition, old []string, safety Safety) *gate {
 	g := &gate{env: env, def: def, safety: safety, storage: def.Resource(def.Storage()), pins: map[[16]byte]bool{}, steady: map[string]bool{}}
+	g.pruned = map[string][]object.Path{}
 	for _, version := range old {
-		switch {
-		case !def.HasWebhook() && len(dropped(def, version, def.Storage(), safety)) == 0:
+		switch g.pruned[version] = dropped(def, version, def.Storage(), safety); {
+		case !def.HasWebhook() && len(g.pruned[version]) == 0:
 		case def.Serves(version):
 			g.served = append(g.served, version)
 		default:
@@ -107,6 +111,9 @@ func (g *gate) check(ctx context.Context, listed kube.Item, views map[string]kub
 		old := views[version]
 		return !sameRevision(old, listed) || len(g.suspects(version, old, listed)) > 0
 	}) {
+		if err := g.ownedButAbsent(listed.Object); err != nil {
+			return kube.Item{}, err
+		}
 		g.pin(listed, !g.def.HasWebhook())
 		return listed, nil
 	}
@@ -126,7 +133,16 @@ func (g *gate) suspects(version string, old, converted kube.Item) []object.Leaf 
 	if !g.def.HasWebhook() {
 		return g.rules(version).Between(old.Object, g.def.Schema(g.def.Storage()).Prune(old.Object))
 	}
-	return g.rules(version).Between(old.Object, converted.Object)
+	if len(g.rules(version).Between(old.Object, converted.Object)) == 0 {
+		return nil
+	}
+	return g.rules(version).Between(old.Object, g.defaulted(converted))
+}
+
+// defaulted returns a converted view as it reads once it is stored. The server defaults an object before it converts it,
+// so a view can lack a value, such as a false that omitempty drops, which the storage version's default brings back.
+func (g *gate) defaulted(converted kube.Item) object.Object {
+	return g.def.Schema(g.def.Storage()).Default(converted.Object)
 }
 
 // prove reads an object afresh, proves it and pins it. views may hold old views that are already at hand.
@@ -171,7 +187,7 @@ func (g *gate) proveFrom(ctx context.Context, version string, old, converted kub
 		if err != nil {
 			return err
 		}
-		lost = g.rules(version).Stored(old.Object, converted.Object, back)
+		lost = g.rules(version).Stored(old.Object, g.defaulted(converted), back)
 	}
 	switch {
 	case len(lost) == 0:
@@ -194,7 +210,7 @@ func (g *gate) proveFrom(ctx context.Context, version string, old, converted kub
 func (g *gate) roundTrip(ctx context.Context, version string, old kube.Item) (object.Object, error) {
 	r, back := g.def.Resource(version), old
 	// Clearing managedFields spares the conversions that updating them would take.
-	cleared := old.With(object.Keys("metadata", "managedFields"), []any{map[string]any{}})
+	cleared := old.With(owners.Path, []any{map[string]any{}})
 	ran, err := g.env.Rehearse(g.safety, old.String(), func() (err error) {
 		back, err = send(ctx, g.env.Client, r, old, cleared, false, kube.Write{DryRun: true})
 		// The status subresource converts the same way, but most admission and validation pass it by.

@@ -1,6 +1,6 @@
 // Package guard is the one guarded write of a user's object. It proves beforehand that conversion loses nothing,
 // writes only what it proved, and checks what the server stored.
-// It may import verify, webhook, owners, loss, crd, sweep, kube, object and fault.
+// It may import verify, webhook, owners, loss, crd, sweep, rights, kube, object and fault.
 package guard
 
 import (
@@ -46,6 +46,8 @@ type Env struct {
 	// Before, if set, is called just before each real write, which its error stops.
 	// before is nil for a create, after for a delete, and both for a write to what is not a user's object.
 	Before func(ctx context.Context, before, after object.Object) error
+	// Backup, if set, is called before that with the object as it is. It may get more than one view, the oldest first.
+	Backup func(views ...object.Object) error
 	// Forbid, if set, is the error with which every write fails, in a plan too.
 	Forbid error
 	// Journalled says that Before must be told the values exactly as the server will store them.
@@ -75,10 +77,18 @@ func (e *Env) Unchecked(name, why string) {
 // AnyUnchecked reports whether Unchecked was called.
 func (e *Env) AnyUnchecked() bool { return e.unchecked.Load() }
 
-// Announce calls Before, if this write is real.
+// Announce calls Backup and Before, if this write is real.
 func (e *Env) Announce(ctx context.Context, before, after object.Object) error {
-	if e.Forbid != nil || e.Before == nil || e.Mode != Write {
+	if e.Forbid != nil || e.Mode != Write {
 		return e.Forbid
+	}
+	if e.Backup != nil && before != nil {
+		if err := e.Backup(before); err != nil {
+			return err
+		}
+	}
+	if e.Before == nil {
+		return nil
 	}
 	return e.Before(ctx, before, after)
 }

@@ -32,8 +32,9 @@ func (g *gate) lossError(version string, obj object.Object, lost []object.Leaf) 
 	e := &lossError{finding: "conversion-loss", name: obj.String(), lost: lost, what: fmt.Sprintf("converting %s to %s drops", version, storage)}
 	inMetadata := slices.ContainsFunc(lost, func(leaf object.Leaf) bool { return leaf.Path[0].Key == "metadata" })
 	if !g.def.HasWebhook() {
-		e.cure = fmt.Sprintf("The schema of %s lacks that, and the CRD has no conversion webhook. Add the field or a webhook, "+
-			"or move the value first with an edit that sets .apiVersion. To let it go, `ignore` it", storage)
+		e.cure = fmt.Sprintf("The schema of %s lacks that, and the CRD has no conversion webhook. Add the field or a webhook; or, if it was renamed, "+
+			"move the value while %s is served, by the recipe \"Rename a field with no webhook\" in docs/recipes.md (`renamed` moves no value). "+
+			"To let it go, `ignore` it (--ignore)", storage, version)
 		return e
 	}
 	e.cure = fmt.Sprintf("Fix the webhook (%s), then change anything in the CRD's spec so that the API server forgets its cached conversions", g.def.Webhook())

@@ -96,8 +96,11 @@ func send(ctx context.Context, client *kube.Client, r kube.Resource, base kube.I
 		changes = topLevel(base.Object, after)
 	}
 	answer, err := client.Patch(ctx, r, base.Object, types.JSONPatchType, jsonPatch(base, changes, exact), w)
-	err = Explain(ctx, client, r, base.Object, err)
-	// A failed test gives only the generic message of 422. The other causes of a 422 all name the object.
+	err = explain(ctx, client, r, base.Object, err)
+	if errors.Is(err, ErrConflict) || errors.Is(err, ErrGone) {
+		return answer, err
+	}
+	// An operation that fails gives only the generic message of 422. On an unchanged object, that is a test.
 	if exact && kube.Code(err) == http.StatusUnprocessableEntity && kube.Says(err, "error in our request", "testing value") {
 		return answer, errMismatch
 	}
@@ -115,9 +118,9 @@ func topLevel(before, after object.Object) []object.Change {
 	return changes
 }
 
-// Explain finds out whether a write of base failed because the object has changed or gone, which the server's
+// explain finds out whether a write of base failed because the object has changed or gone, which the server's
 // answer does not settle. It returns ErrConflict, ErrGone, or the error that stands.
-func Explain(ctx context.Context, client *kube.Client, r kube.Resource, base object.Object, err error) error {
+func explain(ctx context.Context, client *kube.Client, r kube.Resource, base object.Object, err error) error {
 	if kube.IsConflict(err) {
 		return fmt.Errorf("%w: %w", ErrConflict, err)
 	}

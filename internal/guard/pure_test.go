@@ -65,7 +65,7 @@ func TestWhichVersionsAreRetired(t *testing.T) {
 		t.Fatal(err)
 	}
 	for version, want := range map[string]bool{"v1": true, "v2": false, "v3alpha1": false, "v4": true, "v5": true} {
-		if Retired(def, version) != want {
+		if def.Retired(version) != want {
 			t.Errorf("%s: want %t", version, want)
 		}
 	}

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ import (
 const repairTime = 15 * time.Second
 
 // resolveMismatch deals with a server whose copy of a proven object differs from it, so that the next try passes.
-func (w *Writer) resolveMismatch(ctx context.Context, base kube.Item) error {
+func (w *Writer) resolveMismatch(ctx context.Context, base kube.Item, dryRun bool) error {
 	if w.gate == nil || w.Resource.APIVersion != w.gate.storage.APIVersion {
 		return staleCacheError(w.Resource)
 	}
@@ -30,7 +31,7 @@ func (w *Writer) resolveMismatch(ctx context.Context, base kube.Item) error {
 		return err
 	}
 	// A dry-run converts afresh, so the cache is not what it met.
-	if !sameRevision(fresh, base) || w.env.Mode != Write {
+	if !sameRevision(fresh, base) || dryRun {
 		return ErrConflict
 	}
 	cached, err := w.env.Client.GetCached(ctx, w.Resource, base.Namespace(), base.Name())
@@ -57,7 +58,7 @@ func (w *Writer) resolveMismatch(ctx context.Context, base kube.Item) error {
 // touch stores an object again with no change, through a request that cannot erase managedFields: an apply fails
 // where a patch would erase them. It cannot test what is stored, so that is checked afterwards against proven.
 func (w *Writer) touch(ctx context.Context, via kube.Resource, proven kube.Item, status bool) (kube.Item, error) {
-	if err := w.env.Announce(ctx, proven.Object, proven.Object); err != nil {
+	if err := w.announce(ctx, proven, proven.Object); err != nil {
 		return kube.Item{}, err
 	}
 	ctx, cancel := Outlast(ctx)
@@ -70,7 +71,7 @@ func (w *Writer) touch(ctx context.Context, via kube.Resource, proven kube.Item,
 	}
 	written, err := w.env.Client.Patch(ctx, via, proven.Object, kind, patch, kube.Write{Status: status})
 	if err != nil {
-		return kube.Item{}, Explain(ctx, w.env.Client, via, proven.Object, err)
+		return kube.Item{}, explain(ctx, w.env.Client, via, proven.Object, err)
 	}
 	if via.APIVersion != w.Resource.APIVersion {
 		stored, err := w.env.Client.Get(ctx, w.Resource, proven.Namespace(), proven.Name())
@@ -111,14 +112,16 @@ func (w *Writer) putBack(ctx context.Context, original object.Object, written ku
 		if current, err = w.amend(ctx, current, status, func(obj object.Object) object.Object {
 			reverted, _ := obj.Rebase(part)
 			return reverted
-		}); err != nil {
+		}); errors.Is(err, ErrGone) {
+			return fault.Fatal(fault.Refusedf("%s. Someone has deleted it since. Check the webhooks for this kind, then run again", harm))
+		} else if err != nil {
 			return fault.Fatal(fault.Refusedf("%s, and putting it back failed: %s. Restore the object from a backup", harm, err.Error()))
 		}
 	}
 	if lost := w.rules.Between(original, current.Object); len(lost) > 0 {
 		return fault.Fatal(fault.Refusedf("%s, and the server does not take %s back. Restore the object from a backup", harm, loss.Paths(lost)))
 	}
-	if err := w.handBack(ctx, original, current); err != nil {
+	if err := w.handBack(ctx, original, current); err != nil && !errors.Is(err, ErrGone) {
 		return fault.Fatal(fault.Refusedf("%s. The values were put back, but not who owns them: %s", harm, err.Error()))
 	}
 	return fault.Fatal(fault.Refusedf("%s. It was put back as it was. Check the webhooks for this kind, then run again", harm))
@@ -142,9 +145,10 @@ func (w *Writer) handBack(ctx context.Context, original object.Object, current k
 	return err
 }
 
-// amend makes an unchecked write for a repair, and returns the last view of the object.
+// amend makes an unchecked write for a repair, and returns the last view of the object. It fails with ErrGone
+// if someone has deleted that.
 func (w *Writer) amend(ctx context.Context, item kube.Item, status bool, change func(object.Object) object.Object) (kube.Item, error) {
-	uid := item.UID()
+	uid, outcome := item.UID(), ErrGone
 	reread := func() (kube.Item, error) { return w.env.Client.Get(ctx, w.Resource, item.Namespace(), item.Name()) }
 	err := Retry(ctx, item, reread, func(current kube.Item) error {
 		if current.UID() != uid {
@@ -152,11 +156,11 @@ func (w *Writer) amend(ctx context.Context, item kube.Item, status bool, change 
 		}
 		written, err := w.Overwrite(ctx, current, change(current.Object), status)
 		if err == nil {
-			item = written
+			item, outcome = written, nil
 		}
 		return err
 	})
-	return item, err
+	return item, cmp.Or(err, outcome)
 }
 
 // commit really sends an update. Where the server must convert managedFields, and so may erase them, the outcome
@@ -211,12 +215,18 @@ func (w *Writer) restoreOwners(ctx context.Context, sent object.Object, written 
 		written, err = w.amend(ctx, written, false, func(obj object.Object) object.Object {
 			return owners.With(obj, append(slices.Clone(entries), owners.Entries(obj)...))
 		})
-		if err == nil && len(written.ManagedFields()) > 0 {
-			return written, nil
+		if err == nil && len(written.ManagedFields()) > 0 || errors.Is(err, ErrGone) {
+			return written, err
 		}
 		if err = errors.Join(err, kube.Pause(ctx)); err != nil {
 			return written, fault.Fatal(fault.Refusedf("the server erased its managedFields, and putting them back failed: %s", err.Error()))
 		}
 	}
 	return written, fault.Fatal(fault.Refusedf("the server erased its managedFields and does not take them back. Check that the object fits the schema"))
+}
+
+// staleCacheError is for a watch cache that holds another conversion than the webhook gives now.
+func staleCacheError(r kube.Resource) error {
+	return fault.Fatal(fault.Refusedf("the API server's cache holds an outdated conversion of it, which a write would store. "+
+		"Change anything in the spec of CRD %s (a description will do) or restart the API server, then run again", r.GroupResource()))
 }

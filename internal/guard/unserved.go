@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/loss"
 	"github.com/upgrade/upgrade/internal/object"
 	"github.com/upgrade/upgrade/internal/owners"
@@ -45,7 +43,7 @@ func (g *gate) doubtAbout(ctx context.Context, version string) (string, error) {
 	storage := g.def.Storage()
 	if !g.def.HasWebhook() {
 		var leaves []object.Leaf
-		for _, path := range dropped(g.def, version, storage, g.safety) {
+		for _, path := range g.pruned[version] {
 			leaves = append(leaves, object.Leaf{Path: path})
 		}
 		return fmt.Sprintf("the schema of %s has no room for %s", storage, loss.Paths(leaves)), nil
@@ -72,19 +70,16 @@ func (g *gate) doubtAbout(ctx context.Context, version string) (string, error) {
 	return "", nil
 }
 
-// ownedButAbsent uses the one trace that an unserved version leaves: managedFields, which no webhook can change,
-// name the labels and annotations that the stored object has.
+// ownedButAbsent uses the one trace that an unserved version leaves: managedFields, which conversion does not change,
+// name the fields that the stored object has.
 func (g *gate) ownedButAbsent(converted object.Object) error {
 	for _, entry := range owners.Entries(converted) {
 		version := object.Version(entry.APIVersion())
-		if !g.def.HasWebhook() || !slices.Contains(g.unserved, version) {
+		if !slices.Contains(g.unserved, version) {
 			continue
 		}
-		// Annotations are left out: one may stand for a field of the new version.
-		for field := range entry.Map("fieldsV1", "f:metadata", "f:labels") {
-			key, named := strings.CutPrefix(field, "f:")
-			path := loss.Labels.Key(key)
-			if _, there := converted.Get(path); named && !there && !path.Under(g.safety.Ignore) {
+		for _, path := range g.vouchedFor(entry, version) {
+			if _, there := converted.Get(path); !there && !path.Under(g.safety.Ignore) {
 				return g.lossError(version, converted, []object.Leaf{{Path: path}})
 			}
 		}
@@ -92,8 +87,16 @@ func (g *gate) ownedButAbsent(converted object.Object) error {
 	return nil
 }
 
-// staleCacheError is for a watch cache that holds another conversion than the webhook gives now.
-func staleCacheError(r kube.Resource) error {
-	return fault.Fatal(fault.Refusedf("the API server's cache holds an outdated conversion of it, which a write would store. "+
-		"Change anything in the spec of CRD %s (a description will do) or restart the API server, then run again", r.GroupResource()))
+// vouchedFor lists the paths of an entry that conversion cannot have put elsewhere. A webhook can do so with any field,
+// and with an annotation, which may stand for a field of the new version.
+func (g *gate) vouchedFor(entry object.Object, version string) (paths []object.Path) {
+	if !g.def.HasWebhook() {
+		return slices.DeleteFunc(slices.Clone(g.pruned[version]), func(path object.Path) bool { return !owners.Names(entry, path) })
+	}
+	for field := range entry.Map("fieldsV1", "f:metadata", "f:labels") {
+		if key, named := strings.CutPrefix(field, "f:"); named {
+			paths = append(paths, loss.Labels.Key(key))
+		}
+	}
+	return paths
 }

@@ -1,22 +1,19 @@
 package guard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/upgrade/upgrade/internal/crd"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/loss"
 	"github.com/upgrade/upgrade/internal/object"
 	"github.com/upgrade/upgrade/internal/owners"
 )
-
-// maxStoredBytes is etcd's default limit on a request, less room for the key and for our own managedFields entry.
-// A dry-run does not check it, and the server's answer to an object just over it is to erase managedFields.
-const maxStoredBytes = 1536<<10 - 4<<10
 
 // update is one write, checked as far as can be done locally.
 type update struct {
@@ -24,9 +21,9 @@ type update struct {
 	// sent is the object as it goes out, and changes what differs in it apart from managedFields.
 	sent    object.Object
 	changes []object.Change
-	// dropsOwners says that the caller removes managedFields entries on purpose.
-	dropsOwners bool
-	options     kube.Write
+	// dropped holds the managedFields entries that the caller removes or relabels.
+	dropped []object.Object
+	options kube.Write
 }
 
 // Update turns base into after, and returns what the server stored. base must come from Proven or Get.
@@ -43,7 +40,7 @@ func (w *Writer) Update(ctx context.Context, base kube.Item, after object.Object
 		}
 		w.remember(shape)
 	}
-	if err := w.env.Announce(ctx, base.Object, asStored(u, expected.Object)); err != nil {
+	if err := w.announce(ctx, base, asStored(u, expected.Object)); err != nil {
 		return kube.Item{}, err
 	}
 	written, err := w.commit(ctx, u)
@@ -61,7 +58,7 @@ func (w *Writer) Update(ctx context.Context, base kube.Item, after object.Object
 	if harm := w.judge(u, written.Object); harm != nil {
 		return written, w.putBack(ctx, base.Object, written, strings.SplitN(harm.Error(), "\n", 2)[0])
 	}
-	return written, nil
+	return written, w.checkDropped(u, written.Object)
 }
 
 // Rehearse checks that Update would succeed, with a dry-run if only that can tell.
@@ -131,7 +128,7 @@ func (w *Writer) newUpdate(base kube.Item, after object.Object) (update, error) 
 	all := object.Diff(base.Object, after)
 	u := update{base: base, sent: after}
 	u.changes = slices.DeleteFunc(slices.Clone(all), func(change object.Change) bool { return change.Path.HasPrefix(owners.Path) })
-	u.dropsOwners = len(owners.Entries(after)) < len(owners.Entries(base.Object))
+	u.dropped = owners.Except(owners.Entries(base.Object), owners.Entries(after))
 	u.options = kube.Write{Status: slices.ContainsFunc(all, w.IsStatus), Strict: len(u.changes) > 0}
 	if u.options.Status && slices.ContainsFunc(all, func(change object.Change) bool { return !w.IsStatus(change) }) {
 		return u, fault.Refusedf("the edit changes both status and the rest, which takes two writes that cannot be atomic. Split it into two steps")
@@ -159,7 +156,7 @@ func (w *Writer) prepare(ctx context.Context, base kube.Item, after object.Objec
 		// Entries at other versions are converted on every write, and erased if that fails. Relabelling them
 		// in the same write prevents it, where they own nothing that this version lacks. With no webhook no path
 		// can mean another, and the conversion fails on any field that the old version lacks.
-		relabeller := owners.Relabeller{To: w.Resource.APIVersion, Schema: w.schema, Stale: func(v string) bool { return Retired(w.def, v) }}
+		relabeller := owners.Relabeller{To: w.Resource.APIVersion, Schema: w.schema, Stale: w.def.Retired}
 		if relabelled, dead, err := relabeller.Apply(after); err == nil && (!w.def.HasWebhook() || len(dead) == 0 && w.schema != nil) {
 			u.sent = relabelled
 		} else if err == nil && namesUnlisted(w.def, after) {
@@ -167,39 +164,6 @@ func (w *Writer) prepare(ctx context.Context, base kube.Item, after object.Objec
 		}
 	}
 	return u, nil
-}
-
-// growth is how many bytes the changes add, counting each new key again for the entry that will own it.
-func growth(changes []object.Change) int {
-	bytes := 0
-	for _, change := range changes {
-		key := len(change.Path[len(change.Path)-1].Key)
-		if !change.Added {
-			bytes -= key + len(object.JSON(change.Old))
-		}
-		if !change.Removed {
-			bytes += 2*key + len(object.JSON(change.New)) + len(`"":,"f:":{},`)
-		}
-	}
-	return bytes
-}
-
-// checkLocally refuses a change that the schema would undo.
-func (w *Writer) checkLocally(u update) error {
-	pruned := w.schema.Prune(u.sent)
-	if lost := w.rules.Between(u.sent, pruned); len(lost) > 0 {
-		return fault.Refusedf("the schema of %s has no %s, so the server would drop it. Check the path, and that the new CRD is installed",
-			w.Resource.APIVersion, loss.Paths(lost))
-	}
-	if unmet := loss.Unmet(w.unignored(u.changes), w.schema.Default(pruned), false); w.schema != nil && len(unmet) > 0 {
-		return fault.Refusedf("the schema of %s would undo the change to %s, by a default or by pruning. Take it out of the edit",
-			w.Resource.APIVersion, loss.Paths(unmet))
-	}
-	return nil
-}
-
-func (w *Writer) unignored(changes []object.Change) []object.Change {
-	return slices.DeleteFunc(slices.Clone(changes), func(change object.Change) bool { return change.Path.Under(w.safety.Ignore) })
 }
 
 // shapeOf names the places that a write changes, whatever their values.
@@ -251,7 +215,7 @@ func (w *Writer) rehearse(ctx context.Context, u update, fallback kube.Item) (ku
 		case !ran:
 			return fallback, w.validate(ctx, u.base.Object, fallback.Object)
 		case !owners.Erased(u.sent, answer.Object):
-			return answer, w.judge(u, answer.Object)
+			return answer, cmp.Or(w.judge(u, answer.Object), w.checkDropped(u, answer.Object))
 		}
 		if path := w.schema.Mistyped(u.sent); path != nil {
 			return answer, fault.Refusedf("%s has the wrong type for %s, so a write would erase its managedFields. Correct that value first", path, w.Resource.APIVersion)
@@ -261,63 +225,13 @@ func (w *Writer) rehearse(ctx context.Context, u update, fallback kube.Item) (ku
 		"Check the conversion webhook, or relabel them first with `upgrade storage`")
 }
 
-// validate is the local stand-in for the server's validation. What was already invalid is let pass, as servers do.
-func (w *Writer) validate(ctx context.Context, before, after object.Object) error {
-	if after == nil {
-		return nil
-	}
-	known := map[string]bool{}
-	if before != nil {
-		for _, problem := range w.schema.Validate(ctx, before) {
-			known[problem.Error()] = true
-		}
-	}
-	for _, problem := range w.schema.Validate(ctx, after) {
-		if !known[problem.Error()] {
-			if kube.Withheld(ctx) {
-				return fault.Refusedf("the schema refuses %s: %s", problem.Field, problem.Type)
-			}
-			return fault.Refusedf("the schema refuses it: %s", problem.Error())
-		}
-	}
-	return nil
-}
-
 func (w *Writer) send(ctx context.Context, u update, dryRun bool) (kube.Item, error) {
 	u.options.DryRun = dryRun
 	answer, err := send(ctx, w.env.Client, w.Resource, u.base, u.sent, w.exact() && !w.isPlanned(u.base), u.options)
 	if errors.Is(err, errMismatch) {
-		err = w.resolveMismatch(ctx, u.base)
+		err = w.resolveMismatch(ctx, u.base, dryRun)
 	}
 	return answer, err
-}
-
-// judge checks an answer: every change is in it, and nothing else has gone.
-func (w *Writer) judge(u update, answer object.Object) error {
-	if unmet := loss.Unmet(w.unignored(u.changes), answer, w.def == nil); len(unmet) > 0 {
-		return fault.Refusedf("the server drops or overrides the change to %s.\nCheck the path, and any mutating webhook for this kind", loss.Paths(unmet))
-	}
-	if u.dropsOwners && len(owners.Entries(answer)) >= len(owners.Entries(u.base.Object))+min(len(u.changes), 1) {
-		return fault.Refusedf("the server ignores the change to %s.\nTo remove every entry, set it to [{}]", owners.Path)
-	}
-	var changed []object.Path
-	for _, change := range u.changes {
-		changed = append(changed, change.Path)
-	}
-	lost := slices.DeleteFunc(w.rules.Between(u.sent, answer), func(leaf object.Leaf) bool {
-		// A real change may make the server update other values, such as who last modified the object.
-		_, present := answer.Get(leaf.Path)
-		return leaf.Path.Under(changed) || present && len(changed) > 0
-	})
-	if len(lost) == 0 {
-		return nil
-	}
-	e := &lossError{finding: "admission-loss", name: u.base.String(), lost: lost, what: "writing it makes the server drop or change",
-		cure: "Check the mutating and conversion webhooks for this kind. If that is meant to happen, `ignore` the path"}
-	if len(changed) > 0 {
-		return fault.Refusedf("%s", e.Error())
-	}
-	return e
 }
 
 // asStored returns the changed object with each changed value as the server will hold it.
@@ -331,4 +245,8 @@ func asStored(u update, expected object.Object) object.Object {
 		}
 	}
 	return after
+}
+
+func namesUnlisted(def *crd.Definition, obj object.Object) bool {
+	return slices.ContainsFunc(owners.Entries(obj), func(entry object.Object) bool { return !def.Lists(object.Version(entry.APIVersion())) })
 }

@@ -93,6 +93,10 @@ func infer(ctx context.Context, env *Env, r kube.Resource) (*crd.Definition, err
 		}
 		def.Spec.Versions, def.Status.StoredVersions = append(def.Spec.Versions, version), append(def.Status.StoredVersions, version.Name)
 	}
+	// An aggregated API may not say which version it stores.
+	if r.StorageHash == "" && len(def.Spec.Versions) == 1 {
+		def.Spec.Versions[0].Storage = true
+	}
 	env.Findings.Info("crd-not-readable", def.Name, "", "the CRD may not be read, so each write is checked by a dry-run, "+
 		"and a stored version that is no longer served cannot be noticed")
 	return crd.New(def), nil

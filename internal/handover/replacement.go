@@ -52,6 +52,10 @@ func (r *replacement) run(ctx context.Context) error {
 	var refusal error
 	if r.ReplacementUID == "" {
 		err := r.create(ctx)
+		if r.settled = isNamespaceGone(err, r.Original.Namespace()); r.settled {
+			r.Env.Findings.Warn("deleted-meanwhile", r.Original.String(), "", "its namespace was deleted while it was being replaced, so it was not created again")
+			return guard.ErrGone
+		}
 		if fault.OneObject(err) && !errors.Is(err, errInTheWay) {
 			refusal, r.Replacement = err, r.Original.Unassigned()
 			err = r.create(ctx)

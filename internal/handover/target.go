@@ -37,6 +37,11 @@ func (r *replacement) create(ctx context.Context) error {
 // isStillHeld reports a refusal that the original may cause, by the address or the quota that it has.
 func isStillHeld(err error) bool { return kube.Says(err, "already allocated", "exceeded quota") }
 
+// isNamespaceGone reports a create that failed as its namespace is deleted, or about to be.
+func isNamespaceGone(err error, namespace string) bool {
+	return !kube.IsDenied(err) && kube.Says(err, fmt.Sprintf("namespaces %q not found", namespace), "in namespace "+namespace+" because it is being terminated")
+}
+
 func (r *replacement) createOnce(ctx context.Context) error {
 	created, err := r.To.Create(ctx, r.Replacement)
 	r.Adopted = false

@@ -42,31 +42,6 @@ func (e *Error) Exit() int {
 	return fault.ExitRefused
 }
 
-type contextKey int
-
-const (
-	withholdKey contextKey = iota
-	scrubKey
-	retryDeniedKey
-)
-
-// Withhold marks the requests under ctx as carrying values from Secrets. Their errors then leave out
-// the server's own words, which may quote what was sent. Requests for Secrets need no mark.
-func Withhold(ctx context.Context) context.Context { return context.WithValue(ctx, withholdKey, true) }
-
-// Withheld reports whether Withhold marked ctx.
-func Withheld(ctx context.Context) bool { return ctx.Value(withholdKey) != nil }
-
-// Scrubbing passes the text of each answer under ctx through scrub, as it may name what an expression asked for.
-func Scrubbing(ctx context.Context, scrub func(string) string) context.Context {
-	return context.WithValue(ctx, scrubKey, scrub)
-}
-
-// RetryDenied makes the writes under ctx try n more times when admission denies them.
-func RetryDenied(ctx context.Context, n int) context.Context {
-	return context.WithValue(ctx, retryDeniedKey, n)
-}
-
 // The API server reports these permanent faults as 500, with no reason to tell them by.
 var (
 	tooLarge  = []string{"etcdserver: request is too large", "trying to send message larger than max"}
@@ -137,7 +112,7 @@ func (e *Error) describe(req Request, sensitive bool) string {
 		return fault.Cut(message, longest) + ". Grant that right; `upgrade manifests` prints the rules that a set needs"
 	case code == http.StatusUnauthorized:
 		return "the API server does not accept these credentials (401 Unauthorized). Log in again, or check the kubeconfig"
-	case IsTooLarge(e):
+	case isTooLarge(e):
 		return "the object is too large to store. Make it smaller"
 	case sensitive:
 		return answered + e.safeDetails() + " (the server's message is withheld, as it may quote a Secret)"
@@ -199,8 +174,8 @@ func lacksRight(e *Error) bool {
 // IsDenied reports that an admission webhook or policy refused the request.
 func IsDenied(err error) bool { return deniedBy.MatchString(answer(err).status.Message) }
 
-// IsTooLarge reports an object over the size limit of the API server or of etcd.
-func IsTooLarge(err error) bool {
+// isTooLarge reports an object over the size limit of the API server or of etcd.
+func isTooLarge(err error) bool {
 	return Code(err) == http.StatusRequestEntityTooLarge || Says(err, tooLarge...)
 }
 

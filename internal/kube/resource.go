@@ -87,11 +87,11 @@ func versionPath(apiVersion string) string {
 	return "/apis/" + apiVersion
 }
 
-// Discover returns the resources of one group version, and none if the server does not serve it.
+// discover returns the resources of one group version, and none if the server does not serve it.
 // It asks for that one alone: client-go's discovery hides partial failures, so an outage looks like absence.
-func (c *Client) Discover(ctx context.Context, apiVersion string) ([]Resource, error) {
+func (c *Client) discover(ctx context.Context, apiVersion string) ([]Resource, error) {
 	var list metav1.APIResourceList
-	if _, err := c.GetJSON(ctx, versionPath(apiVersion), &list); err != nil {
+	if err := c.getJSON(ctx, versionPath(apiVersion), &list); err != nil {
 		return nil, fmt.Errorf("discovering %s: %w", apiVersion, err)
 	}
 	var resources []Resource
@@ -111,7 +111,7 @@ func (c *Client) Discover(ctx context.Context, apiVersion string) ([]Resource, e
 
 // Find returns the resource of a kind at one version, and whether it is served.
 func (c *Client) Find(ctx context.Context, apiVersion, kind string) (Resource, bool, error) {
-	resources, err := c.Discover(ctx, apiVersion)
+	resources, err := c.discover(ctx, apiVersion)
 	if i := slices.IndexFunc(resources, func(r Resource) bool { return r.Kind == kind }); i >= 0 {
 		return resources[i], true, nil
 	}
@@ -121,15 +121,15 @@ func (c *Client) Find(ctx context.Context, apiVersion, kind string) (Resource, b
 // DiscoverGroup returns the resources of every served version of a group, the preferred version first.
 func (c *Client) DiscoverGroup(ctx context.Context, group string) ([]Resource, error) {
 	if group == "" {
-		return c.Discover(ctx, "v1")
+		return c.discover(ctx, "v1")
 	}
 	var found metav1.APIGroup
-	if _, err := c.GetJSON(ctx, "/apis/"+group, &found); err != nil {
+	if err := c.getJSON(ctx, "/apis/"+group, &found); err != nil {
 		return nil, fmt.Errorf("discovering %s: %w", group, err)
 	}
 	var all []Resource
 	for _, version := range found.Versions {
-		resources, err := c.Discover(ctx, version.GroupVersion)
+		resources, err := c.discover(ctx, version.GroupVersion)
 		if err != nil {
 			return nil, err
 		}
@@ -141,7 +141,7 @@ func (c *Client) DiscoverGroup(ctx context.Context, group string) ([]Resource, e
 // Groups returns the name of every API group, the core group first.
 func (c *Client) Groups(ctx context.Context) ([]string, error) {
 	var list metav1.APIGroupList
-	if _, err := c.GetJSON(ctx, "/apis", &list); err != nil {
+	if err := c.getJSON(ctx, "/apis", &list); err != nil {
 		return nil, fmt.Errorf("discovering API groups: %w", err)
 	}
 	groups := []string{""}
@@ -151,17 +151,17 @@ func (c *Client) Groups(ctx context.Context) ([]string, error) {
 	return groups, nil
 }
 
-// GetJSON decodes the answer to a GET into a typed value, and reports whether there was one.
-func (c *Client) GetJSON(ctx context.Context, path string, into any) (found bool, err error) {
+// getJSON decodes the answer to a GET into a typed value, which a 404 leaves as it is.
+func (c *Client) getJSON(ctx context.Context, path string, into any) error {
 	body, err := c.Do(ctx, Request{Method: http.MethodGet, Path: path})
 	if IsNotFound(err) {
-		return false, nil
+		return nil
 	}
 	if err != nil {
-		return false, err
+		return err
 	}
 	if err := json.Unmarshal(body, into); err != nil {
-		return false, fmt.Errorf("GET %s: the answer is not what a Kubernetes API server sends: %w", path, err)
+		return fmt.Errorf("GET %s: the answer is not what a Kubernetes API server sends: %w", path, err)
 	}
-	return true, nil
+	return nil
 }

@@ -54,8 +54,8 @@ func newBackOff() backoff.BackOff {
 func Await(ctx context.Context, patience time.Duration, waiting func(error), try func() error) error {
 	var schedule backoff.BackOff
 	var last error
-	start := time.Now()
-	for tries := 1; ; tries++ {
+	start, refusals := time.Now(), 0
+	for {
 		err := try()
 		if err != nil && ctx.Err() != nil && last != nil {
 			return stopped(ctx, last)
@@ -64,9 +64,11 @@ func Await(ctx context.Context, patience time.Duration, waiting func(error), try
 			return err
 		}
 		answer, answered := errors.AsType[*Error](err)
-		if answered && answer.tries > 0 && tries >= answer.tries {
-			answer.passing = false
-			return err
+		if answered && answer.tries > 0 {
+			if refusals++; refusals >= answer.tries {
+				answer.passing = false
+				return err
+			}
 		}
 		left := patience - time.Since(start)
 		if left <= 0 {

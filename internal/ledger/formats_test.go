@@ -88,15 +88,15 @@ func TestALedgerOfFormat1Opens(t *testing.T) {
 			Version: 1, Name: "old", State: report.Applied, By: "baseline", Phase: "post", Tool: "devel",
 			Steps: []ledger.StepEntry{{Hash: "cf9fb40367199491", Verb: "edit", Target: "Widget", Done: true}},
 		}, {
-			Version: 2, Name: "color", State: report.Applied, Phase: "post", Params: "44136fa355b3678a", Scope: shop, Undo: true,
+			Version: 2, Name: "color", State: report.Applied, Phase: "post", Scope: shop, Undo: true,
 			Steps:    []ledger.StepEntry{{Hash: "8049a3d45f8fe6a7", Verb: "edit", Target: "Widget", Done: true, Matched: 2, Changed: 2}},
 			Attempts: 1, StartedAt: at(9), FinishedAt: at(10), Tool: "devel",
 		}, {
-			Version: 3, Name: "note", State: report.Undone, Phase: "pre", Params: "44136fa355b3678a", Scope: shop, Undo: true,
+			Version: 3, Name: "note", State: report.Undone, Phase: "pre", Scope: shop, Undo: true,
 			Steps:    []ledger.StepEntry{{Hash: "6874bf6540fe3048", Verb: "edit", Target: "Widget", Matched: 2, Changed: 2}},
 			Attempts: 1, StartedAt: at(10), FinishedAt: at(17), Tool: "devel",
 		}, {
-			Version: 4, Name: "size", State: report.Failed, Phase: "post", Params: "e97097ba5271e074", Scope: shop,
+			Version: 4, Name: "size", State: report.Failed, Phase: "post", Params: map[string]string{"size": "cc11310c456c3690"}, Scope: shop,
 			Steps: []ledger.StepEntry{
 				{Hash: "6b1fbc56ae2cce73", Verb: "assert", Target: "Widget", Done: true, Matched: 2},
 				{Hash: "4738b61eb3a7c628", Verb: "recreate", Target: "Widget", Matched: 1},
@@ -235,5 +235,13 @@ func TestADamagedRecordIsNamedAndNotQuoted(t *testing.T) {
 		if fault.ExitCode(err) != fault.ExitRefused || !strings.Contains(err.Error(), name+" is damaged") || strings.Contains(err.Error(), "swordfish") {
 			t.Errorf("got %v", err)
 		}
+	}
+}
+
+func TestAnEntryInAnUnknownStateIsRefused(t *testing.T) {
+	r := format1(t)
+	r.Patch(r.stored["ledger"], `data: {migration.9: '{"name":"later","state":"aplied"}'}`)
+	if _, err := ledger.Read(t.Context(), r.client, r.home); fault.ExitCode(err) != fault.ExitRefused || !strings.Contains(err.Error(), "migration.9") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -87,3 +87,26 @@ func (s *Slot) Save(ctx context.Context, intent Intent) error {
 
 // Clear empties the slot.
 func (s *Slot) Clear(ctx context.Context) error { return s.vault.remove(ctx, s.client) }
+
+// CheckFinished refuses if an object of a kind is in the middle of its replacement. It is for a run that has no step
+// which would finish that.
+func CheckFinished(ctx context.Context, client *kube.Client, home Home, kind string) error {
+	slots, err := Slots(ctx, client, home)
+	if err != nil {
+		return err
+	}
+	for _, slot := range slots {
+		if !slot.Used() {
+			continue
+		}
+		intent, err := slot.Intent()
+		if err != nil {
+			return err
+		}
+		if original := intent.Original; original.Kind() == kind {
+			return fault.Refusedf("%s holds the unfinished replacement of %s, and may be its only copy. Run the step that began it again, "+
+				"with %s served; or apply the object from that Secret's record.gz, and then delete the Secret", slot, original, original.APIVersion())
+		}
+	}
+	return nil
+}

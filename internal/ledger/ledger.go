@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,6 +21,7 @@ import (
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/object"
 	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/pkg/report"
 )
 
 const (
@@ -35,35 +35,9 @@ const (
 	storagePrefix = "storage."
 )
 
-// Home names a set of migrations, and the namespace that holds its records.
-type Home struct{ Namespace, Name string }
-
-// Validate checks that the names can be those of objects.
-func (h Home) Validate() error {
-	switch {
-	case h.Name == "":
-		return fault.Usagef("--name is required: it names the set's ledger, and a wrong ledger would replay history")
-	case h.Namespace == "":
-		return fault.Usagef("-n/--namespace is required outside a pod: it says where the ledger %s lives", h.LedgerName())
-	case len(validation.IsDNS1123Subdomain(h.Name)) > 0 || len(h.Name) > 200:
-		return fault.Usagef("--name %q must be at most 200 lower-case letters, digits, '-' and '.'", h.Name)
-	case len(validation.IsDNS1123Label(h.Namespace)) > 0:
-		return fault.Usagef("--namespace %q is not the name of a namespace", h.Namespace)
-	}
-	return nil
-}
-
-// LedgerName is the name of the ConfigMap.
-func (h Home) LedgerName() string { return h.Name + "-ledger" }
-
 // WriteRights are those that a Ledger needs to be written.
 func (h Home) WriteRights() []rights.Right {
 	return rights.On(kube.ConfigMaps.GroupResource(), h.Namespace, h.LedgerName(), "get", "create", "update")
-}
-
-// blank makes one of our own objects. It has no label or owner by which Helm or Argo CD would prune it.
-func (h Home) blank(r kube.Resource, name string) object.Object {
-	return object.Object{"apiVersion": r.APIVersion, "kind": r.Kind, "metadata": map[string]any{"name": name, "namespace": h.Namespace}}
 }
 
 // put creates an object, or replaces it if it has a resourceVersion.
@@ -106,15 +80,14 @@ func Read(ctx context.Context, client *kube.Client, home Home) (*Ledger, error) 
 	if !item.Exists() {
 		item.Object = home.blank(kube.ConfigMaps, home.LedgerName()).With(object.Keys("data", formatKey), strconv.Itoa(format))
 	}
-	l, err := Parse(item.Object)
+	l, err := parse(item.Object)
 	if err == nil {
 		l.client = client.Urgent()
 	}
 	return l, err
 }
 
-// Parse opens a ledger's ConfigMap, for reading only.
-func Parse(stored object.Object) (*Ledger, error) {
+func parse(stored object.Object) (*Ledger, error) {
 	if err := checkFormat(stored, stored.Text("data", formatKey)); err != nil {
 		return nil, err
 	}
@@ -126,7 +99,12 @@ func Parse(stored object.Object) (*Ledger, error) {
 		}
 		var entry Entry
 		version, err := strconv.ParseUint(number, 10, 64)
-		if err = errors.Join(err, json.Unmarshal([]byte(stored.Text("data", key)), &entry)); err != nil {
+		err = cmp.Or(err, json.Unmarshal([]byte(stored.Text("data", key)), &entry))
+		// A run would pass over a migration in any other state, and exit 0.
+		if err == nil && !slices.Contains([]report.State{report.Running, report.Failed, report.Applied, report.Undone}, entry.State) {
+			err = fmt.Errorf("its state %.40q is not known", entry.State)
+		}
+		if err != nil {
 			return nil, fault.Refusedf("%s: the entry %s is damaged: %w. Mend it, or remove that key and use `upgrade mark`", stored, key, err)
 		}
 		entry.Version = version

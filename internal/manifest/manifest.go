@@ -44,9 +44,10 @@ const (
 	backoffLimit  = 4
 
 	// helmTimeout ends a run while Helm, which waits 300 s for a hook, can still show why.
-	helmTimeout = 270 * time.Second
+	helmTimeout = 240 * time.Second
 	// deadlineMargin is how much longer the Job may last than one run, so that no retry outlives Helm's wait.
-	deadlineMargin = 20 * time.Second
+	// The pod's start and its sidecar's exit must fit in too: at the deadline the pod is deleted, with its logs.
+	deadlineMargin = 50 * time.Second
 
 	mountPath = "/migrations"
 	// longestName leaves room for "-upgrade-pre-" and a hash of 8 in a Job's name, which is also a label's value.
@@ -155,6 +156,9 @@ func Render(o Options, findings *fault.Findings) ([]byte, error) {
 	}
 	if p.Helm {
 		p.Chart = newChart(o)
+		for _, name := range p.Chart.Required {
+			findings.Info("required-value", "", "", fmt.Sprintf("the chart renders only with the value %s.params.%s. --param %[2]s=VALUE would give it a default", o.ValuesKey, name))
+		}
 	}
 
 	var out bytes.Buffer
@@ -171,6 +175,8 @@ func (o Options) check() error {
 	switch {
 	case !slices.Contains([]Format{Plain, Helm, ArgoCD}, o.Format):
 		return fault.Usagef("--format %q is not known. Use plain, helm or argocd", o.Format)
+	case strings.Contains(o.Image, "{{"):
+		return fault.Usagef("--image takes no template. Give a default here; a chart's value %s.image overrides it", o.ValuesKey)
 	case o.Image == "" || strings.ContainsAny(o.Image, " \t\r\n"):
 		return fault.Usagef("--image must name the image that the Job runs, as in --image NAME:TAG. `make image` builds one")
 	case len(validation.IsDNS1123Subdomain(o.Name)) > 0:

@@ -197,7 +197,7 @@ func TestAChartsValuesSetParamsAndTheRulesFollow(t *testing.T) {
 	all := mustRender(t, o, sources, "--name-template=r", `--set-json=upgrade.params={"namespace": "three", "n": 12345678}`)
 	want(t, granted(all), `["three/app-upgrade:shop:0[a.example.com] [xR-12345678]","three/app-upgrade:shop:1[a.example.com] [xR-12345678]"]`)
 	want(t, container(all.ofKind("Job")[0])["args"],
-		`["run","--name=app","--dir=/migrations","--timeout=270s","--param=n=12345678","--param=namespace=three","--param=release=xR"]`)
+		`["run","--name=app","--dir=/migrations","--timeout=240s","--param=n=12345678","--param=namespace=three","--param=release=xR"]`)
 }
 
 func TestAChartsValuesShapeThePod(t *testing.T) {

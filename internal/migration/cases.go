@@ -5,8 +5,8 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/upgrade/upgrade/internal/object"
@@ -139,10 +139,10 @@ func (f folder) objects(d *decoder, e entry) Objects {
 }
 
 // fixtures returns a test of whether some case names a file in given or want. The test files are read only
-// if it is called, and one that does not parse counts for every name in its text: it must not stop a run.
+// if it is called, and one that does not parse is searched as text: it must not stop a run.
 func (f folder) fixtures() func(base string) bool {
-	read := sync.OnceValues(func() (named map[string]bool, unparsed []string) {
-		named = map[string]bool{}
+	named := sync.OnceValue(func() map[string]bool {
+		named := map[string]bool{}
 		for _, base := range f.names {
 			if !parseName(base).isTest {
 				continue
@@ -150,7 +150,9 @@ func (f folder) fixtures() func(base string) bool {
 			content, root, _ := f.parse(base)
 			cases := root.Get("cases")
 			if cases == nil || cases.Kind != yaml12.List {
-				unparsed = append(unparsed, content)
+				for _, match := range fixtureName.FindAllStringSubmatch(content, -1) {
+					named[path.Clean(match[1])] = true
+				}
 				continue
 			}
 			for _, c := range cases.Items {
@@ -161,14 +163,9 @@ func (f folder) fixtures() func(base string) bool {
 				}
 			}
 		}
-		return named, unparsed
+		return named
 	})
-	return func(base string) bool {
-		named, unparsed := read()
-		return named[base] || slices.ContainsFunc(unparsed, func(content string) bool {
-			return slices.ContainsFunc(strings.FieldsFunc(content, isSeparator), func(word string) bool { return path.Clean(word) == base })
-		})
-	}
+	return func(base string) bool { return named()[base] }
 }
 
-func isSeparator(r rune) bool { return strings.ContainsRune(" \t\n,{}\"'", r) }
+var fixtureName = regexp.MustCompile(`(?:given|want)["']?:\s*["']?([^\s,{}"']+)`)

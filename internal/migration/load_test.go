@@ -198,8 +198,8 @@ func TestHashesNeverChange(t *testing.T) {
 		}
 	}
 	m, err := load(t, "params: {p: x}\nsteps: [{"+pods+`, edit: [set: {path: .a, value: ["<é&${p}", 1.50, 0x10, 9007199254740993]}]}]`).Bind(nil)
-	if err != nil || m.Steps[0].Hash != "777e420a25f8864d" || m.ParamsHash() != "f73924b309a6b388" {
-		t.Errorf("got %s and %s, %v", m.Steps[0].Hash, m.ParamsHash(), err)
+	if err != nil || m.Steps[0].Hash != "777e420a25f8864d" || m.ParamHashes()["p"] != "ba2df4903a2c14e8" {
+		t.Errorf("got %s and %s, %v", m.Steps[0].Hash, m.ParamHashes(), err)
 	}
 }
 

@@ -158,3 +158,6 @@ type Storage struct {
 	Force     bool
 	Optional  bool
 }
+
+// Replaces reports whether the verb deletes objects to put new ones in their place.
+func (v Verb) Replaces() bool { return v == VerbMove || v == VerbRecreate }

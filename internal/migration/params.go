@@ -118,8 +118,14 @@ func (m *Migration) paramLine(name string) int {
 	return record{entry: entry{Line: 1, Value: m.parsed.root.Get("params")}}.optional(name).Line
 }
 
-// ParamsHash stands for the params of a bound migration, so that a ledger can tell a change without holding them.
-func (m *Migration) ParamsHash() string { return digest(m.Params) }
+// ParamHashes stands for the params of a bound migration, so that a ledger can tell a change without holding them.
+func (m *Migration) ParamHashes() map[string]string {
+	hashes := map[string]string{}
+	for name, value := range m.Params {
+		hashes[name] = digest(value)
+	}
+	return hashes
+}
 
 // CheckParams refuses a key that no migration declares, which is most likely a typo.
 func (s Set) CheckParams(given map[string]string) error {

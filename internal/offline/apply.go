@@ -24,8 +24,8 @@ func apply(ctx context.Context, m *migration.Migration, stores ...*memory) (repo
 	for i := range m.Steps {
 		s, total := &m.Steps[i], &outcome.Steps[i]
 		for _, objects := range stores {
-			objects.secrets.near, objects.secrets.source = step.TouchesSecrets(s), string(m.Source)
-			result, err := step.Execute(ctx, step.Env{Mode: objects.mode, Store: objects, Migration: m, Findings: objects.findings}, s)
+			near := objects.secrets.follow(m, s)
+			result, err := step.Execute(ctx, step.Env{Mode: objects.mode, Store: objects, Migration: m, Findings: objects.findings, Confidential: near}, s)
 			total.State = result.State
 			total.Matched += result.Matched
 			total.Changed += result.Changed

@@ -86,7 +86,7 @@ func (r *testRun) untested(m *migration.Migration) report.Migration {
 	testable := false
 	for i := range m.Steps {
 		outcome.Steps[i].State = report.Skipped
-		if s := &m.Steps[i]; s.Wait != nil || s.Storage != nil {
+		if s := &m.Steps[i]; step.NeedsCluster(s) {
 			r.findings.Info("step-skipped", s.Position, "", fmt.Sprintf("%s needs a cluster, so no test case runs it", s.Verb))
 		} else {
 			testable = true

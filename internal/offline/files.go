@@ -151,7 +151,7 @@ var readsData = regexp.MustCompile(`\.data\b`)
 func (r *filesRun) warnOfUnseen(m *migration.Migration, files []*document.File) {
 	var kinds []string
 	for i := range m.Steps {
-		if s := &m.Steps[i]; s.Wait == nil && s.Storage == nil {
+		if s := &m.Steps[i]; !step.NeedsCluster(s) {
 			kinds = append(kinds, regexp.QuoteMeta(s.Match.Kind))
 		}
 	}

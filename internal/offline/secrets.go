@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/upgrade/upgrade/internal/document"
+	"github.com/upgrade/upgrade/internal/migration"
 	"github.com/upgrade/upgrade/internal/object"
 	"github.com/upgrade/upgrade/internal/step"
 )
@@ -18,7 +19,8 @@ const minInside = 6
 // secrets follows values into and out of Secrets, so that a diff hides them in other objects too.
 // The zero value is ready to use.
 type secrets struct {
-	// near says that the current step reads or writes a Secret, and source is its migration's text.
+	kinds step.Confidential
+	// near says that the current step may meet a Secret's value, and source is its migration's text.
 	near   bool
 	source string
 
@@ -26,6 +28,15 @@ type secrets struct {
 	derived map[string]bool
 	// stored holds, decoded, the values that it put into a Secret.
 	stored []string
+}
+
+// follow begins a step, and reports whether that may meet a Secret's value.
+func (s *secrets) follow(m *migration.Migration, next *migration.Step) bool {
+	if s.kinds == nil {
+		s.kinds = step.Confidential{}
+	}
+	s.near, s.source = s.kinds.Follow(next), string(m.Source)
+	return s.near
 }
 
 // note looks at a write. from is the object as it was, or the one that it was made from.
@@ -38,8 +49,8 @@ func (s *secrets) note(from, written object.Object) {
 	}
 	public := map[string]bool{written.Name(): true, written.Namespace(): true, written.APIVersion(): true, written.Kind(): true}
 	for _, leaf := range object.Leaves(nil, from) {
-		if !isSecretValue(from, leaf) {
-			public[fmt.Sprint(leaf.Value)] = true
+		if text := fmt.Sprint(leaf.Value); !isSecretValue(from, leaf) && !s.derived[text] {
+			public[text] = true
 		}
 	}
 	for _, leaf := range object.Leaves(nil, written) {

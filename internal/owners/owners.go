@@ -54,7 +54,25 @@ func Of(obj object.Object, path object.Path) []string {
 	return managers
 }
 
-// Erased reports whether the server dropped all entries in answer to a write. It does so, with 200,
+// Names reports whether an entry names a path itself. It does not follow one into a list.
+func Names(entry object.Object, path object.Path) bool {
+	node := entry.Map("fieldsV1")
+	for _, segment := range path {
+		if node = node.Map("f:" + segment.Key); segment.Is != object.IsKey {
+			return false
+		}
+	}
+	return node != nil
+}
+
+// Except returns the entries that have no counterpart among others.
+func Except(entries, others []object.Object) []object.Object {
+	return slices.DeleteFunc(slices.Clone(entries), func(entry object.Object) bool {
+		return slices.ContainsFunc(others, func(other object.Object) bool { return sameIdentity(entry, other) })
+	})
+}
+
+// Erased reports whether the server dropped all entries in answer to a write. Kubernetes 1.34 does so, with 200,
 // whenever it fails to update them: a conversion failed, a value has the wrong type, or the object is too large.
 func Erased(sent, answer object.Object) bool {
 	if len(answer.ManagedFields()) > 0 {

@@ -16,18 +16,13 @@ import (
 	"github.com/upgrade/upgrade/internal/sweep"
 )
 
-// Conversion returns once the API server gets an answer from the CRD's conversion webhook. A refusal is an
+// conversion returns once the API server gets an answer from the CRD's conversion webhook. A refusal is an
 // answer: whether the answers are right is for `verify` to say. It needs get and list on the resource.
 //
 // A list proves nothing, since it may be empty, cached, or all at the version asked for. A GET always reads
 // etcd, so reading one object at two versions must call the webhook. With no object, a dry-run create at a
 // version other than the storage version does. Where neither can be done, nothing waits on the webhook
-// that this could test, and it returns nil.
-func Conversion(ctx context.Context, client *kube.Client, def *crd.Definition) error {
-	return conversion(ctx, client, def, "")
-}
-
-// conversion sends its dry-run to the namespace, or with none to that of the webhook.
+// that this could test, and it returns nil. The dry-run goes to the namespace, or with none to that of the webhook.
 func conversion(ctx context.Context, client *kube.Client, def *crd.Definition, namespace string) error {
 	if !def.HasWebhook() || len(def.Spec.Versions) < 2 || len(def.Served()) == 0 {
 		return nil

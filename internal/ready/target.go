@@ -23,6 +23,8 @@ type Target struct {
 	word, group string
 	// resource is zero for a custom kind, until a CRD or discovery says what it is.
 	resource kube.Resource
+	// definesClusterKind says that the target is a CRD whose objects are known to have no namespace.
+	definesClusterKind bool
 }
 
 // builtIn lists the kinds that need no group, with kubectl's short names.
@@ -84,6 +86,8 @@ func (t Target) Among(definitions []*crd.Definition) Target {
 	for _, d := range definitions {
 		if r := d.Resource(d.Storage()); t.Guessed() && t.names(r) && (t.group == "" || t.group == r.Group()) {
 			t.resource = r
+		} else if t.isCRD() && t.name == d.Name {
+			t.definesClusterKind = !r.Namespaced
 		}
 	}
 	return t
@@ -118,7 +122,10 @@ func Rights(namespace string, targets []Target) []rights.Right {
 			plural, group, _ := strings.Cut(t.name, ".")
 			custom := kube.Resource{APIVersion: group + "/v1", Plural: plural}.GroupResource()
 			list = append(list, rights.On(custom, "", "", "get", "list")...)
-			list = append(list, rights.Optional(rights.On(custom, namespace, "", "create"))...)
+			if !t.definesClusterKind {
+				scope = namespace
+			}
+			list = append(list, rights.Optional(rights.On(custom, scope, "", "create"))...)
 		}
 	}
 	return list

@@ -72,7 +72,7 @@ func (t Target) look(ctx context.Context, client *kube.Client, namespace string)
 	}
 	ready, why, err := Check(item.Object)
 	if ready && hasPods(r) {
-		why, err = oldPod(ctx, client, item)
+		why, err = checkPods(ctx, client, item)
 	}
 	switch {
 	case err != nil:
@@ -91,16 +91,24 @@ func hasPods(r kube.Resource) bool {
 // holds it, and waiting would block every upgrade until someone cleans up.
 const abandoned = 5 * time.Minute
 
-// oldPod describes a pod of the workload that should be gone, if there is one.
+// checkPods says what is still wrong with the pods of a workload, such as one that should be gone.
 //
 // A workload's status stops counting a pod when its deletion begins. The pod goes on reconciling until it
 // exits, and goes on answering over the connections that the API server has open to it.
-func oldPod(ctx context.Context, client *kube.Client, item kube.Item) (why string, err error) {
+func checkPods(ctx context.Context, client *kube.Client, item kube.Item) (why string, err error) {
 	workload, err := kube.Into[struct {
-		Spec struct{ Selector *metav1.LabelSelector }
+		Spec struct {
+			Selector *metav1.LabelSelector
+			Replicas int
+		}
+		Status struct{ ReadyReplicas int }
 	}](item)
 	if err != nil {
 		return "", err
+	}
+	// kstatus calls a StatefulSet that updates OnDelete Current, whatever its pods do.
+	if ready, wanted := workload.Status.ReadyReplicas, workload.Spec.Replicas; item.Kind() == "StatefulSet" && ready < wanted {
+		return fmt.Sprintf("%d of its %d pods are ready", ready, wanted), nil
 	}
 	selector, err := metav1.LabelSelectorAsSelector(workload.Spec.Selector)
 	if err != nil {

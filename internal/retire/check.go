@@ -10,7 +10,6 @@ import (
 
 	"github.com/upgrade/upgrade/internal/crd"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/loss"
 	"github.com/upgrade/upgrade/internal/object"
@@ -61,7 +60,7 @@ func (c *Check) cure(version string) string {
 	case version == c.live.Storage():
 		return fmt.Sprintf("It is the storage version now, so a release in between is needed: one that still lists %s but stores a newer version. "+
 			"After it, run: upgrade storage %s", version, c.live.Name)
-	case !guard.Retired(c.live, version) && !slices.Contains(c.live.Status.StoredVersions, version):
+	case !c.live.Retired(version) && !slices.Contains(c.live.Status.StoredVersions, version):
 		return fmt.Sprintf("Stop serving %s, then run: upgrade storage %s", version, c.live.Name)
 	}
 	return "Run first: upgrade storage " + c.live.Name

@@ -23,7 +23,7 @@ func findChild(ctx context.Context, client *kube.Client, child Child) (kube.Reso
 func (t Target) repointed(obj object.Object) object.Object {
 	path := object.Keys("metadata", "ownerReferences")
 	for i, owner := range obj.Owners() {
-		if owner.GroupKind() == t.Resource.GroupKind() && guard.Retired(t.Def, object.Version(owner.APIVersion())) {
+		if owner.GroupKind() == t.Resource.GroupKind() && t.Def.Retired(object.Version(owner.APIVersion())) {
 			obj = obj.With(path.Index(i).Key("apiVersion"), t.Resource.APIVersion)
 		}
 	}

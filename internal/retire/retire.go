@@ -89,7 +89,7 @@ func Find(ctx context.Context, client *kube.Client, pattern string, optional boo
 		if i := slices.IndexFunc(served, func(r kube.Resource) bool { return r.Plural == name.Resource && r.Persistent }); i >= 0 {
 			targets = []Target{{Resource: served[i]}}
 		} else if !optional {
-			return nil, fault.Refusedf("the cluster stores no resource %q. Give a plural with its group, such as widgets.example.com or deployments.apps", pattern)
+			return nil, fault.Refusedf("the cluster has no built-in resource %q. Give a plural with its group, such as widgets.example.com or deployments.apps", pattern)
 		}
 		return targets, nil
 	}
@@ -147,7 +147,7 @@ func (t Target) oldVersions(opts Options) []string {
 	old := t.Def.OldStored()
 	// Nothing validates storedVersions, and guides tell people to patch it by hand. Force does not believe it.
 	for _, version := range t.Def.Spec.Versions {
-		if opts.Force && guard.Retired(t.Def, version.Name) && !slices.Contains(old, version.Name) {
+		if opts.Force && t.Def.Retired(version.Name) && !slices.Contains(old, version.Name) {
 			old = append(old, version.Name)
 		}
 	}
@@ -161,7 +161,7 @@ func (t Target) gatedVersions(opts Options) []string {
 	if t.rewritesAll(opts) {
 		return t.oldVersions(opts)
 	}
-	return slices.DeleteFunc(t.Def.Served(), func(version string) bool { return !guard.Retired(t.Def, version) })
+	return slices.DeleteFunc(t.Def.Served(), func(version string) bool { return !t.Def.Retired(version) })
 }
 
 // rewritesAll reports whether every object must be written, and not only those with outdated managedFields.
@@ -175,7 +175,7 @@ func (t Target) relabel(obj object.Object, opts Options) (relabelled object.Obje
 	}
 	relabelled, dead, err = owners.Relabeller{
 		To: t.Resource.APIVersion, Schema: t.Def.Schema(t.Def.Storage()), Renamed: opts.Renamed,
-		Stale: func(version string) bool { return guard.Retired(t.Def, version) },
+		Stale: t.Def.Retired,
 	}.Apply(obj)
 	if err != nil {
 		err = fault.Refusedf("%w", err)

@@ -23,9 +23,9 @@ type rewriter struct {
 	writer *guard.Writer
 	// all is false where only managedFields are outdated.
 	all bool
-	// settledAt is a resourceVersion after which every write stored the storage version, or 0.
-	settledAt uint64
-	anyDead   atomic.Bool
+	// checkpoint is a resourceVersion after which every write stored the storage version, or 0.
+	checkpoint uint64
+	anyDead    atomic.Bool
 }
 
 func (t Target) rewrite(ctx context.Context, env *guard.Env, opts Options, tally *sweep.Tally) error {
@@ -34,7 +34,7 @@ func (t Target) rewrite(ctx context.Context, env *guard.Env, opts Options, tally
 	if r.writer, err = guard.OpenDefined(ctx, env, t.Resource, t.Def, t.gatedVersions(opts), opts.Safety); err != nil {
 		return err
 	}
-	r.settledAt = r.readCheckpoint()
+	r.checkpoint = r.readCheckpoint()
 	settledAt := t.settleTime(env.Client, opts)
 
 	var inspect sweep.Visit
@@ -70,7 +70,7 @@ func (r *rewriter) isDone(item kube.Item) bool {
 	if r.all {
 		// Kubernetes guarantees that the resourceVersions of one resource compare as numbers, if they are numbers.
 		version, err := strconv.ParseUint(item.ResourceVersion(), 10, 64)
-		if r.settledAt == 0 || err != nil || version <= r.settledAt {
+		if r.checkpoint == 0 || err != nil || version <= r.checkpoint {
 			return false
 		}
 	} else if r.opts.Plan != nil && r.opts.Plan.Retired(r.String()) {
@@ -95,7 +95,7 @@ func (r *rewriter) relabelled(obj object.Object) (object.Object, error) {
 			r.anyDead.Store(true)
 			r.env.Findings.Warn("unmapped-owned-path", r.String(), path.String(), fmt.Sprintf(
 				"a manager owns this path, which %s lacks, so nobody will own the field that took its place. "+
-					"Map it: upgrade storage %s --renamed '%s=NEW'", r.Resource.Version(), r, path))
+					"If conversion moves its value, say where: upgrade storage %s --renamed '%s=NEW'", r.Resource.Version(), r, path))
 		}
 	}
 	return after, err
@@ -174,7 +174,7 @@ func (r *rewriter) readCheckpoint() uint64 {
 }
 
 func (r *rewriter) saveCheckpoint(ctx context.Context) error {
-	if r.opts.Checkpoints == nil || r.settledAt != 0 {
+	if r.opts.Checkpoints == nil || r.checkpoint != 0 {
 		return nil
 	}
 	pager := sweep.NewPager(r.env.Client, sweep.Query{Resource: r.Resource, MetadataOnly: true})

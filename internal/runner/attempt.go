@@ -23,6 +23,8 @@ type attempt struct {
 	overlay *store.Overlay
 	// overtaken is a lower post migration that is still pending, which forbids this one to change anything.
 	overtaken *migration.Migration
+	// provisional says that overtaken may yet give this one something to change, so that it must run again in its turn.
+	provisional bool
 	// confidential says of each step whether it may meet a Secret's value.
 	confidential []bool
 
@@ -39,6 +41,9 @@ func (a *attempt) run(ctx context.Context, last ledger.Entry) (err error) {
 	if a.entry, err = resume(a.Migration, last, a.ObjectNamespaces); err != nil {
 		return err
 	}
+	if err := a.checkAbandoned(ctx, last, a.entry.Steps); err != nil {
+		return err
+	}
 	a.entry.StartedAt = now()
 	// What this command did before it lost the lock is in the ledger by now, and is to be counted with the rest.
 	retaken := a.result.Ran
@@ -51,7 +56,9 @@ func (a *attempt) run(ctx context.Context, last ledger.Entry) (err error) {
 			}
 		}
 	}
-	if a.overlay == nil {
+	if a.overlay == nil && a.OneOff {
+		a.Client.Log.Info("migrating", "file", a.File)
+	} else if a.overlay == nil {
 		a.Client.Log.Info("migrating", "version", a.Version, "name", a.Name)
 	}
 
@@ -59,6 +66,9 @@ func (a *attempt) run(ctx context.Context, last ledger.Entry) (err error) {
 		err = a.steps(ctx)
 	}
 	a.entry.State, a.entry.FinishedAt = report.Applied, now()
+	if err == nil && a.provisional && a.overlay == nil && a.book != nil {
+		return a.postpone(ctx, last)
+	}
 	if err != nil {
 		a.entry.State, a.entry.Error, a.entry.FinishedAt = report.Failed, err.Error(), time.Time{}
 		for i := range a.entry.Steps {
@@ -78,6 +88,16 @@ func (a *attempt) run(ctx context.Context, last ledger.Entry) (err error) {
 	}
 	a.conclude(err)
 	return err
+}
+
+// postpone puts the ledger back as it was, for the post phase to run the migration in order.
+func (a *attempt) postpone(ctx context.Context, last ledger.Entry) error {
+	a.result.State = report.Pending
+	a.Findings.Info("postponed", a.File, "", fmt.Sprintf("it has nothing to change yet, and stays pending so that it runs again after %s", a.overtaken.File))
+	if a.book.Remove(a.Version); last.State != "" {
+		a.book.Set(last)
+	}
+	return a.book.Save(ctx)
 }
 
 func (a *attempt) conclude(err error) {
@@ -107,7 +127,7 @@ func (a *attempt) save(ctx context.Context) error {
 }
 
 func (a *attempt) steps(ctx context.Context) (err error) {
-	if a.Migration.Undo && a.book != nil && a.overlay == nil {
+	if a.Undo && a.book != nil && a.overlay == nil {
 		if a.journal, err = ledger.OpenJournal(ctx, a.client, a.Home, a.Version); err != nil {
 			return err
 		}
@@ -144,13 +164,11 @@ func (a *attempt) stepEnv(index int) step.Env {
 			"Run that first, with the release that is installed now: upgrade run --to %d", a.overtaken.File, a.overtaken.Version))
 	}
 	env.Before = func(ctx context.Context, before, after object.Object) error {
-		if err := a.backup.save(ctx, before, after); err != nil || a.journal == nil || before == nil || after == nil {
-			return err
-		}
-		edit := journalled(index, before, after)
-		if edit.Confidential = a.confidential[index]; len(edit.Fields) == 0 {
+		if a.journal == nil || before == nil || after == nil {
 			return nil
 		}
+		edit := journalled(index, before, after)
+		edit.Confidential = a.confidential[index]
 		if err := a.journal.Record(ctx, edit); err != nil {
 			return fmt.Errorf("journalling its change: %w", err)
 		}
@@ -163,6 +181,8 @@ func (a *attempt) stepEnv(index int) step.Env {
 	dir := a.Dir
 	if a.OneOff {
 		dir = ""
+	} else if a.InPod { // The advice is for a checkout, where the folder has another name.
+		dir = "MIGRATIONS"
 	}
 	return step.Env{
 		Mode: mode, Store: store.Cluster{Env: env, Home: a.Home, Overlay: a.overlay}, Migration: a.Migration,

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"context"
 	"errors"
 	"os"
 	"sync"
@@ -12,7 +11,7 @@ import (
 	"github.com/upgrade/upgrade/internal/owners"
 )
 
-// backup appends objects to a file that kubectl can apply. A nil backup saves nothing.
+// backup appends objects to a file that kubectl can apply.
 type backup struct {
 	file *os.File
 
@@ -61,19 +60,21 @@ func endsLine(path string, size int64) bool {
 	return err == nil && last[0] == '\n'
 }
 
-func (b *backup) save(_ context.Context, before, _ object.Object) error {
-	if b == nil || before == nil {
-		return nil
-	}
+// save appends the views of one object.
+func (b *backup) save(views ...object.Object) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.saved[before.UID()] {
+	if b.saved[views[0].UID()] {
 		return nil
 	}
-	// An apply fails on a uid or a resourceVersion that is not the live one, and on managedFields.
-	if _, err := b.file.WriteString(b.lead + "---\n" + document.Render(before.Unassigned().Without(owners.Path))); err != nil {
+	text := b.lead
+	for _, view := range views {
+		// An apply fails on a uid or a resourceVersion that is not the live one, and on managedFields.
+		text += "---\n" + document.Render(view.Unassigned().Without(owners.Path))
+	}
+	if _, err := b.file.WriteString(text); err != nil {
 		return fault.Fatal(fault.Refusedf("it could not be backed up, so it was not changed: %w", err))
 	}
-	b.saved[before.UID()], b.lead = true, ""
+	b.saved[views[0].UID()], b.lead = true, ""
 	return nil
 }

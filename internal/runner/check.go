@@ -62,10 +62,7 @@ func (r *Runner) checkStep(ctx context.Context, m *migration.Migration, s *migra
 	if s.Match.Kind != next.Spec.Names.Kind || len(own) == 0 || slices.ContainsFunc(own, func(apiVersion string) bool { return next.Serves(object.Version(apiVersion)) }) {
 		return nil
 	}
-	resource, err := store.Resolve(ctx, r.Client, own, s.Match.Kind)
-	if unserved, ok := errors.AsType[*store.Unserved](err); ok {
-		resource, err = store.Resolve(ctx, r.Client, unserved.Served, s.Match.Kind)
-	}
+	resource, err := store.ResolveAny(ctx, r.Client, own, s.Match.Kind)
 	if errors.Is(err, store.ErrAbsent) {
 		return nil
 	}

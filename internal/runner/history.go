@@ -3,6 +3,7 @@ package runner
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/upgrade/upgrade/internal/fault"
@@ -86,6 +87,13 @@ func (h history) overtaken(i int) *migration.Migration {
 	return nil
 }
 
+// isUpgrade tells an install on which a post migration has been applied from a new one.
+func (h history) isUpgrade() bool {
+	return slices.ContainsFunc(h, func(s standing) bool {
+		return s.entry.State == report.Applied && s.entry.Phase != string(migration.Pre)
+	})
+}
+
 // warn reports what is odd in the history. None of it fails a run: a customer's hook has no one to mend it.
 func (h history) warn(findings *fault.Findings) {
 	for i, s := range h {
@@ -163,15 +171,18 @@ func countedAsApplied(m *migration.Migration, by string, scope []string) ledger.
 // finished stay done, if they are unchanged and that attempt had the same scope.
 func resume(m *migration.Migration, last ledger.Entry, scope []string) (ledger.Entry, error) {
 	entry := newEntry(m)
-	entry.State, entry.Params, entry.Scope = report.Running, m.ParamsHash(), scope
+	entry.State, entry.Params, entry.Scope = report.Running, m.ParamHashes(), scope
 	entry.Covered, _ = last.Finished()
 	entry.Attempts, entry.Undo = last.Attempts+1, entry.Undo || last.Undo
 	if last.State != report.Running && last.State != report.Failed {
 		return entry, nil
 	}
-	if last.Params != entry.Params {
-		return entry, fault.Refusedf("migration %s was begun with other params, so its objects could end up with a mix of both. "+
-			"Give the same --param values, or start it over: upgrade mark pending %d", m, m.Version)
+	// A corrected migration may declare more params, or fewer.
+	for _, name := range slices.Sorted(maps.Keys(last.Params)) {
+		if hash, declared := entry.Params[name]; declared && hash != last.Params[name] {
+			return entry, fault.Refusedf("migration %s was begun with other params, so its objects could end up with a mix of both. "+
+				"Give the same value for %s, or start it over: upgrade mark pending %d", m, name, m.Version)
+		}
 	}
 	if !slices.Equal(last.Scope, scope) {
 		return entry, nil

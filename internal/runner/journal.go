@@ -10,7 +10,7 @@ import (
 // itemKeys are the fields that most often tell the items of a list apart.
 var itemKeys = []string{"name", "key", "type", "id", "uid"}
 
-// journalled makes the record of a write.
+// journalled makes the record of a write. One that the server turns into no change has no fields, and still counts.
 func journalled(stepIndex int, before, after object.Object) ledger.Edit {
 	edit := ledger.Edit{Step: stepIndex, APIVersion: before.APIVersion(), Kind: before.Kind(), Namespace: before.Namespace(), Name: before.Name(), UID: before.UID()}
 	for _, change := range object.Diff(before, after) {
@@ -37,10 +37,10 @@ func journalled(stepIndex int, before, after object.Object) ledger.Edit {
 	return edit
 }
 
-// overlay adds the fields of a later record of one step and object. A write that was tried again was recorded again,
+// joinFields adds the fields of a later record of one step and object. A write that was tried again was recorded again,
 // and then only the last record of a field counts. But one that starts from what the earlier wrote shows
 // that both were written, as when a step was corrected between two attempts.
-func overlay(earlier, later []ledger.FieldEdit) []ledger.FieldEdit {
+func joinFields(earlier, later []ledger.FieldEdit) []ledger.FieldEdit {
 	return append(slices.DeleteFunc(earlier, func(old ledger.FieldEdit) bool {
 		return slices.ContainsFunc(later, func(field ledger.FieldEdit) bool {
 			return field.Path == old.Path && (field.Added != old.Removed || !object.Equal(field.Old, old.New))

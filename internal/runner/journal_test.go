@@ -61,7 +61,7 @@ func TestWhatAnUndoRevertsAndWhatItLeaves(t *testing.T) {
 				if err := kjson.Unmarshal(object.JSON(journalled(0, parsed(t, before), parsed(t, after))), &stored); err != nil {
 					t.Fatal(err)
 				}
-				fields = overlay(fields, stored.Fields)
+				fields = joinFields(fields, stored.Fields)
 			}
 			got, left := reverted(parsed(t, test.now), fields)
 			if !object.Equal(got, parsed(t, test.want)) || strings.Join(left, " ") != test.left {

@@ -71,7 +71,7 @@ func (r *Runner) require(ctx context.Context, needed []rights.Right) error {
 	if len(lines) == 0 {
 		return nil
 	}
-	return fault.Refusedf("rights are missing, so nothing was written. Grant these rules, or apply what `upgrade manifests` prints:%s", strings.Join(lines, ""))
+	return fault.Refusedf("rights are missing, so nothing was written. Grant these rules; `upgrade manifests` prints all that a run needs:%s", strings.Join(lines, ""))
 }
 
 // describe writes a rule so that it can be pasted into a role.
@@ -83,7 +83,7 @@ func describe(rule rights.Rule) string {
 	}
 	names := ""
 	if count := len(rule.ResourceNames); count > mostNames {
-		where += fmt.Sprintf(" (for %d names, such as %s)", count, rule.ResourceNames[0])
+		names = fmt.Sprintf(", resourceNames: [%s, ... %d in all]", rule.ResourceNames[0], count)
 	} else if count > 0 {
 		names = ", resourceNames: [" + strings.Join(rule.ResourceNames, ", ") + "]"
 	}

@@ -133,10 +133,7 @@ func (d *discoverer) once(key string, find func() ([]kube.Resource, error)) []ku
 
 func (d *discoverer) Kind(apiVersions []string, kind string) []kube.Resource {
 	return d.once(kind+string(object.JSON(apiVersions)), func() ([]kube.Resource, error) {
-		r, err := store.Resolve(d.ctx, d.client, apiVersions, kind)
-		if unserved, ok := errors.AsType[*store.Unserved](err); ok {
-			r, err = store.Resolve(d.ctx, d.client, unserved.Served, kind)
-		}
+		r, err := store.ResolveAny(d.ctx, d.client, apiVersions, kind)
 		if errors.Is(err, store.ErrAbsent) {
 			return nil, nil
 		}

@@ -28,8 +28,8 @@ func (r *Runner) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.Strict && r.Findings.Has(report.Warning) {
-		return errStrict()
+	if err := r.checkStrict(); err != nil {
+		return err
 	}
 	if r.Worked || len(r.Verify) > 0 {
 		if err := r.preflight(ctx, todo.bound); err != nil {
@@ -41,6 +41,9 @@ func (r *Runner) Run(ctx context.Context) error {
 	}
 	if r.DryRun != guard.Write {
 		return s.plan(ctx, todo)
+	}
+	if err := r.checkStrict(); err != nil {
+		return err
 	}
 	return r.withBackup(func() error {
 		if r.OneOff && r.Home.Name == "" {
@@ -61,6 +64,9 @@ func (r *Runner) checkRun() error {
 	if len(r.Set)+len(r.Verify)+len(r.Storage) == 0 {
 		return fault.Usagef("%s holds no migration. Check --dir: a file is named like 0001_name.yaml", r.Dir)
 	}
+	if len(r.VerifyOptions.Samples) > 0 && len(r.Verify) == 0 {
+		return fault.Usagef("--sample gives objects to --verify. Name their CRD with that")
+	}
 	if err := r.Validate(); err != nil {
 		return err
 	}
@@ -72,7 +78,7 @@ func (r *Runner) checkRun() error {
 		switch {
 		case m.Undo:
 			r.Findings.Warn("no-journal", m.File, "", "a one-off run keeps no journal, so it cannot be undone. Use --backup")
-		case r.DryRun == guard.Write && slices.ContainsFunc(m.Steps, func(s migration.Step) bool { return s.Verb == migration.VerbMove || s.Verb == migration.VerbRecreate }):
+		case r.DryRun == guard.Write && slices.ContainsFunc(m.Steps, func(s migration.Step) bool { return s.Verb.Replaces() }):
 			return fault.Usagef("%s replaces objects, and saves each in a Secret meanwhile. Give --name and -n, which say where", m.File)
 		}
 	}
@@ -132,8 +138,8 @@ func (s *session) agenda() (todo agenda, err error) {
 	var errs []error
 	for _, i := range todo.due {
 		m, err := todo.history[i].Bind(s.Params)
-		if err == nil && len(s.ObjectNamespaces) > 0 && slices.ContainsFunc(m.Steps, func(s migration.Step) bool { return s.Storage != nil }) {
-			err = fault.Refusedf("%s: %w", m.File, step.ErrStorageScope())
+		if err == nil {
+			err = step.CheckScope(m, s.ObjectNamespaces)
 		}
 		errs, todo.bound = append(errs, err), append(todo.bound, m)
 	}
@@ -169,6 +175,7 @@ func (s *session) work(ctx context.Context, todo agenda, overlay *store.Overlay)
 		}
 		if s.Phase == migration.Pre {
 			a.overtaken = todo.history.overtaken(i)
+			a.provisional = a.overtaken != nil && todo.history.isUpgrade() && slices.ContainsFunc(a.Steps, func(s migration.Step) bool { return s.Wait == nil && s.Assert == nil })
 		}
 		err := a.run(ctx, todo.history[i].entry)
 		// A plan goes on past refused objects, so that one reading shows all that would fail.

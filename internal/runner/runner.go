@@ -111,6 +111,14 @@ func Conclude(result *report.Report, findings *fault.Findings, strict bool, err 
 	return err
 }
 
+// checkStrict ends a command on the warnings so far, while it has yet to write.
+func (r *Runner) checkStrict() error {
+	if r.Strict && r.Findings.Has(report.Warning) {
+		return errStrict()
+	}
+	return nil
+}
+
 func errStrict() error { return fault.Refusedf("there are warnings, and --strict is set") }
 
 // Wait returns once the API server, and everything in WaitFor, is ready.
@@ -131,7 +139,7 @@ type session struct {
 }
 
 // locked runs work under the lock. If the lock is lost, as in an outage, it takes it again and starts work anew
-// from the ledger as that is then.
+// from the ledger as that is then. One-off files have no ledger, and would start from their first step, so they stop.
 func (r *Runner) locked(ctx context.Context, work func(context.Context, *session) error) error {
 	const mostRetakes = 20
 	holder := ledger.NewHolder()
@@ -153,12 +161,13 @@ func (r *Runner) locked(ctx context.Context, work func(context.Context, *session
 			}()
 			err = r.holding(held, lock, holder, work)
 			lost := errors.Is(err, ledger.ErrLockLost) || fault.ExitCode(err) == fault.ExitRetry && lock.Fence() != nil
-			again = lost && ctx.Err() == nil && retakes < mostRetakes
+			again = lost && !r.OneOff && ctx.Err() == nil && retakes < mostRetakes
 		}()
 		if !again {
 			return err
 		}
 		r.Client.Log.Warn("lost the lock; taking it again", "cause", err.Error())
+		r.Findings.Forget("object-refused") // Each is tried again.
 	}
 }
 
@@ -175,8 +184,9 @@ func (r *Runner) holding(ctx context.Context, lock *ledger.Lock, holder string, 
 
 // newEnv makes what the writes of one step share.
 func (s *session) newEnv() *guard.Env {
-	return &guard.Env{
-		Walker: sweep.Walker{Client: s.client, Progress: s.Progress}, Findings: s.Findings, Mode: s.DryRun, InPod: s.InPod,
-		Before: s.backup.save,
+	env := &guard.Env{Walker: sweep.Walker{Client: s.client, Progress: s.Progress}, Findings: s.Findings, Mode: s.DryRun, InPod: s.InPod}
+	if s.backup != nil {
+		env.Backup = s.backup.save
 	}
+	return env
 }

@@ -89,6 +89,13 @@ func (r *Runner) Mark(ctx context.Context, state report.State, versions []uint64
 				continue
 			}
 			last, entry := s.book.Entry(version), countedAsApplied(m, "mark", r.ObjectNamespaces)
+			if err := s.checkAbandoned(ctx, last, nil); err != nil {
+				return err
+			}
+			// By this count, undo tells a journal that is gone from one that was never needed.
+			for _, step := range last.Steps {
+				entry.Steps[0].Changed += step.Changed
+			}
 			var everywhere bool
 			if entry.Covered, everywhere = last.Finished(); everywhere {
 				entry.Scope = nil

@@ -69,6 +69,10 @@ func (r *Runner) storageNeeded(ctx context.Context) (bool, error) {
 		} else if err != nil {
 			return false, fmt.Errorf("%s: %w", target, err)
 		}
+		if r.OneOff && len(r.Set) == 0 { // The command `storage`, which someone may have run to retire this very version.
+			r.Findings.Info("nothing-to-retire", target.String(), "", fmt.Sprintf("%s is the storage version, and the only one in use. "+
+				"To retire %[1]s itself, first apply a CRD that lists it beside a newer version, and stores that", target.Resource.Version()))
+		}
 		clean = append(clean, report.Step{Verb: string(migration.VerbStorage), Target: target.String(), State: report.Skipped})
 	}
 	r.Report.Storage = clean

@@ -39,8 +39,8 @@ func (r *Runner) Undo(ctx context.Context, version uint64) error {
 				"it ran after the one being undone, and may rely on it")
 		}
 	}
-	if r.Strict && r.Findings.Has(report.Warning) {
-		return errStrict()
+	if err := r.checkStrict(); err != nil {
+		return err
 	}
 	if err := r.require(ctx, slices.Concat(r.Home.LockRights(), r.Home.WriteRights(), r.Home.JournalRights(version, "get", "delete"))); err != nil {
 		return err
@@ -56,10 +56,11 @@ type reversal struct {
 	step             int
 	apiVersion, kind string
 	// fields is by uid.
-	fields       map[string][]ledger.FieldEdit
-	namespaces   map[string]bool
-	records      int
-	confidential bool
+	fields     map[string][]ledger.FieldEdit
+	namespaces map[string]bool
+	records    int
+	// status says that a field under .status was written.
+	confidential, status bool
 }
 
 // reversals reads a journal into the order in which to undo it.
@@ -73,10 +74,14 @@ func reversals(journal *ledger.Journal) ([]*reversal, error) {
 			i, list = len(list), append(list, &reversal{step: edit.Step, apiVersion: edit.APIVersion, kind: edit.Kind,
 				fields: map[string][]ledger.FieldEdit{}, namespaces: map[string]bool{}})
 		}
-		list[i].fields[edit.UID] = overlay(list[i].fields[edit.UID], edit.Fields)
+		list[i].fields[edit.UID] = joinFields(list[i].fields[edit.UID], edit.Fields)
 		list[i].namespaces[edit.Namespace] = true
 		list[i].records++
 		list[i].confidential = list[i].confidential || edit.Confidential
+		list[i].status = list[i].status || slices.ContainsFunc(edit.Fields, func(field ledger.FieldEdit) bool {
+			path, err := object.ParsePath(field.Path)
+			return err == nil && path.HasPrefix(object.Keys("status"))
+		})
 		return nil
 	})
 	slices.SortStableFunc(list, func(a, b *reversal) int { return cmp.Compare(a.step, b.step) })
@@ -95,6 +100,9 @@ func (r *reversal) scope(entry ledger.Entry) store.Scope {
 
 func (s *session) undo(ctx context.Context, version uint64) error {
 	entry := s.book.Entry(version)
+	if entry.State == "" {
+		return fault.Refusedf("migration %d has just been marked pending, so there is nothing to undo", version)
+	}
 	journal, err := ledger.OpenJournal(ctx, s.client, s.Home, version)
 	if err != nil {
 		return err
@@ -176,6 +184,9 @@ func (s *session) requireUndo(ctx context.Context, list []*reversal, entry ledge
 		for _, resource := range resolver.Kind([]string{r.apiVersion}, r.kind) {
 			for _, namespace := range r.scope(entry).Namespaces(resource, "") {
 				needed = append(needed, rights.On(resource.GroupResource(), namespace, "", "get", "list", "patch")...)
+				if r.status && resource.HasStatus {
+					needed = append(needed, rights.On(resource.Status(), namespace, "", "patch")...)
+				}
 			}
 		}
 	}

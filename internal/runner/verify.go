@@ -34,33 +34,44 @@ func (r *Runner) verify(ctx context.Context, due migration.Set) error {
 			}
 		}
 	}
+	defs, err := r.toVerify(ctx)
+	if err != nil {
+		return err
+	}
 	var refused []error
-	seen := map[string]bool{}
-	for _, pattern := range r.Verify {
-		found, err := crd.Find(ctx, r.Client, pattern)
-		if err != nil {
-			return err
-		}
-		if len(found) == 0 && !r.Optional && r.Phase != migration.Pre {
-			return crd.NoMatch(pattern)
-		}
-		for _, def := range found {
-			if seen[def.Name] {
-				continue
-			}
-			seen[def.Name] = true
-			opts := r.VerifyOptions
-			opts.InPod, opts.Namespaces, opts.Progress = r.InPod, r.ObjectNamespaces, r.Progress
-			opts.Namespace = cmp.Or(opts.Namespace, r.Home.Namespace)
-			opts.Retiring = slices.ContainsFunc(retiring, func(pattern string) bool {
-				matches, _ := path.Match(pattern, def.Name)
-				return matches
-			})
-			err := verify.Run(ctx, r.Client, def, opts, r.Findings)
-			if refused = append(refused, err); err != nil && fault.ExitCode(err) != fault.ExitRefused {
-				return errors.Join(refused...)
-			}
+	for _, def := range defs {
+		opts := r.VerifyOptions
+		opts.InPod, opts.Namespaces, opts.Progress = r.InPod, r.ObjectNamespaces, r.Progress
+		opts.Namespace = cmp.Or(opts.Namespace, r.Home.Namespace)
+		opts.Retiring = slices.ContainsFunc(retiring, func(pattern string) bool {
+			matches, _ := path.Match(pattern, def.Name)
+			return matches
+		})
+		err := verify.Run(ctx, r.Client, def, opts, r.Findings)
+		if refused = append(refused, err); err != nil && fault.ExitCode(err) != fault.ExitRefused {
+			break
 		}
 	}
 	return errors.Join(refused...)
+}
+
+// toVerify returns what Verify names, each once. It refuses samples of which none would be checked,
+// so that a wrong file does not look like a pass.
+func (r *Runner) toVerify(ctx context.Context) ([]*crd.Definition, error) {
+	var defs []*crd.Definition
+	for _, pattern := range r.Verify {
+		found, err := crd.Find(ctx, r.Client, pattern)
+		if err != nil {
+			return nil, err
+		}
+		if len(found) == 0 && !r.Optional && r.Phase != migration.Pre {
+			return nil, crd.NoMatch(pattern)
+		}
+		for _, def := range found {
+			if !slices.ContainsFunc(defs, func(other *crd.Definition) bool { return other.Name == def.Name }) {
+				defs = append(defs, def)
+			}
+		}
+	}
+	return defs, verify.MatchSamples(r.VerifyOptions.Samples, defs)
 }

@@ -25,6 +25,8 @@ type Settings struct {
 	// ReadyURL and QuitURL replace those of the sidecar if Kind names just one. Otherwise they describe one more.
 	ReadyURL, QuitURL string
 	NoWait, NoQuit    bool
+	// ByHand says that the command is seldom a Job's, so that a variable alone is no reason for a quit.
+	ByHand bool
 	// Getenv may be nil.
 	Getenv func(string) string
 	// PodInfoDir defaults to the constant.
@@ -84,9 +86,16 @@ func Find(s Settings) (Proxies, error) {
 	}
 	var proxies Proxies
 	for _, known := range protocols {
-		if slices.Contains(names, known.name) || detect && known.injected != nil && known.injected(p) {
-			proxies = append(proxies, known.proxy(p))
+		named := slices.Contains(names, known.name)
+		if !named && (!detect || known.injected == nil || !known.injected(p)) {
+			continue
 		}
+		proxy := known.proxy(p)
+		// Run by `kubectl exec` in an operator's pod, the program must not stop that pod's proxy.
+		if !named && (isLongRunning(p) || s.ByHand && len(p.marks) == 0) {
+			proxy.quitURL = ""
+		}
+		proxies = append(proxies, proxy)
 	}
 
 	readyURL, readyErr := checkURL("--sidecar-ready-url", s.ReadyURL)
@@ -114,6 +123,9 @@ func Find(s Settings) (Proxies, error) {
 	}
 	return proxies, cmp.Or(problem, readyErr, quitErr)
 }
+
+// isLongRunning reports a pod of a Deployment, a StatefulSet or a DaemonSet.
+func isLongRunning(p pod) bool { return marked("pod-template-hash", "controller-revision-hash")(p) }
 
 func (known protocol) proxy(p pod) *Proxy {
 	proxy := &Proxy{

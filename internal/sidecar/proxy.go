@@ -81,9 +81,10 @@ func (p *Proxy) probe(ctx context.Context) error {
 		if err == nil {
 			return nil
 		}
-		if cause == nil || status != 0 {
-			cause = err
+		if status != 0 {
+			return kube.NotYet(err)
 		}
+		cause = cmp.Or(cause, err)
 	}
 	return kube.NotYet(cause)
 }

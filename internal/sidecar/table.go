@@ -11,7 +11,7 @@ type protocol struct {
 	name string
 	// injected and native may be nil, for never.
 	injected, native func(pod) bool
-	// Any one of ready will do.
+	// The first of ready that listens decides.
 	ready []endpoint
 	quit  endpoint
 	// quitMayBeClosed says that releases with no quit port run as native sidecars.
@@ -72,9 +72,9 @@ var protocols = []protocol{
 	{
 		name:     "kuma",
 		injected: isTrue("kuma.io/sidecar-injected"),
-		// From 2.14, Envoy's admin interface is on a Unix socket, and only readiness has a port.
-		ready:           []endpoint{{port: 9902, path: "/ready"}, {port: 9901, path: "/ready"}},
-		quit:            endpoint{port: 9901, path: "/quitquitquit"},
+		// From 2.14, Envoy's admin interface is on a Unix socket, and only readiness has a port. Before, that port does not ask Envoy.
+		ready:           []endpoint{{port: 9901, path: "/ready", annotation: "kuma.io/envoy-admin-port"}, {port: 9902, path: "/ready"}},
+		quit:            endpoint{port: 9901, path: "/quitquitquit", annotation: "kuma.io/envoy-admin-port"},
 		quitMayBeClosed: true,
 		enable:          "Kuma's control plane stops the sidecar of a finished Job; from Kuma 2.14 it is a native sidecar",
 	},

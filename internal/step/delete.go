@@ -33,7 +33,12 @@ func deleteRights(a Access, s *migration.Step) []rights.Right {
 			contents = a.Resolver.Pattern(s.Match.Name)
 		}
 		for _, inside := range contents {
-			list = append(list, a.on(inside, namespace, "", "list")...)
+			look := a.on(inside, namespace, "", "list")
+			// No chart can know every kind that its users install. The step refuses if it must look and may not.
+			if r.GroupKind() == namespaceKind && !kube.IsBuiltIn(inside.Group()) {
+				look = rights.Optional(look)
+			}
+			list = append(list, look...)
 		}
 	}
 	return list

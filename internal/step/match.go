@@ -42,6 +42,10 @@ func (r *run) open(ctx context.Context, rewrite bool) (*matched, error) {
 	if errors.Is(err, store.ErrAbsent) {
 		// Before a release is applied, or on a new install, its kinds are rightly absent.
 		if r.skipped = m.Optional || r.Migration.Phase == migration.Pre || r.Wait != nil && r.Wait.Gone; r.skipped {
+			if !m.Optional && r.Wait == nil {
+				r.Findings.Info("absent-kind", r.Position, "", fmt.Sprintf("the cluster has no kind %s in %s, which a pre migration passes over. "+
+					"If it should have, check the spelling", m.Kind, strings.Join(m.APIVersions, " or ")))
+			}
 			return nil, nil
 		}
 		return nil, fault.Refusedf("the cluster has no kind %s in %s. Check the spelling and that its CRD is installed; "+
@@ -84,8 +88,11 @@ func (r *run) checkUnserved(ctx context.Context, req store.Request, unserved *st
 	case tooNew:
 		return tooNewError
 	}
-	return fault.Refusedf("%s is no longer served, but there are objects that this step is meant for, such as %s. "+
-		"Upgrade through a release in between that still serves it; or, if they are known to be migrated, `upgrade mark applied %d`", wanted, name, r.Migration.Version)
+	cure := fmt.Sprintf("Upgrade through a release in between that still serves it; or, if they are known to be migrated, `upgrade mark applied %d`", r.Migration.Version)
+	if r.Dir == "" {
+		cure = "Serve it again (served: true in the CRD), then run again"
+	}
+	return fault.Refusedf("%s is no longer served, but there are objects that this step is meant for, such as %s. %s", wanted, name, cure)
 }
 
 // each calls work on every selected object for which `where` holds. After a conflict it reads the object again,
@@ -94,6 +101,10 @@ func (r *run) each(ctx context.Context, m *matched, label string, tally *sweep.T
 	var seen atomic.Bool
 	err := m.Walk(ctx, label, tally, func(ctx context.Context, listed kube.Item) error {
 		seen.Store(true)
+		// A broad match must not take the ledger along, or history would run again.
+		if r.onCluster() && r.cluster().Home.Keeps(listed.Object) {
+			return nil
+		}
 		counted := false
 		reread := func() (kube.Item, error) { return m.Get(ctx, listed.Namespace(), listed.Name()) }
 		return guard.Retry(ctx, listed, reread, func(item kube.Item) error {

@@ -1,6 +1,7 @@
 package step
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,12 +53,20 @@ func isMatched(s *migration.Step, kind migration.Kind) bool {
 }
 
 func (r *run) move(ctx context.Context) error {
-	m, err := r.open(ctx, true)
+	m, err := r.openReplaced(ctx)
 	if m == nil {
 		return err
 	}
 	m.mayBeGone = true
 	into, err := r.openKind(ctx, r.Move.To, store.Request{Safety: r.safety()})
+	if errors.Is(err, errNotServed) {
+		// On a new install, the target's version may have been retired since, and there is nothing to move.
+		if name, listErr := store.First(ctx, m.Collection, nil); listErr != nil || name != "" {
+			return cmp.Or(listErr, err)
+		}
+		r.skipped = true
+		return r.checkFinished(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -126,7 +135,7 @@ func (r *run) findChildren(ctx context.Context) (family, error) {
 	found := family{}
 	var copies store.Collection
 	for _, kind := range childKinds(r.Step) {
-		c, err := r.openKind(ctx, kind, store.Request{Namespace: r.Match.Namespace, Scope: r.Scope, Rewrite: true, Safety: guard.Safety{Unverified: r.Unverified}})
+		c, err := r.openKind(ctx, kind, store.Request{Namespace: r.Match.Namespace, Scope: r.Scope, Rewrite: true, Safety: guard.Safety{Unverified: r.Unverified, WebhookURL: r.Env.Storage.WebhookURL}})
 		if err != nil {
 			return nil, err
 		}

@@ -143,6 +143,10 @@ func (r *reader) fetch(ctx context.Context, q question) (objects []object.Object
 		if !item.Exists() {
 			return nil, 0, err
 		}
+		if item.APIVersion() != q.apiVersion {
+			return nil, 0, fault.Refusedf("lookup asks for %s at %s, but it is written for %s, and only a cluster can convert it. Give it at that version",
+				item, q.apiVersion, item.APIVersion())
+		}
 		return []object.Object{item.Object}, len(item.Raw), nil
 	}
 	req := store.Request{APIVersions: []string{q.apiVersion}, Kind: q.kind, Namespace: q.namespace}

@@ -44,7 +44,7 @@ func recreateRights(a Access, s *migration.Step) []rights.Right {
 }
 
 func (r *run) recreate(ctx context.Context) error {
-	m, err := r.open(ctx, true)
+	m, err := r.openReplaced(ctx)
 	if m == nil {
 		return err
 	}
@@ -73,45 +73,6 @@ func (r *run) recreate(ctx context.Context) error {
 		r.warnOfGit(item.Unassigned(), next)
 		return r.done(item.Object, next, replace(ctx, item, next))
 	})
-}
-
-// replacer prepares a move or a recreate, and counts the objects that it finishes for an earlier run.
-func (r *run) replacer(ctx context.Context, m *matched, how store.Replacement) (store.Replace, error) {
-	replace, resumed, err := m.Replacer(ctx, how)
-	r.tally.Changed.Add(int64(resumed))
-	if r.Move != nil { // A recreated object is matched again by the walk.
-		r.tally.Matched.Add(int64(resumed))
-	}
-	return replace, err
-}
-
-func (r *run) editReplacement(ctx context.Context, obj object.Object) (object.Object, error) {
-	if r.Edit == nil {
-		return obj, nil
-	}
-	where := r.Match.Where
-	if r.Move != nil { // A moved object is not matched again.
-		where = nil
-	}
-	next, err := r.Edit.Settled(ctx, r.jq, where, obj)
-	if err == nil && next.APIVersion() != obj.APIVersion() {
-		err = fault.Refusedf("the edit of a %s cannot change .apiVersion", r.Verb)
-	}
-	return next, err
-}
-
-// checkReplaceable refuses an object that must not be deleted, even for a moment.
-func (r *run) checkReplaceable(obj object.Object) error {
-	switch kind := obj.GroupKind(); {
-	case obj.Terminating():
-		return fault.Refusedf("it is being deleted, and a copy would bring it back. Let it finish, then run again")
-	case !r.onCluster():
-	case kind == namespaceKind || kind == kube.CRDs.GroupKind():
-		return fault.Refusedf("deleting it would delete everything in it. Use an edit")
-	case kind.Group == "" && (kind.Kind == "PersistentVolumeClaim" || kind.Kind == "PersistentVolume") && !r.Unverified:
-		return fault.Refusedf("deleting it can delete the volume's data. Set the volume's reclaim policy to Retain, then add `unverified: true`")
-	}
-	return nil
 }
 
 // checkWorkload refuses a selector that would not find the workload's pods again, and warns of a rollout.

@@ -39,8 +39,8 @@ func (c Confidential) reaches(s *migration.Step) bool {
 	return slices.ContainsFunc(kinds, func(kind schema.GroupKind) bool { return kind == object.Secret || c[kind] })
 }
 
-// TouchesSecrets reports whether a step matches, reads or makes Secrets.
-func TouchesSecrets(s *migration.Step) bool { return Confidential(nil).reaches(s) }
+// touchesSecrets reports whether a step matches, reads or makes Secrets.
+func touchesSecrets(s *migration.Step) bool { return Confidential(nil).reaches(s) }
 
 // kindsOf returns the kinds that a step matches or makes.
 func kindsOf(s *migration.Step) []schema.GroupKind {

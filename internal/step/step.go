@@ -89,10 +89,13 @@ func Target(s *migration.Step) string {
 	return s.Match.Kind
 }
 
+// NeedsCluster reports a step that files and test cases skip.
+func NeedsCluster(s *migration.Step) bool { return verbs[s.Verb].needsCluster }
+
 // Execute runs a step. The result is complete also when it fails.
 func Execute(ctx context.Context, env Env, s *migration.Step) (report.Step, error) {
 	r := &run{Env: env, Step: s, changes: changes{most: env.MaxChanges}}
-	r.jq = transform.Env{Params: env.Migration.Params, Reader: newReader(r), Secret: env.Confidential || TouchesSecrets(s)}
+	r.jq = transform.Env{Params: env.Migration.Params, Reader: newReader(r), Secret: env.Confidential || touchesSecrets(s)}
 	if r.changes.masked = r.jq.Secret; r.jq.Secret {
 		ctx = kube.Scrubbing(kube.Withhold(ctx), env.Findings.Hidden.Scrub)
 	}
@@ -146,12 +149,14 @@ func (r *run) done(before, after object.Object, err error) error {
 	return err
 }
 
+var errNotServed = errors.New("the cluster does not serve")
+
 // openKind opens a kind that a step writes to, which must be served.
 func (r *run) openKind(ctx context.Context, kind migration.Kind, req store.Request) (store.Collection, error) {
 	req.APIVersions, req.Kind = []string{kind.APIVersion}, kind.Kind
 	c, err := r.Store.Open(ctx, req)
 	if _, unserved := errors.AsType[*store.Unserved](err); unserved || errors.Is(err, store.ErrAbsent) {
-		return nil, fault.Fatal(fault.Refusedf("the cluster does not serve %s %s: %s. Install its CRD first, or correct the migration", kind.APIVersion, kind.Kind, err.Error()))
+		return nil, fault.Fatal(fault.Refusedf("%w %s %s: %s. Install its CRD first, or correct the migration", errNotServed, kind.APIVersion, kind.Kind, err.Error()))
 	}
 	return c, err
 }

@@ -2,6 +2,8 @@ package step
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/upgrade/upgrade/internal/crd"
 	"github.com/upgrade/upgrade/internal/fault"
@@ -33,8 +35,8 @@ func PatternRights(pattern string) []rights.Right {
 	return rights.On(kube.CRDs.GroupResource(), "", pattern, "get")
 }
 
-// StorageOptions adds the keys of a storage step to the settings of a run.
-func StorageOptions(opts retire.Options, s *migration.Step) retire.Options {
+// storageOptions adds the keys of a storage step to the settings of a run.
+func storageOptions(opts retire.Options, s *migration.Step) retire.Options {
 	opts.Ignore, opts.Unverified, opts.Renamed = s.Ignore, s.Unverified, s.Storage.Renamed
 	opts.Version, opts.ViaStatus, opts.Force, opts.Children = s.Storage.Version, s.Storage.ViaStatus, s.Storage.Force, nil
 	for _, kind := range s.Storage.Children {
@@ -43,26 +45,29 @@ func StorageOptions(opts retire.Options, s *migration.Step) retire.Options {
 	return opts
 }
 
-// ErrStorageScope is the refusal of storage under --object-namespace.
-func ErrStorageScope() error {
-	return fault.Refusedf("`storage` must rewrite the objects of every namespace before it can trim storedVersions, " +
-		"so it cannot run under --object-namespace. Have a cluster administrator run `upgrade storage`, and leave it out of this set")
+// CheckScope refuses a migration that cannot be limited to some namespaces.
+func CheckScope(m *migration.Migration, namespaces []string) error {
+	if len(namespaces) == 0 || !slices.ContainsFunc(m.Steps, func(s migration.Step) bool { return s.Storage != nil }) {
+		return nil
+	}
+	return fault.Refusedf("%s: `storage` must rewrite the objects of every namespace before it can trim storedVersions, "+
+		"so it cannot run under --object-namespace. Have a cluster administrator run `upgrade storage`, and leave it out of this set", m.File)
 }
 
 func (r *run) storage(ctx context.Context) error {
-	if len(r.Scope.Only) > 0 {
-		return ErrStorageScope()
-	}
 	env, keys := r.cluster().Env, r.Step.Storage
 	targets, err := retire.Find(ctx, env.Client, keys.CRD, keys.Optional || r.Migration.Phase == migration.Pre)
 	if err != nil {
 		return err
 	}
 	r.skipped = len(targets) == 0
+	// A CRD that is refused does not hold up the others.
+	var errs []error
 	for _, target := range targets {
-		if err := target.Run(ctx, env, StorageOptions(r.Env.Storage, r.Step), &r.tally); err != nil {
-			return err
+		err := target.Run(ctx, env, storageOptions(r.Env.Storage, r.Step), &r.tally)
+		if errs = append(errs, err); err != nil && fault.ExitCode(err) != fault.ExitRefused {
+			break
 		}
 	}
-	return nil
+	return errors.Join(errs...)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/object"
 	"github.com/upgrade/upgrade/internal/ready"
+	"github.com/upgrade/upgrade/internal/store"
 	"github.com/upgrade/upgrade/internal/sweep"
 )
 
@@ -53,6 +54,13 @@ func (r *run) poll(ctx context.Context, m *matched) error {
 	r.tally.Failed.Store(tally.Failed.Load())
 	if errors.Is(err, errNoSuchObject) {
 		return kube.NotYet(fmt.Errorf("%s %w", object.Name(r.Match.Kind, r.Match.Namespace, r.Match.Name), errNoSuchObject))
+	}
+	// A CRD goes right after its last object.
+	if r.Wait.Gone && sweep.IsListError(err) && kube.IsNotFound(err) {
+		if _, err := r.Store.Open(ctx, m.req); errors.Is(err, store.ErrAbsent) {
+			return nil
+		}
+		return kube.NotYet(err)
 	}
 	if refused := tally.Err(); refused != nil {
 		return refused

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -25,60 +24,6 @@ type Cluster struct {
 	Home ledger.Home
 	// Overlay is set in a plan, and takes the writes in the cluster's place.
 	Overlay *Overlay
-}
-
-// Resolve returns a kind at the first of the versions that the cluster serves.
-func Resolve(ctx context.Context, client *kube.Client, apiVersions []string, kind string) (r kube.Resource, err error) {
-	err = client.Await(ctx, func() error {
-		for _, apiVersion := range apiVersions {
-			var found bool
-			if r, found, err = client.Find(ctx, apiVersion, kind); err != nil || found {
-				return err
-			}
-		}
-		return explainAbsence(ctx, client, apiVersions, kind)
-	})
-	return r, err
-}
-
-// explainAbsence returns ErrAbsent or *Unserved, or asks for a wait if discovery is only behind the CRD.
-func explainAbsence(ctx context.Context, client *kube.Client, apiVersions []string, kind string) error {
-	var served, seen []string
-	for _, apiVersion := range apiVersions {
-		guess := kube.Guess(apiVersion, kind)
-		if slices.Contains(seen, guess.Group()) {
-			continue
-		}
-		seen = append(seen, guess.Group())
-		resources, err := client.DiscoverGroup(ctx, guess.Group())
-		if err != nil {
-			return err
-		}
-		for _, r := range resources {
-			if r.Kind == kind {
-				served, guess = append(served, r.APIVersion), r
-			}
-		}
-		if kube.IsBuiltIn(guess.Group()) {
-			continue
-		}
-		// Discovery has answered. An install that may not read CRDs has to take its word.
-		def, err := crd.Get(ctx, client, guess.GroupResource().String())
-		if err != nil && !kube.IsForbidden(err) {
-			return err
-		}
-		switch {
-		case def == nil || def.Spec.Names.Kind != kind || def.DeletionTimestamp != nil:
-		case slices.ContainsFunc(def.Served(), func(version string) bool { return slices.Contains(apiVersions, def.APIVersion(version)) }):
-			return kube.NotYet(fmt.Errorf("CRD %s is not served yet. Check its conditions", def.Name))
-		case len(def.Served()) == 0:
-			return fault.Refusedf("CRD %s serves no version, so its objects cannot be read. Serve one", def.Name)
-		}
-	}
-	if len(served) == 0 {
-		return ErrAbsent
-	}
-	return &Unserved{Served: served}
 }
 
 // Open implements Store.

@@ -1,5 +1,5 @@
 // Package sweep is the one walk over objects: paged, concurrent and bounded in memory.
-// It may import kube, object and fault.
+// It may import kube, object, fault and report.
 package sweep
 
 import (
@@ -91,7 +91,7 @@ func (w Walker) WalkInOrder(ctx context.Context, label string, query Query, prep
 			page, err := pager.Next(ctx)
 			if err != nil {
 				listErr = err
-				return nil
+				break
 			}
 			meter.SetTotal(pager.Total())
 			for i, raw := range page {

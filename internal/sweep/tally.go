@@ -23,11 +23,11 @@ type Tally struct {
 	Matched, Changed, Failed atomic.Int64
 
 	mu    sync.Mutex
-	named []Refusal
+	named []refusal
 }
 
-// Refusal says why one object failed.
-type Refusal struct{ Object, Message string }
+// refusal says why one object failed.
+type refusal struct{ Object, Message string }
 
 // Absorb counts an error that fails the named object alone, and returns nil so that the walk goes on.
 // Any other error comes back with the name in front.
@@ -42,14 +42,14 @@ func (t *Tally) Absorb(name string, err error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	// Sorted, so that which ones are named does not depend on timing.
-	t.named = append(t.named, Refusal{name, fault.Cut(err.Error(), maxMessage)})
-	slices.SortFunc(t.named, func(a, b Refusal) int { return cmp.Compare(a.Object, b.Object) })
+	t.named = append(t.named, refusal{name, fault.Cut(err.Error(), maxMessage)})
+	slices.SortFunc(t.named, func(a, b refusal) int { return cmp.Compare(a.Object, b.Object) })
 	t.named = t.named[:min(len(t.named), maxNamed)]
 	return nil
 }
 
-// Refusals returns the first refusals, by name.
-func (t *Tally) Refusals() []Refusal {
+// refusals returns the first refusals, by name.
+func (t *Tally) refusals() []refusal {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.Clone(t.named)
@@ -57,8 +57,8 @@ func (t *Tally) Refusals() []Refusal {
 
 // Step returns the counts of a walk that began at start, and records the first refusals as findings.
 func (t *Tally) Step(findings *fault.Findings, start time.Time) report.Step {
-	for _, refusal := range t.Refusals() {
-		findings.Error("object-refused", refusal.Object, "", refusal.Message)
+	for _, one := range t.refusals() {
+		findings.Error("object-refused", one.Object, "", one.Message)
 	}
 	return report.Step{Matched: int(t.Matched.Load()), Changed: int(t.Changed.Load()), Failed: int(t.Failed.Load()),
 		Seconds: time.Since(start).Round(time.Millisecond).Seconds()}
@@ -66,7 +66,7 @@ func (t *Tally) Step(findings *fault.Findings, start time.Time) report.Step {
 
 // Err counts the refusals and names the first, those with one cause together. It is nil if there were none.
 func (t *Tally) Err() error {
-	named, failed := t.Refusals(), int(t.Failed.Load())
+	named, failed := t.refusals(), int(t.Failed.Load())
 	switch failed {
 	case 0:
 		return nil
@@ -75,11 +75,11 @@ func (t *Tally) Err() error {
 	}
 	var causes []string
 	objects := map[string][]string{}
-	for _, refusal := range named {
-		if objects[refusal.Message] == nil {
-			causes = append(causes, refusal.Message)
+	for _, one := range named {
+		if objects[one.Message] == nil {
+			causes = append(causes, one.Message)
 		}
-		objects[refusal.Message] = append(objects[refusal.Message], refusal.Object)
+		objects[one.Message] = append(objects[one.Message], one.Object)
 	}
 	var text strings.Builder
 	for _, cause := range causes {

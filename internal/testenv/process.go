@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,7 +24,19 @@ import (
 // program has it. TESTENV_BINARY names a ready-made one instead, such as a release.
 func (c *Cluster) Binary() (string, error) { return c.binary() }
 
-func (c *Cluster) build() (string, error) {
+func (c *Cluster) build() (string, error) { return build(c.Dir) }
+
+// BuildOnce builds the program for all the control planes of this process, before any test's deadline runs.
+func BuildOnce() (remove func(), err error) {
+	dir, err := os.MkdirTemp("", "upgrade-testenv-")
+	if err != nil {
+		return nil, err
+	}
+	path, err := build(dir)
+	return func() { _ = os.RemoveAll(dir) }, cmp.Or(err, os.Setenv("TESTENV_BINARY", path))
+}
+
+func build(dir string) (string, error) {
 	if path := os.Getenv("TESTENV_BINARY"); path != "" {
 		return filepath.Abs(path)
 	}
@@ -31,14 +44,14 @@ func (c *Cluster) build() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(c.Dir, "upgrade")
+	path := filepath.Join(dir, "upgrade")
 	args := []string{"build", "-o", path}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
 	}
-	build := exec.Command("go", append(args, "./cmd/upgrade")...)
-	build.Dir = root
-	if output, err := build.CombinedOutput(); err != nil {
+	command := exec.Command("go", append(args, "./cmd/upgrade")...)
+	command.Dir = root
+	if output, err := command.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building cmd/upgrade: %w\n%s", err, output)
 	}
 	return path, nil

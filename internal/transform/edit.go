@@ -112,15 +112,10 @@ func (e *Edit) Paths() []object.Path {
 }
 
 // MayTouchStatus is false only if the edit cannot change .status.
-func (e *Edit) MayTouchStatus() bool { return e.mayTouch(true) }
-
-// MayTouchRest is false only if the edit can change nothing but .status.
-func (e *Edit) MayTouchRest() bool { return e.mayTouch(false) }
-
-func (e *Edit) mayTouch(status bool) bool {
+func (e *Edit) MayTouchStatus() bool {
 	for _, op := range e.operations {
 		for _, path := range op.places {
-			if len(path) == 0 || path[0].Is != object.IsKey || (path[0].Key == "status") == status {
+			if len(path) == 0 || path[0].Is != object.IsKey || path[0].Key == "status" {
 				return true
 			}
 		}

@@ -171,31 +171,31 @@ func TestErrorsWithholdASecretsValues(t *testing.T) {
 func TestTheTextTellsWhatAnEditMayTouch(t *testing.T) {
 	o := operations{t}
 	for i, c := range []struct {
-		op           Operation
-		status, rest bool
-		paths        string
+		op     Operation
+		status bool
+		paths  string
 	}{
-		{o.set(".spec.a", "1"), false, true, "[.spec.a]"},
-		{o.set(`.status.l[]? | select(.a) | .b[0]`, "1"), true, false, "[.status.l[].b[]]"},
-		{o.set(`.spec | (.a, .b)["c", "d"]`, "1"), false, true, "[.spec.a.c .spec.b.c .spec.a.d .spec.b.d]"},
-		{o.set(".spec[$params.a].b", "1"), false, true, "[.spec]"},
-		{o.set(".[$params.a]", "1"), true, true, "[]"},
-		{o.remove(".. | nulls"), true, true, "[]"},
-		{o.remove(".[].a"), true, true, "[.[].a]"},
-		{o.remove("def values: .status; values | .a"), true, true, "[]"},
-		{o.rename(".status.a", ".spec.a", false), true, true, "[.status.a .spec.a]"},
-		{o.jq(".spec.a = .status.a | del(.metadata.labels.b)"), false, true, "[]"},
-		{o.jq(".spec as $s | if $s.a then .status.a += 1 elif $s.b then (.status.l[] | objects) |= . end"), true, false, "[]"},
-		{o.jq("reduce (1, 2) as $i (.; .spec.l[$i] = 1)"), false, true, "[]"},
-		{o.jq("if .a then . else .status = {} end"), true, false, "[]"},
-		{o.jq(". + {status: {}}"), true, true, "[]"},
-		{o.jq(".spec.old | .spec = 1"), true, true, "[]"},
-		{o.jq("def del(f): .status = 1; del(.spec)"), true, true, "[]"},
-		{o.spec(func(map[string]any) {}), true, true, "[]"},
+		{o.set(".spec.a", "1"), false, "[.spec.a]"},
+		{o.set(`.status.l[]? | select(.a) | .b[0]`, "1"), true, "[.status.l[].b[]]"},
+		{o.set(`.spec | (.a, .b)["c", "d"]`, "1"), false, "[.spec.a.c .spec.b.c .spec.a.d .spec.b.d]"},
+		{o.set(".spec[$params.a].b", "1"), false, "[.spec]"},
+		{o.set(".[$params.a]", "1"), true, "[]"},
+		{o.remove(".. | nulls"), true, "[]"},
+		{o.remove(".[].a"), true, "[.[].a]"},
+		{o.remove("def values: .status; values | .a"), true, "[]"},
+		{o.rename(".status.a", ".spec.a", false), true, "[.status.a .spec.a]"},
+		{o.jq(".spec.a = .status.a | del(.metadata.labels.b)"), false, "[]"},
+		{o.jq(".spec as $s | if $s.a then .status.a += 1 elif $s.b then (.status.l[] | objects) |= . end"), true, "[]"},
+		{o.jq("reduce (1, 2) as $i (.; .spec.l[$i] = 1)"), false, "[]"},
+		{o.jq("if .a then . else .status = {} end"), true, "[]"},
+		{o.jq(". + {status: {}}"), true, "[]"},
+		{o.jq(".spec.old | .spec = 1"), true, "[]"},
+		{o.jq("def del(f): .status = 1; del(.spec)"), true, "[]"},
+		{o.spec(func(map[string]any) {}), true, "[]"},
 	} {
 		e := NewEdit(c.op)
-		if e.MayTouchStatus() != c.status || e.MayTouchRest() != c.rest || fmt.Sprint(e.Paths()) != c.paths {
-			t.Errorf("case %d: got %v, %v, %v; want %v, %v, %v", i, e.MayTouchStatus(), e.MayTouchRest(), e.Paths(), c.status, c.rest, c.paths)
+		if e.MayTouchStatus() != c.status || fmt.Sprint(e.Paths()) != c.paths {
+			t.Errorf("case %d: got %v, %v; want %v, %v", i, e.MayTouchStatus(), e.Paths(), c.status, c.paths)
 		}
 	}
 }

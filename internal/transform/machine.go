@@ -66,9 +66,11 @@ func (p *Program) run(ctx context.Context, env Env, site Site, obj object.Object
 	// A single instruction can be quadratic, and nothing interrupts it. It gets a goroutine that can be left behind.
 	done := make(chan outcome, 1)
 	go m.serve(obj, limit, done)
-	timer := time.NewTimer(w.limit)
-	defer timer.Stop()
-	for {
+	// Time is counted in ticks, so that a process that was frozen for a while loses only one.
+	const ticksInLimit = 20
+	ticker := time.NewTicker(w.limit / ticksInLimit)
+	defer ticker.Stop()
+	for ticks := 0; ; {
 		select {
 		case result := <-done:
 			m.evaluation = evaluation{}
@@ -76,12 +78,15 @@ func (p *Program) run(ctx context.Context, env Env, site Site, obj object.Object
 			return result.values, result.err
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
-		case <-timer.C:
-			if !w.reading.Load() && w.spent() > w.limit {
+		case <-ticker.C:
+			if !w.reading.Load() {
+				ticks++
+			}
+			if ticks >= ticksInLimit {
+				w.expired.Store(true)
 				p.lists.Store(newListCache())
 				return nil, w.timedOut()
 			}
-			timer.Reset(w.limit / 10)
 		}
 	}
 }

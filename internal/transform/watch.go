@@ -45,9 +45,8 @@ type watch struct {
 	input map[string]any
 	limit time.Duration
 	start time.Time
-	// paused is the time spent in finished reads, and reading is set during one. The caller looks at them too.
-	paused  atomic.Int64
-	reading atomic.Bool
+	// reading is set during a read. The caller, which keeps the time, looks at that and sets expired.
+	reading, expired atomic.Bool
 
 	instructions uint
 	hasRead      bool
@@ -95,12 +94,10 @@ func (w *watch) halt(err error) error {
 	return err
 }
 
-func (w *watch) spent() time.Duration { return time.Since(w.start) - time.Duration(w.paused.Load()) }
-
 func (w *watch) timedOut() error { return w.site.stopped(fmt.Errorf("ran for more than %s", w.limit)) }
 
 func (w *watch) check() error {
-	spent := w.spent()
+	spent := time.Since(w.start)
 	if spent < w.nextLook {
 		return nil
 	}
@@ -108,7 +105,7 @@ func (w *watch) check() error {
 	switch {
 	case w.Context.Err() != nil:
 		return context.Cause(w.Context)
-	case spent > w.limit:
+	case w.expired.Load():
 		return w.timedOut()
 	}
 	return w.checkHeap()
@@ -145,7 +142,6 @@ func heapSize() int64 {
 func (w *watch) pause() (resume func()) {
 	w.reading.Store(true)
 	w.hasRead = true
-	began := time.Now()
 	var before int64
 	if w.baseline != 0 {
 		before = heapSize()
@@ -154,7 +150,6 @@ func (w *watch) pause() (resume func()) {
 		if before != 0 {
 			w.baseline += max(heapSize()-before, 0)
 		}
-		w.paused.Add(int64(time.Since(began)))
 		w.reading.Store(false)
 	}
 }

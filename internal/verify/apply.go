@@ -13,6 +13,7 @@ import (
 	"github.com/upgrade/upgrade/internal/crd"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/owners"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -34,9 +35,7 @@ type entry struct {
 
 func entriesOf(obj object.Object) []entry {
 	var entries []entry
-	for _, item := range obj.ManagedFields() {
-		content, _ := item.(map[string]any)
-		e := object.Object(content)
+	for _, e := range owners.Entries(obj) {
 		entries = append(entries, entry{manager: e.Text("manager"), version: object.Version(e.APIVersion()),
 			applies: e.Text("operation") == "Apply" && e.Text("subresource") == "", fields: e.Map("fieldsV1")})
 	}
@@ -85,6 +84,8 @@ func (c *checker) probeGroup(ctx context.Context, refs []object.Object) error {
 			continue // The other checks report it.
 		} else if err != nil {
 			return err
+		} else if view == nil && len(refs) > 1 { // It has been deleted.
+			return c.probeGroup(ctx, refs[1:])
 		}
 		for _, e := range entriesOf(view) {
 			if !e.applies || crd.Older(version, e.version) && version != c.def.Storage() || c.tally.probes >= maxProbes {
@@ -131,7 +132,7 @@ func (c *checker) applyProblem(err error, e entry, version string) (problem, boo
 	f, failed := errors.AsType[failure](err)
 	switch {
 	case failed && strings.Contains(f.cause.Cause, "in input object"), !failed && kube.Says(err, "failed to prune fields"):
-		return problem{severity: c.curable(), code: applyMixed, path: object.Keys("metadata", "managedFields"), message: what +
+		return problem{severity: c.curable(), code: applyMixed, path: owners.Path, message: what +
 			` fails now and then with "failed to prune fields". This is the API server's fault, not the webhook's: ` +
 			"it mishandles managedFields that span versions. To cure it, " + cure}, true
 	case !failed:

@@ -12,6 +12,7 @@ import (
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/loss"
 	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/owners"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -62,7 +63,7 @@ func (c *checker) samples(ctx context.Context) ([]object.Object, error) {
 		if !c.def.Lists(version) {
 			return nil, fault.Usagef("%s has apiVersion %s, which CRD %s does not list. Correct the sample, or leave it out", who.name, obj.APIVersion(), c.def.Name)
 		}
-		obj = obj.Unassigned().Without(object.Keys("metadata", "managedFields")).Without(object.Keys("metadata", "namespace"))
+		obj = obj.Unassigned().Without(owners.Path).Without(object.Keys("metadata", "namespace"))
 		if c.namespace != "" {
 			obj = obj.With(object.Keys("metadata", "namespace"), c.namespace)
 		}

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/upgrade/upgrade/internal/object"
@@ -45,5 +46,6 @@ func forGenerated(err error) error {
 type down struct{ error }
 
 func (d down) untrusted() bool {
-	return strings.Contains(d.Error(), "x509: ") || strings.Contains(d.Error(), "caBundle")
+	// The API server passes its own failure on as text.
+	return errors.Is(d.error, webhook.ErrUntrusted) || strings.Contains(d.Error(), "x509: ") || strings.Contains(d.Error(), "caBundle")
 }

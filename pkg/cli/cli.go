@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -169,13 +170,17 @@ func (a *app) action(body func(ctx context.Context, args []string) error) func(*
 		if err := fromEnvironment(command.Flags()); err != nil {
 			return err
 		}
+		if err := refuseDryRun(command); err != nil {
+			return err
+		}
+		a.command = command
 		a.startLog()
 		if mayBeJob(command) {
 			if err := a.findSidecars(); err != nil {
 				return err
 			}
 		}
-		a.command, a.started = command, true
+		a.started = true
 		ctx := command.Context()
 		if a.flags.timeout > 0 {
 			var cancel context.CancelFunc
@@ -188,7 +193,17 @@ func (a *app) action(body func(ctx context.Context, args []string) error) func(*
 
 func (a *app) findSidecars() (err error) {
 	settings := a.flags.sidecar
-	settings.Getenv = os.Getenv
+	settings.Getenv, settings.ByHand = os.Getenv, slices.Contains([]string{"status", "plan", "mark", "undo"}, a.command.Name())
 	a.proxies, err = sidecar.Find(settings)
 	return err
+}
+
+// needs asks for at least one argument, and says what that is.
+func needs(what string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return fmt.Errorf("an argument is missing: name %s", what)
+		}
+		return nil
+	}
 }

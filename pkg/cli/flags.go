@@ -6,10 +6,13 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/spf13/cobra"
 
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/ledger"
@@ -120,7 +123,7 @@ func (f *flags) addOptional(set *pflag.FlagSet) {
 }
 
 func (f *flags) addIgnore(set *pflag.FlagSet) {
-	set.Var(paths(&f.run.StorageOptions.Ignore), "ignore", "a path that conversion may drop; repeatable")
+	set.Var(paths(&f.run.StorageOptions.Ignore), "ignore", "a path that conversion may drop, but for migrations, whose steps have their own; repeatable")
 }
 
 func (f *flags) addWebhookURL(set *pflag.FlagSet) {
@@ -171,6 +174,14 @@ func fromEnvironment(set *pflag.FlagSet) error {
 		flag.Changed = true
 	})
 	return errors.Join(errs...)
+}
+
+// refuseDryRun keeps a variable that makes `storage` harmless from being passed over by another command that writes.
+func refuseDryRun(command *cobra.Command) error {
+	if dry, _ := strconv.ParseBool(os.Getenv("UPGRADE_DRY_RUN")); dry && slices.Contains([]string{"run", "undo", "mark"}, command.Name()) {
+		return fmt.Errorf("UPGRADE_DRY_RUN is set, but %s has no --dry-run, and would write. Unset it; `upgrade plan` shows what a run would do", command.Name())
+	}
+	return nil
 }
 
 // salvageFlags reads what it can of a command line that was refused: how to print the error, and which sidecar to tell.

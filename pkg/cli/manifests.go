@@ -13,13 +13,9 @@ import (
 
 	"github.com/upgrade/upgrade/internal/crd"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/manifest"
 	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/rights"
-	"github.com/upgrade/upgrade/internal/runner"
 	"github.com/upgrade/upgrade/internal/sidecar"
-	"github.com/upgrade/upgrade/internal/step"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -44,7 +40,8 @@ func (a *app) manifestsCommand() *cobra.Command {
 		Use:   manifestsName,
 		Short: "Print the Job that runs the migrations, with the least rights that it needs",
 		Long: `Manifests prints a ServiceAccount, RBAC, a ConfigMap of the migrations and a Job. It needs no cluster.
-The flags of run are passed to the Job, and the RBAC covers just what they and the migrations do.
+The flags that it shares with run are passed to the Job, and the RBAC covers just what they and the migrations do.
+--strict is not passed: it fails this command if it has to guess.
 
 With --format helm it prints one template for a chart's templates folder, which reads the migrations from the chart.
 A {{ template }} in --name, --namespace, --param, --wait-for or --object-namespace is then left for Helm.`,
@@ -124,6 +121,9 @@ func (a *app) manifests(o manifest.Options, crdPaths []string, run *pflag.FlagSe
 	if run.Changed("phase") {
 		o.Phase = opts.Phase
 	}
+	if o.Phase == migration.Pre && len(o.PostFlags) > 0 {
+		return fmt.Errorf("%s looks for the new release, which a Job of --phase pre comes before. Leave it out", o.PostFlags[0])
+	}
 	if o.Rights, err = a.jobRights(definitions, o.Expressions); err != nil {
 		return err
 	}
@@ -171,73 +171,5 @@ func (a *app) readJobFlags(o *manifest.Options, run *pflag.FlagSet) error {
 			}
 		}
 	})
-	if a.flags.strict {
-		o.Flags = append(o.Flags, "--strict")
-	}
 	return errors.Join(errs...)
-}
-
-type rightsFunc = func(migration.Set, map[string]string, migration.Phase) ([]rights.Right, error)
-
-// jobRights returns the function that says what a Job needs, by the same list that its preflight will check.
-func (a *app) jobRights(definitions []*crd.Definition, expressions *manifest.Expressions) (rightsFunc, error) {
-	guessed := func(what, guess string) {
-		// A kind that depends on a template is only being tried out.
-		if !expressions.In(what) {
-			a.findings.Warn("guessed-resource", "", "", fmt.Sprintf("%s is guessed to be %s. Give its CRD with --crds PATH to be sure", what, guess))
-		}
-	}
-	opts := a.flags.run
-	opts.ExtraRights, opts.WaitFor = eventRights(opts.Home), slices.Clone(opts.WaitFor)
-	for i := range opts.WaitFor {
-		target := opts.WaitFor[i].Among(definitions)
-		if opts.WaitFor[i] = target; target.Ungrouped() {
-			return nil, fmt.Errorf("--wait-for %s: RBAC needs the kind's group. Write KIND.GROUP/NAME", target)
-		} else if target.Guessed() {
-			guessed("the kind of --wait-for "+expressions.Show(target.String()), "namespaced, with a regular plural")
-		}
-	}
-	return func(set migration.Set, params map[string]string, phase migration.Phase) ([]rights.Right, error) {
-		opts := opts
-		if phase == migration.Pre {
-			opts.WaitFor, opts.Verify, opts.Storage = nil, nil, nil
-		}
-		var bound migration.Set
-		var errs []error
-		for _, m := range set {
-			if phase == migration.Pre && m.Phase != phase || opts.To > 0 && m.Version > opts.To {
-				continue
-			}
-			m, err := m.Bind(params)
-			if err == nil && len(opts.ObjectNamespaces) > 0 && slices.ContainsFunc(m.Steps, func(s migration.Step) bool { return s.Storage != nil }) &&
-				m.Version > opts.Baseline {
-				err = fmt.Errorf("%s: %w", m.File, step.ErrStorageScope())
-			}
-			if errs = append(errs, err); err == nil {
-				bound = append(bound, inAnyScope(m, opts.ObjectNamespaces, expressions))
-			}
-		}
-		needed := runner.Rights(bound, opts, runner.Guesser{
-			CRDs: definitions,
-			Guessed: func(r kube.Resource) {
-				guessed(r.GroupKind().String(), "the namespaced resource "+r.Plural+", with a status subresource")
-			},
-			Unknown: func(glob string) {
-				errs = append(errs, fmt.Errorf("RBAC has no globs, so the CRDs that %q stands for must be known. Give them with --crds PATH", glob))
-			},
-		})
-		return needed, errors.Join(errs...)
-	}, nil
-}
-
-// inAnyScope widens each match to the whole scope where only Helm will know whether its namespace is in that.
-func inAnyScope(m *migration.Migration, scope []string, expressions *manifest.Expressions) *migration.Migration {
-	m.Steps = slices.Clone(m.Steps)
-	for i := range m.Steps {
-		namespace := &m.Steps[i].Match.Namespace
-		if len(scope) > 0 && !slices.Contains(scope, *namespace) && (expressions.In(*namespace) || slices.ContainsFunc(scope, expressions.In)) {
-			*namespace = ""
-		}
-	}
-	return m
 }

@@ -13,10 +13,8 @@ import (
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/ledger"
 	"github.com/upgrade/upgrade/internal/manifest"
 	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/rights"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -35,14 +33,6 @@ func mayBeJob(command *cobra.Command) bool {
 	return !command.HasParent() || command.Flags().Lookup("sidecar") != nil && command.Name() != manifestsName
 }
 
-// eventRights returns what tellPod needs for a run that keeps its state at home.
-func eventRights(home ledger.Home) []rights.Right {
-	if home.Name == "" {
-		return nil
-	}
-	return rights.Optional(rights.On(kube.Events.GroupResource(), home.Namespace, "", "create"))
-}
-
 // tellPod leaves the outcome where Kubernetes shows it. Failing to do so changes nothing else.
 func (a *app) tellPod(ctx context.Context) {
 	// Another program's outcome is its own to tell.
@@ -53,7 +43,7 @@ func (a *app) tellPod(ctx context.Context) {
 	if os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
 		// The kubelet makes the file. Where it has not, there is nobody to read one.
 		if file, err := os.OpenFile(terminationLog, os.O_WRONLY|os.O_TRUNC, 0); err == nil {
-			_, _ = file.WriteString(fault.Cut(message, longestTermination))
+			_, _ = file.WriteString(message)
 			_ = file.Close()
 		}
 	}
@@ -131,5 +121,5 @@ func outcome(result *report.Report) string {
 			lines = append(lines, strings.TrimSpace(fmt.Sprintf("warning[%s] %s", finding.Code, finding.Object))+": "+finding.Message)
 		}
 	}
-	return fault.Printable(strings.Join(lines, "\n"))
+	return fault.Cut(fault.Printable(strings.Join(lines, "\n")), longestTermination)
 }

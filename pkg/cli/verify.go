@@ -5,9 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/upgrade/upgrade/internal/crd"
-	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
 	"github.com/upgrade/upgrade/internal/verify"
 )
 
@@ -26,7 +23,7 @@ more: at the CRD's URL, at its Service from a pod, or at --webhook-url. The repo
 
   kubectl -n widgets port-forward service/widget-webhook 9443:443 &
   upgrade verify widgets.example.com --webhook-url https://127.0.0.1:9443`,
-		Args: cobra.MinimumNArgs(1),
+		Args: needs("a CRD, as in widgets.example.com"),
 		RunE: a.action(func(ctx context.Context, patterns []string) (err error) {
 			a.flags.run.Verify = patterns
 			if options.Samples, err = verify.ReadSamples(a.flags.samples, a.stdin); err != nil {
@@ -34,9 +31,6 @@ more: at the CRD's URL, at its Service from a pod, or at --webhook-url. The repo
 			}
 			r, err := a.connect(ctx)
 			if err != nil {
-				return err
-			}
-			if err := matchSamples(ctx, r.Client, options.Samples, patterns); err != nil {
 				return err
 			}
 			return r.VerifyOnly(ctx)
@@ -52,20 +46,4 @@ more: at the CRD's URL, at its Service from a pod, or at --webhook-url. The repo
 	set.Var(atLeast(&options.Live, verify.DefaultLive, 1), "live", "how many live objects to take through the API server")
 	set.Uint64Var(&options.Seed, "seed", 0, "a number `N` that picks the generated values")
 	return command
-}
-
-// matchSamples refuses samples of which none would be checked, so that a wrong file does not look like a pass.
-func matchSamples(ctx context.Context, client *kube.Client, samples []object.Object, patterns []string) error {
-	if len(samples) == 0 {
-		return nil
-	}
-	var defs []*crd.Definition
-	for _, pattern := range patterns {
-		found, err := crd.Find(ctx, client, pattern)
-		if err != nil {
-			return err
-		}
-		defs = append(defs, found...)
-	}
-	return verify.MatchSamples(samples, defs)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/ledger"
 	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/object"
 	"github.com/upgrade/upgrade/internal/retire"
 	"github.com/upgrade/upgrade/internal/runner"
 	"github.com/upgrade/upgrade/pkg/report"
@@ -29,7 +30,7 @@ import (
 // for each object. An error refuses that object.
 type Func = func(ctx context.Context, object map[string]any) error
 
-// Options are those of `upgrade run`, whose flags of the same names the manual explains.
+// Options are the main ones of `upgrade run`, whose flags of the same names the manual explains.
 type Options struct {
 	// Name names the set and its ledger. It is required, and must never change.
 	Name string
@@ -45,7 +46,9 @@ type Options struct {
 	ObjectNamespaces []string
 	// Verify and Storage are names or globs of CRDs.
 	Verify, Storage []string
-	Strict          bool
+	// Ignore holds paths, such as ".spec.legacy", that conversion may drop in Verify and Storage.
+	Ignore []string
+	Strict bool
 
 	// WaitTimeout bounds any one wait or outage, and defaults to 4 minutes. The context bounds the whole run.
 	WaitTimeout time.Duration
@@ -87,6 +90,14 @@ func prepare(r *runner.Runner, config *rest.Config, fsys fs.FS, o Options) (err 
 		Verify: o.Verify, Storage: o.Storage, StorageOptions: retire.Options{Settle: cmp.Or(o.Settle, retire.DefaultSettle)},
 		Strict: o.Strict, InPod: kube.PodNamespace(config) != "",
 	}
+	for _, text := range o.Ignore {
+		path, err := object.ParsePath(text)
+		if err != nil {
+			return fault.Usagef("Ignore: %w", err)
+		}
+		r.StorageOptions.Ignore = append(r.StorageOptions.Ignore, path)
+	}
+	r.VerifyOptions.Ignore = r.StorageOptions.Ignore
 	if fsys != nil {
 		if r.Set, err = migration.Load(runner.Embedded(fsys), r.Dir, runner.LoadOptions(o.Funcs)); err != nil {
 			return err

@@ -5,12 +5,15 @@ package bench
 import (
 	"flag"
 	"fmt"
+	"log"
 	"os"
 	"slices"
 	"strings"
 	"testing"
 	"text/tabwriter"
 	"time"
+
+	"github.com/upgrade/upgrade/internal/testenv"
 )
 
 var (
@@ -40,7 +43,16 @@ type contender struct {
 var table = tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 
 func TestMain(m *testing.M) {
+	flag.Parse()
+	remove := func() {}
+	if flag.Lookup("test.bench").Value.String() != "" {
+		var err error
+		if remove, err = testenv.BuildOnce(); err != nil {
+			log.Fatal(err)
+		}
+	}
 	code := m.Run()
+	remove()
 	_ = table.Flush()
 	os.Exit(code)
 }

@@ -8,31 +8,10 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/upgrade/upgrade/internal/testenv"
 )
-
-var (
-	building sync.Mutex
-	built    []byte
-)
-
-// binary returns the program, which is built only once for all control planes.
-func (f *fixture) binary() string {
-	building.Lock()
-	defer building.Unlock()
-	if built == nil {
-		path, err := f.env.Binary()
-		f.check(err)
-		built, err = os.ReadFile(path)
-		f.check(err)
-	}
-	path := filepath.Join(f.b.TempDir(), "upgrade")
-	f.check(os.WriteFile(path, built, 0o700))
-	return path
-}
 
 var highWater = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
 
@@ -40,7 +19,7 @@ var highWater = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
 // since what the kernel reports at its end includes the memory of the process that started it.
 func (f *fixture) upgrade(want string, command testenv.Command) measured {
 	pidFile := filepath.Join(f.b.TempDir(), "pid")
-	command.Args = append([]string{"-c", `echo $$ >"$0" && exec "$@"`, pidFile, f.binary()}, command.Args...)
+	command.Args = append([]string{"-c", `echo $$ >"$0" && exec "$@"`, pidFile, os.Getenv("TESTENV_BINARY")}, command.Args...)
 	command.Path, command.Kubeconfig = "sh", f.kubeconfig
 	peak := 0.0
 	m := f.measure(want, func() {
@@ -95,7 +74,6 @@ steps:
 `, version, version))
 	}
 	command := set.Command("run")
-	command.Path = f.binary()
 	f.env.Run(command).Want(f.b, 0)
 	m := f.upgrade(edited, command)
 
@@ -109,7 +87,6 @@ steps:
 // upgradeResumed kills a storage step halfway, and counts the patches that the next run sends.
 func upgradeResumed(f *fixture) measured {
 	command := f.w.Set(map[string]string{"0001_store.yaml": "steps: [{storage: {crd: $CRD}}]"}).Command("run", "--lock-ttl=4s")
-	command.Path = f.binary()
 	first, err := f.env.StartProcess(command)
 	f.check(err)
 	for middle := f.etcdPrefix() + fmt.Sprintf("w-%06d", f.objects/2); ; time.Sleep(100 * time.Millisecond) {
@@ -130,7 +107,9 @@ func upgradeResumed(f *fixture) measured {
 	left, before := f.objects-f.holding(f.storedAtV2()), f.patchesServed()
 	m := f.upgrade(f.storedAtV2(), command)
 	m.requests = f.patchesServed() - before
-	f.b.Logf("%d objects were left, and the second run sent %d patches", left, m.requests)
+	if f.b.Logf("%d objects were left, and the second run sent %d patches", left, m.requests); m.requests > left {
+		f.b.Error("it wrote objects again")
+	}
 	return m
 }
 

@@ -161,7 +161,8 @@ func (s *scenario) signaller(process *testenv.Process) func() {
 			process.Signal(syscall.SIGTERM)
 		default:
 			process.Signal(syscall.SIGSTOP)
-			time.AfterFunc(lockTTL+3*time.Second, func() { process.Signal(syscall.SIGCONT) })
+			// Some outlast the time limit of a jq program too.
+			time.AfterFunc(lockTTL+time.Duration(3+4*s.roll(2))*time.Second, func() { process.Signal(syscall.SIGCONT) })
 		}
 	}
 }

@@ -22,6 +22,9 @@ var (
 // waveSize is how many seeds share a control plane, and so its restarts.
 const waveSize = 20
 
+var everyFault = []string{"request dropped", "answer dropped", "delay", "429", "500", "410", "concurrent edit", "concurrent delete",
+	"concurrent re-create", "API server restart", "webhook restart", "SIGKILL", "SIGTERM", "SIGSTOP", "second runner"}
+
 func TestFaultsLeaveTheEndStateOfOneCleanRun(t *testing.T) {
 	total := map[string]int{}
 	for first := *firstSeed; first < *firstSeed+*seeds; first += waveSize {
@@ -38,6 +41,11 @@ func TestFaultsLeaveTheEndStateOfOneCleanRun(t *testing.T) {
 		})
 	}
 	t.Logf("%d seeds met these faults: %v", *seeds, total)
+	for _, fault := range everyFault {
+		if *seeds >= waveSize && total[fault] == 0 {
+			t.Errorf("no seed met the fault %q", fault)
+		}
+	}
 }
 
 // wave runs some seeds at once on a new control plane, whose API server is killed once on the way.

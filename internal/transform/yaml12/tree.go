@@ -16,7 +16,7 @@ const (
 	MaxSize     = 2 << 20
 	MaxDepth    = 100
 	MaxValues   = 500_000
-	MaxExpanded = 8 << 20
+	maxExpanded = 8 << 20
 )
 
 // Kind is the shape of a Node.
@@ -198,14 +198,14 @@ func (b *builder) node(source *yaml.Node, depth int) (*Node, error) {
 // count adds a child to the sizes of n, so that an expansion is measured without being made.
 func (n *Node) count(child *Node, key string, line int) error {
 	n.values, n.bytes, n.depth = n.values+child.values, n.bytes+child.bytes+len(key), max(n.depth, child.depth+1)
-	if n.values > MaxValues || n.bytes > MaxExpanded {
+	if n.values > MaxValues || n.bytes > maxExpanded {
 		return tooMany(line)
 	}
 	return nil
 }
 
 func tooMany(line int) error {
-	return errorAt(line, "with aliases expanded, the text passes the limit of %d values or %d MiB", MaxValues, MaxExpanded>>20)
+	return errorAt(line, "with aliases expanded, the text passes the limit of %d values or %d MiB", MaxValues, maxExpanded>>20)
 }
 
 func (b *builder) list(n *Node, source *yaml.Node, depth int) error {

@@ -1,0 +1,58 @@
+package guard
+
+import (
+	"context"
+	"slices"
+
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/loss"
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+// announce is Env.Announce for an update. What the write drops or moves may show only at an older version,
+// so a backup gets that view first.
+func (w *Writer) announce(ctx context.Context, base kube.Item, after object.Object) error {
+	if w.env.Backup != nil && w.env.Forbid == nil && w.def != nil {
+		views, err := w.fullerViews(ctx, base)
+		if err == nil {
+			err = w.env.Backup(views...)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return w.env.Announce(ctx, base.Object, after)
+}
+
+// fullerViews returns the views of an object that together hold all that can be read of it.
+func (w *Writer) fullerViews(ctx context.Context, base kube.Item) ([]object.Object, error) {
+	var views []object.Object
+	needsBase := true
+	for _, version := range w.def.OldStored() {
+		// The gate has shown that a webhook drops nothing but what is ignored.
+		mayHoldMore := len(w.safety.Ignore) > 0
+		if !w.def.HasWebhook() {
+			mayHoldMore = len(dropped(w.def, version, w.Resource.Version(), Safety{})) > 0
+		}
+		if !mayHoldMore || version == w.Resource.Version() || !w.def.Serves(version) {
+			continue
+		}
+		view, err := w.env.Client.Get(ctx, w.def.Resource(version), base.Namespace(), base.Name())
+		if err != nil {
+			return nil, err
+		}
+		if !sameRevision(view, base) {
+			return nil, ErrConflict
+		}
+		if slices.ContainsFunc(loss.Rules{}.Between(view.Object, base.Object), func(leaf object.Leaf) bool {
+			return !w.def.HasWebhook() || leaf.Path.Under(w.safety.Ignore)
+		}) {
+			views = append(views, view.Object)
+			needsBase = needsBase && len(loss.Rules{}.Between(base.Object, view.Object)) > 0
+		}
+	}
+	if needsBase {
+		views = append(views, base.Object)
+	}
+	return views, nil
+}

@@ -1,0 +1,71 @@
+package step
+
+import (
+	"context"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/ledger"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/store"
+)
+
+// openReplaced is open for a move or a recreate.
+func (r *run) openReplaced(ctx context.Context) (*matched, error) {
+	m, err := r.open(ctx, true)
+	if m == nil && err == nil {
+		err = r.checkFinished(ctx)
+	}
+	return m, err
+}
+
+// checkFinished refuses to skip the step while an earlier run's intent record holds one of its objects.
+func (r *run) checkFinished(ctx context.Context) error {
+	if r.Mode != Run {
+		return nil
+	}
+	// A step outside --object-namespace has no right to the records, and has left none.
+	if err := ledger.CheckFinished(ctx, r.cluster().Env.Client, r.cluster().Home, r.Match.Kind); !kube.IsForbidden(err) {
+		return err
+	}
+	return nil
+}
+
+// replacer prepares a move or a recreate, and counts the objects that it finishes for an earlier run.
+func (r *run) replacer(ctx context.Context, m *matched, how store.Replacement) (store.Replace, error) {
+	replace, resumed, err := m.Replacer(ctx, how)
+	r.tally.Changed.Add(int64(resumed))
+	if r.Move != nil { // A recreated object is matched again by the walk.
+		r.tally.Matched.Add(int64(resumed))
+	}
+	return replace, err
+}
+
+func (r *run) editReplacement(ctx context.Context, obj object.Object) (object.Object, error) {
+	if r.Edit == nil {
+		return obj, nil
+	}
+	where := r.Match.Where
+	if r.Move != nil { // A moved object is not matched again.
+		where = nil
+	}
+	next, err := r.Edit.Settled(ctx, r.jq, where, obj)
+	if err == nil && next.APIVersion() != obj.APIVersion() {
+		err = fault.Refusedf("the edit of a %s cannot change .apiVersion", r.Verb)
+	}
+	return next, err
+}
+
+// checkReplaceable refuses an object that must not be deleted, even for a moment.
+func (r *run) checkReplaceable(obj object.Object) error {
+	switch kind := obj.GroupKind(); {
+	case obj.Terminating():
+		return fault.Refusedf("it is being deleted, and a copy would bring it back. Let it finish, then run again")
+	case !r.onCluster():
+	case kind == namespaceKind || kind == kube.CRDs.GroupKind():
+		return fault.Refusedf("deleting it would delete everything in it. Use an edit")
+	case kind.Group == "" && (kind.Kind == "PersistentVolumeClaim" || kind.Kind == "PersistentVolume") && !r.Unverified:
+		return fault.Refusedf("deleting it can delete the volume's data. Set the volume's reclaim policy to Retain, then add `unverified: true`")
+	}
+	return nil
+}
