@@ -135,6 +135,17 @@ func TestFlagsComeFromTheEnvironmentAndTheCommandLineWins(t *testing.T) {
 	env.Run(command).Want(t, 4, "UPGRADE_WAIT_TIMEOUT")
 }
 
+func TestTheDryRunVariableIsNeverPassedOverByACommandThatWrites(t *testing.T) {
+	env, w := withWidgets(t, 1)
+	set := recolor(w)
+	before := set.Revisions()
+	for _, command := range []testenv.Command{set.Command("run"), set.Command("mark", "applied", "1")} {
+		command.Env = append(command.Env, "UPGRADE_DRY_RUN=true")
+		env.Run(command).Want(t, 4, "UPGRADE_DRY_RUN")
+	}
+	before.WantSame(t, set.Revisions())
+}
+
 func TestKubeconfigAndAsWorkAsInKubectl(t *testing.T) {
 	env, w := withWidgets(t, 1)
 	set := recolor(w)

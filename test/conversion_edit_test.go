@@ -120,6 +120,13 @@ func TestAnEditAtAnotherVersionThanTheStoredOne(t *testing.T) {
 		r.migration(editing(pauseWidget)).Run("run").Want(t, 0)
 		r.wantPaused(before)
 	})
+	t.Run("reads again on a conflict", func(t *testing.T) {
+		r := newRelease(t, typedWebhook, 1)
+		r.atWrite(1, func() { r.noError(r.env.Cluster.Patch(t.Context(), r.Ref("v1", "w-0000"), "spec: {note: theirs}")) })
+		r.migration(editing(pauseWidget)).Run("run").Want(t, 0)
+		r.WantSpec(1, "note", "theirs")
+		r.WantSpec(1, "paused", true)
+	})
 	t.Run("goes on where the webhook stashes the new field", func(t *testing.T) {
 		r := newRelease(t, withSpecField("v2", "tier", stringField), 0)
 		r.Webhook.Serve(stashing("v2", "tier"))

@@ -75,7 +75,7 @@ func TestWhatMatchNamesMustExistUnlessOptional(t *testing.T) {
 		"{apiVersion: $GROUP/v1, kind: Widget, namespace: $NAMESPACE, name: absent}": "absent",
 	} {
 		set := w.Set(map[string]string{"0001_a.yaml": "steps:\n  - match: " + match + "\n    edit: [{remove: .spec.note}]\n"})
-		wantError(t, set.Run("run", "--wait-timeout=5s"), says)
+		wantError(t, set.Run("run", "--wait-timeout=5s").Want(t, 3), says)
 	}
 }
 

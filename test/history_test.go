@@ -82,6 +82,27 @@ func TestThePrePhaseDoesNotOvertakeAPendingPostMigration(t *testing.T) {
 	w.WantSpec(1, "note", "pre")
 }
 
+func TestAPreMigrationThatFindsNothingAheadOfItsTurnRunsAgainInIt(t *testing.T) {
+	_, w := withWidgets(t, 1)
+	set := w.Set(map[string]string{"0001_note.yaml": setting("note", "one")})
+	set.Run("run").Want(t, 0)
+	set.Write("0002_color.yaml", setting("color", "old"))
+	set.Write("0003_pre.yaml", "phase: pre\n"+editing(`set: {path: '.spec.color | select(. == "old")', value: new}`))
+	set.Run("run", "--phase", "pre").Want(t, 0).WantFinding(t, report.Info, "postponed")
+	set.Run("status").Want(t, 0).WantStates(t, "1:applied 2:pending 3:pending")
+	set.Run("run").Want(t, 0).WantStates(t, "1:applied 2:applied 3:applied")
+	w.WantSpec(1, "color", "new")
+}
+
+func TestAFailedMigrationGoesOnWithAParamThatItsCorrectionAdds(t *testing.T) {
+	_, w := withWidgets(t, 1)
+	set := w.Set(map[string]string{"0001_a.yaml": "params: {note: a}\n" + setting("nope", `"${note}"`)})
+	set.Run("run").Want(t, 3)
+	set.Write("0001_a.yaml", "params: {note: a, more: b}\n"+setting("note", `"${note}${more}"`))
+	set.Run("run").Want(t, 0)
+	w.WantSpec(1, "note", "ab")
+}
+
 func TestObjectNamespaceWorksUnderRolesAloneAndWideningMakesMigrationsPending(t *testing.T) {
 	env, w := withWidgets(t, 2)
 	outside := env.Create(w.Sample(0).With(object.Keys("metadata", "namespace"), env.Namespace()))

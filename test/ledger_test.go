@@ -73,3 +73,15 @@ func TestALedgerThatCannotBeReadIsRefusedAndKept(t *testing.T) {
 		before.WantSame(t, set.Revisions())
 	}
 }
+
+func TestABroadDeleteSparesTheLedger(t *testing.T) {
+	env, w := withWidgets(t, 1)
+	set := recolor(w)
+	other := env.Create(testenv.Ref("v1", "ConfigMap", set.Namespace, "other"))
+	set.Write("0002_tidy.yaml", "steps: [{match: {apiVersion: v1, kind: ConfigMap, namespace: "+set.Namespace+"}, delete: {}}]")
+	set.Run("run").Want(t, 0).WantCounts(t, 2, 1, 1, 0)
+	set.Run("status").Want(t, 0).WantStates(t, "1:applied 2:applied")
+	if env.Exists(other) {
+		t.Errorf("%s is still there", other)
+	}
+}

@@ -112,6 +112,7 @@ func TestTheLibraryRefusesBadOptionsBeforeAnyRequest(t *testing.T) {
 		"edit":      func(o *upgrade.Options) { o.Funcs["edit"] = nil },
 		"sideways":  func(o *upgrade.Options) { o.Phase = "sideways" },
 		"unknown":   func(o *upgrade.Options) { o.Params = map[string]string{"unknown": "x"} },
+		"Ignore":    func(o *upgrade.Options) { o.Ignore = []string{"spec["} },
 		"negative":  func(o *upgrade.Options) { o.QPS = -1 },
 	} {
 		files, options := libraryCall(b, libraryNote)
@@ -121,6 +122,17 @@ func TestTheLibraryRefusesBadOptionsBeforeAnyRequest(t *testing.T) {
 		}
 	}
 	b.equal("requests", len(proxy.Requests()), 0)
+}
+
+func TestTheLibraryRetiresAVersionWithNoFiles(t *testing.T) {
+	r := newRelease(t, forgottenWebhook, 2)
+	options := upgrade.Options{Name: "app", Namespace: r.env.Namespace(), Storage: []string{r.CRDName}, Settle: -1}
+	if result, err := upgrade.Run(t.Context(), r.env.Config, nil, options); result.ExitCode != 3 {
+		t.Fatalf("got %d and %v, want the loss refused", result.ExitCode, err)
+	}
+	options.Ignore = []string{".spec.size"}
+	r.noError(upgrade.Run(t.Context(), r.env.Config, nil, options))
+	r.wantOnly("v2")
 }
 
 // The examples name the group example.com, so they have a control plane of their own.

@@ -148,6 +148,23 @@ func TestStorageStoresNoLossFromAStaleCacheWithANewDefault(t *testing.T) {
 	}
 }
 
+func TestStorageRaisesNoAlarmAtAFalseThatADefaultBringsBack(t *testing.T) {
+	r := oldRelease(t, testenv.WidgetOptions{Alter: func(crd *testenv.CRD) {
+		for _, version := range []string{"v1", "v2"} {
+			testenv.SpecFields(crd, version)["paused"] = apiextensionsv1.JSONSchemaProps{Type: "boolean", Default: &apiextensionsv1.JSON{Raw: []byte("false")}}
+		}
+	}}, 3)
+	r.Webhook.Serve(faultyUpward(func(o object.Object) { delete(o.Map("spec"), "paused") })) // As omitempty does.
+	r.AddV2()
+	r.storage(sizeRenamed).Want(t, 0)
+	r.wantOnly("v2")
+	for _, o := range r.List("v2") {
+		if o.Map("spec")["paused"] != false {
+			t.Errorf("want paused false in %s", object.JSON(o))
+		}
+	}
+}
+
 // twoManagers gives each Widget an entry at v2 beside that at v1, and leaves it stored at v1.
 func (r *retirement) twoManagers() {
 	r.Update(func(crd *testenv.CRD) { crd.Spec.Versions[0].Storage, crd.Spec.Versions[1].Storage = true, false })
@@ -288,6 +305,14 @@ func TestStorageFromAVersionThatIsNoLongerServed(t *testing.T) {
 	t.Run("the schemas leave a doubt", func(t *testing.T) {
 		r := unserved(t, forgottenWebhook)
 		r.refuses(nil, ".spec.size", "serve v1 again", "--unverified")
+		// managedFields name the field, so that is more than a doubt.
+		r.refuses([]string{"--unverified"}, ".spec.size").WantFinding(t, report.Error, "conversion-loss")
+	})
+	t.Run("the schemas leave a doubt that no object bears out", func(t *testing.T) {
+		options := withSpecField("v1", "legacy", stringField)
+		options.NoWebhook, options.SameSchema = true, true
+		r := unserved(t, options)
+		r.refuses(nil, ".spec.legacy", "serve v1 again", "--unverified")
 		r.storage("--unverified").Want(t, 0).WantFinding(t, report.Warning, "unverified")
 		r.wantOnly("v2")
 	})

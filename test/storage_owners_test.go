@@ -129,3 +129,13 @@ func TestStorageRepointsOnlyTheReferencesToItsOwnKind(t *testing.T) {
 		t.Error("the child of another group's Widget was written")
 	}
 }
+
+func TestStorageDoesNotPassARelabellingThatTheServerIgnored(t *testing.T) {
+	r := newRelease(t, plainConversion, 2)
+	r.env.Mutate(r.Rule(), func(a testenv.Admission) error {
+		a.Object.Map("metadata")["managedFields"] = a.Old.Map("metadata")["managedFields"]
+		return nil
+	})
+	r.storage().Want(t, 3, "ignores the change to .metadata.managedFields")
+	r.wantStoredVersions("v1", "v2")
+}

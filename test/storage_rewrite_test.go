@@ -73,6 +73,19 @@ func TestStorageGoesOnToTheOtherCRDsOfAGlob(t *testing.T) {
 	other.wantStoredAt(map[string]int{"v1": 2})
 }
 
+func TestAStorageStepGoesOnToTheOtherCRDsOfAGlob(t *testing.T) {
+	t.Parallel()
+	env, family := plane.Env(t), testenv.Unique("family")+".example.com"
+	lossy := oldReleaseOn(t, env, testenv.WidgetOptions{Group: "a." + family, NoWebhook: true}, 2)
+	sound := oldReleaseOn(t, env, testenv.WidgetOptions{Group: "b." + family}, 2)
+	lossy.AddV2()
+	sound.AddV2()
+	before := sound.Stored()
+	sound.migration(`steps: [storage: {crd: "*.`+family+`"}]`).Run("run").Want(t, 3, ".spec.size").WantStates(t, "1:failed")
+	sound.wantRetired(before)
+	lossy.wantStoredAt(map[string]int{"v1": 2})
+}
+
 func TestStorageDoesNotTakeA404ForADeletion(t *testing.T) {
 	r := oldRelease(t, plainConversion, 2)
 	gone := r.env.Namespace()

@@ -1,9 +1,12 @@
 package test
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/upgrade/upgrade/internal/object"
 	"github.com/upgrade/upgrade/internal/testenv"
@@ -155,4 +158,28 @@ func TestWaitRefusesAFailedJobAtOnce(t *testing.T) {
 	b.endJob("FailureTarget", "Failed", "")
 	set, _ := b.migration("steps:\n  - match: {apiVersion: batch/v1, kind: Job, namespace: $NS, name: a}\n    wait: ready\n")
 	set.Run("run").Want(t, 3, "the Job failed", "out of tries")
+}
+
+func TestAWaitForObjectsToGoEndsWhenTheirCRDGoes(t *testing.T) {
+	b, w := sharedVerbBed(t, 0)
+	original := b.lived("a")
+	b.Delete(testenv.Ref("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", w.CRDName))
+	set, proxy := b.migration(matchOld + "wait: gone\n")
+	process := set.Start("run")
+	b.must(process.WaitForLog(t.Context(), "waiting"))
+	// No poll is to fall between the going of the object and that of its CRD.
+	gone := make(chan struct{})
+	proxy.Hook(func(testenv.Request) testenv.Action { <-gone; return testenv.Action{} })
+	func() {
+		defer close(gone)
+		b.Patch(original, "metadata: {finalizers: null}")
+		b.Eventually("the kind to go", func() error {
+			_, err := b.Do(t.Context(), http.MethodGet, "/apis/"+w.V1+"/widgets", "", nil)
+			if !apierrors.IsNotFound(err) {
+				return errors.Join(errors.New("a list is not answered with 404"), err)
+			}
+			return nil
+		})
+	}()
+	process.Wait().Want(t, 0).WantStates(t, "1:applied")
 }

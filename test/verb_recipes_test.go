@@ -2,10 +2,12 @@ package test
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/testenv"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -86,4 +88,24 @@ func recipeChangesASelector(b verbBed) {
 	set, _ = b.migration("steps:\n  - match: {apiVersion: apps/v1, kind: StatefulSet, namespace: $NS}\n    recreate:\n      edit:\n" +
 		"        - set: {path: .spec.template.metadata.labels.more, value: x}\n        - set: {path: .spec.updateStrategy.type, value: RollingUpdate}\n")
 	set.Run("plan").Want(b.t, 0).WantFinding(b.t, report.Warning, "pods-will-roll", workload.String())
+}
+
+func TestTheRecipeForARenameWithNoWebhookRunsAloneAndItsBackupHoldsTheOldField(t *testing.T) {
+	r := newRelease(t, forgottenWebhook, 2)
+	b := verbBed{Env: r.env, t: t, namespace: r.Namespace}
+	dir := r.env.Files(map[string]string{"rename.yaml": b.recipe("Rename a field with no webhook", r.Group)})
+	backup := filepath.Join(dir, "backup.yaml")
+	r.env.Run(r.command("run", filepath.Join(dir, "rename.yaml"), "--backup", backup)).Want(t, 0)
+	r.wantOnly("v2")
+	b.same("the replicas", r.Stored()[1].Map("spec")["replicas"], "2")
+
+	text, err := os.ReadFile(backup)
+	b.must(err)
+	saved, err := testenv.Parse(string(text))
+	b.must(err)
+	sizes := map[string]any{}
+	for _, o := range saved {
+		sizes[o.Name()] = o.Map("spec")["size"]
+	}
+	b.same("the sizes in the backup", sizes, "{w-0000: 1, w-0001: 2}")
 }

@@ -193,3 +193,16 @@ func TestWithNoGarbageCollectorARecreateWaitsAndLosesNothing(t *testing.T) {
 	b.carriedOver(original, b.Get(original), "{size: 3, note: new}")
 	b.noIntents(set)
 }
+
+func TestAHalfReplacedObjectIsNeverAbandoned(t *testing.T) {
+	b, _ := sharedVerbBed(t, 0)
+	b.lived("a")
+	set, _ := b.migration(matchOld + recreateNote)
+	set.Run("run", "--wait-timeout=1s").Want(t, 1, "saved in Secret")
+
+	set.Kubeconfig = b.Kubeconfig
+	set.Run("mark", "applied", "1").Want(t, 3, "unfinished replacement")
+	set.Write("0001_verb.yaml", b.expand(matchOld+"assert: {that: 'true'}\n"))
+	set.Run("run").Want(t, 3, "unfinished replacement")
+	set.Run("status").Want(t, 0).WantStates(t, "1:failed")
+}

@@ -20,6 +20,7 @@ import (
 	"github.com/upgrade/upgrade/examples/widget"
 	"github.com/upgrade/upgrade/internal/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/pkg/report"
 )
 
 func TestVerifyAwaitsAWebhookThatIsDownAndThenNamesIt(t *testing.T) {
@@ -237,4 +238,14 @@ func TestRunVerifyStopsBeforeAnyMigration(t *testing.T) {
 	result := env.Upgrade("run", "--name=set", "-n", w.Namespace, "--dir", dir, "--verify", w.CRDName, "-o", "json").Want(t, 3, "Nothing was written")
 	findingOf(t, result, "label-lost")
 	before.WantSame(t, w.Revisions())
+}
+
+func TestRunStrictStopsAtAWarningOfVerifyBeforeAnyWrite(t *testing.T) {
+	_, w := withWidgets(t, 2)
+	w.Webhook.Serve(faultyUpward(func(o object.Object) { delete(o.Map("metadata"), "finalizers") }))
+	w.AddV2()
+	set := w.Set(map[string]string{"0001_pause.yaml": editingV2(pauseWidget)})
+	before := set.Revisions()
+	set.Run("run", "--verify", w.CRDName, "--strict").Want(t, 3, "--strict").WantFinding(t, report.Warning, "finalizers")
+	before.WantSame(t, set.Revisions())
 }

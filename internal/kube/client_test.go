@@ -78,6 +78,18 @@ func TestOnlyWhatMayPassIsTriedAgain(t *testing.T) {
 	}
 }
 
+func TestAnOutageUsesUpNoneOfTheTriesOfARefusal(t *testing.T) {
+	t.Parallel()
+	outage, refusal := &Error{passing: true}, &Error{passing: true, tries: 2}
+	answers := []error{outage, outage, refusal, nil}
+	if err := Await(t.Context(), time.Minute, nil, func() (err error) {
+		err, answers = answers[0], answers[1:]
+		return err
+	}); err != nil {
+		t.Errorf("it gave up with %d answers to come", len(answers))
+	}
+}
+
 func TestGivingUpNamesTheLastRealCause(t *testing.T) {
 	t.Parallel()
 	client, _ := failing(t, 1000, 500, "etcdserver: no leader")

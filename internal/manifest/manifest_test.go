@@ -211,7 +211,7 @@ func TestAChartsValuesShapeThePod(t *testing.T) {
 	want(t, []any{c["image"], c.List("args")[3:], c["resources"], c.List("env")[2]}, `["mine:2",["--timeout=1200000s","-v"],{"limits":{"memory":"2Gi"}},`+
 		`{"name":"GOMEMLIMIT","valueFrom":{"resourceFieldRef":{"resource":"limits.memory"}}}]`)
 	want(t, []any{job.Map("spec")["backoffLimit"], job.Map("spec")["activeDeadlineSeconds"], job.Text("metadata", "annotations", "a"),
-		pod.Text("metadata", "annotations", "b"), pod.Labels()["sidecar.istio.io/inject"]}, `[0,1200020,"1","true","false"]`)
+		pod.Text("metadata", "annotations", "b"), pod.Labels()["sidecar.istio.io/inject"]}, `[0,1200050,"1","true","false"]`)
 	want(t, []any{pod.Map("spec", "nodeSelector"), pod.List("spec", "tolerations"), pod.Map("spec", "securityContext")},
 		`[{"pool":"a"},[{"operator":"Exists"}],{"runAsNonRoot":true,"runAsUser":1000680000,"seccompProfile":{"type":"RuntimeDefault"}}]`)
 
@@ -226,6 +226,8 @@ func TestAChartFailsToRenderWhereItsHookWouldMislead(t *testing.T) {
 	for says, chartFiles := range map[string]files{
 		"has no migrations":       {},
 		"no pre-upgrade hook":     {"1_a.yaml": post, "2_b.yaml": pre},
+		"2_b.ymal is not named":   {"1_a.yaml": post, "2_b.ymal": post},
+		"next.yaml is not named":  {"1_a.yaml": post, "next.yaml": post},
 		"too large for a ConfigM": {"1_a.yaml": post + strings.Repeat("#\n", 1<<19)},
 	} {
 		if _, err := render(t, o, chartFiles); err == nil || !strings.Contains(err.Error(), says) {

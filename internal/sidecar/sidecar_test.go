@@ -104,7 +104,7 @@ func TestEachSidecarGetsItsOwnProtocol(t *testing.T) {
 		"no wait, but a quit":    {settings: Settings{NoWait: true}, pod: classicIstio, requested: []string{istioQuit}},
 		"a wait, but no quit":    {settings: Settings{NoQuit: true}, pod: classicIstio, requested: []string{istioReady}},
 		"linkerd":                {pod: marks{"linkerd.io/proxy-version": "edge"}, requested: []string{"GET 127.0.0.1:4191/ready", "POST 127.0.0.1:4191/shutdown"}},
-		"kuma":                   {pod: marks{"kuma.io/sidecar-injected": "true"}, requested: []string{"GET 127.0.0.1:9902/ready", "POST 127.0.0.1:9901/quitquitquit"}},
+		"kuma":                   {pod: marks{"kuma.io/sidecar-injected": "true"}, requested: []string{"GET 127.0.0.1:9901/ready", "POST 127.0.0.1:9901/quitquitquit"}},
 		"envoy":                  {settings: Settings{Kind: "envoy"}, requested: []string{"GET 127.0.0.1:9901/ready", "POST 127.0.0.1:9901/quitquitquit"}},
 		"consul, not injected":   {pod: marks{"consul.hashicorp.com/connect-inject-status": "pending"}},
 		"another, by URL":        {settings: Settings{ReadyURL: "http://127.0.0.1:7/up", QuitURL: "http://127.0.0.1:7/down"}, requested: []string{"GET 127.0.0.1:7/up", "POST 127.0.0.1:7/down"}},
@@ -113,6 +113,18 @@ func TestEachSidecarGetsItsOwnProtocol(t *testing.T) {
 		"linkerd, native, on another port": {
 			pod:       marks{"linkerd.io/proxy-version": "edge", "config.linkerd.io/proxy-enable-native-sidecar": "true", "config.linkerd.io/admin-port": "4999"},
 			requested: []string{"GET 127.0.0.1:4999/ready"},
+		},
+		"a Deployment's pod keeps its proxy": {
+			pod:       marks{istioStatus: classicIstio[istioStatus], "pod-template-hash": "5d9c"},
+			requested: []string{istioReady},
+		},
+		"unless that is named": {
+			settings: Settings{Kind: "istio"}, pod: marks{"controller-revision-hash": "5d9c"},
+			requested: []string{istioReady, istioQuit},
+		},
+		"by hand, a variable alone is no reason to quit": {
+			settings: Settings{ByHand: true}, env: marks{"DAPR_HTTP_PORT": "3600"},
+			requested: []string{"GET 127.0.0.1:3600/v1.0/healthz/outbound"},
 		},
 		"consul": {
 			pod:       marks{"consul.hashicorp.com/connect-inject-status": "injected"},

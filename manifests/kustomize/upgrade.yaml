@@ -113,6 +113,9 @@ metadata:
   labels:
     app.kubernetes.io/name: widgets-upgrade
     app.kubernetes.io/component: migration
+  annotations:
+    # Flux would otherwise replace each ${param} of the migrations.
+    kustomize.toolkit.fluxcd.io/substitute: disabled
 data:
   0001_colors_agree.yaml: |
     # Runs before the new release is applied, while stopping the upgrade still costs nothing.
@@ -162,7 +165,7 @@ data:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: widgets-upgrade-6fb6d9f6
+  name: widgets-upgrade-1ca4a20d
   namespace: widgets
   labels:
     app.kubernetes.io/name: widgets-upgrade

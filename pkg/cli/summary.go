@@ -49,6 +49,12 @@ func (p *printer) work() {
 	case len(rows) > 1:
 		p.gap()
 		p.table(rows)
+		for _, m := range p.report.Migrations {
+			if m.Ran && m.State == report.Undone {
+				p.gap()
+				p.linef("Migration %s is undone. `run` leaves it alone until: upgrade mark pending %d", title(m), m.Version)
+			}
+		}
 	case p.report.OK && undone > 0:
 		p.linef("Nothing to do: %d applied, %d undone.", applied, undone)
 	case p.report.OK && len(p.report.Migrations) > 0:

@@ -9,7 +9,11 @@ nodeSelector, tolerations, affinity, priorityClassName.
 {{- $values := .Values.upgrade | default dict }}
 {{- if ne (toString $values.enabled) "false" }}
 {{- $weight := int $values.hookWeight }}
-{{- $timeout := int (dig "timeoutSeconds" 270 $values) }}
+{{- $timeout := dig "timeoutSeconds" 240 $values }}
+{{- if and (kindIs "string" $timeout) (not (regexMatch "^[0-9]+$" (toString $timeout))) }}
+{{- fail "upgrade.timeoutSeconds must be a number of seconds, as in 1740" }}
+{{- end }}
+{{- $timeout = int $timeout }}
 {{- $image := $values.image | default "localhost/upgrade:dev" }}
 {{- if not (kindIs "string" $image) }}
 {{- fail "upgrade.image must be one string, as in NAME:TAG" }}
@@ -38,6 +42,17 @@ nodeSelector, tolerations, affinity, priorityClassName.
 {{- else }}
 {{- $_ := set $data $file $content }}
 {{- end }}
+{{- end }}
+{{- end }}
+{{- /* As in a folder, a file that may have been meant as a migration is never passed over. */}}
+{{- $taken := concat (keys $data) (keys $binaryData) | join "/" }}
+{{- range $path, $_ := .Files.Glob "migrations/*" }}
+{{- $file := base $path }}
+{{- $number := regexFind `^[0-9]+_` $file }}
+{{- $unnumbered := and (regexMatch `(?i)^[^0-9.].*\.ya?ml$` $file) (not (regexMatch `(?i)\.test\.ya?ml$|^kustomization\.` $file)) }}
+{{- $misspelt := and $number (not (regexMatch `(?i)\.(ya?ml|md|go)$` $file)) (not (regexMatch (print "(^|/)" $number) $taken)) }}
+{{- if and (or $unnumbered $misspelt) (not (contains $file $cases)) }}
+{{- fail (print $path " is not named like 0007_replicas.yaml. Rename it, or move it out of the folder") }}
 {{- end }}
 {{- end }}
 {{- if not (or $data $binaryData) }}
@@ -190,7 +205,7 @@ spec:
   backoffLimit: {{ int (dig "backoffLimit" 4 $values) }}
   {{- if $timeout }}
   # No retry outlives Helm's wait, to overlap a rollback.
-  activeDeadlineSeconds: {{ add $timeout 20 }}
+  activeDeadlineSeconds: {{ add $timeout 50 }}
   {{- end }}
   podFailurePolicy:
     rules:
@@ -455,7 +470,7 @@ spec:
   backoffLimit: {{ int (dig "backoffLimit" 4 $values) }}
   {{- if $timeout }}
   # No retry outlives Helm's wait, to overlap a rollback.
-  activeDeadlineSeconds: {{ add $timeout 20 }}
+  activeDeadlineSeconds: {{ add $timeout 50 }}
   {{- end }}
   podFailurePolicy:
     rules:
