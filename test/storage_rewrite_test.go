@@ -261,7 +261,8 @@ func TestStorageCountsTheSettlingFromTheChangeOfTheCRD(t *testing.T) {
 
 	crd := r.env.Get(testenv.Ref("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", r.CRDName))
 	for _, entry := range fieldEntries(crd) {
-		entry["time"] = "2020-01-01T00:00:00Z"
+		// The server passes over a write that changes only these times.
+		entry["time"], entry["manager"] = "2020-01-01T00:00:00Z", "earlier-"+entry.Text("manager")
 	}
 	r.env.Update(crd)
 	r.retires("--settle=1h", "--timeout=1m")

@@ -21,7 +21,7 @@ func (b verbBed) recipe(heading, group string) string {
 		b.t.Fatalf("there is no recipe %q", heading)
 	}
 	text, _, _ = strings.Cut(text, "```")
-	return strings.NewReplacer("apiVersion: example.com/", "apiVersion: "+group+"/", "widgets.example.com", "widgets."+group,
+	return strings.NewReplacer(" example.com/v", " "+group+"/v", "widgets.example.com", "widgets."+group,
 		"namespace: widgets", "namespace: $NS").Replace(text)
 }
 

@@ -29,7 +29,7 @@ func (s *shelf) Get(_ context.Context, _, name string) (kube.Item, error) {
 	if s.reads.Add(1); s.raw == nil {
 		return kube.Item{}, nil
 	}
-	return kube.Item{Object: map[string]any{"metadata": map[string]any{"name": name}}, Raw: s.raw}, nil
+	return kube.Item{Object: map[string]any{"apiVersion": "v1", "metadata": map[string]any{"name": name}}, Raw: s.raw}, nil
 }
 
 func (s *shelf) Walk(ctx context.Context, _ string, _ *sweep.Tally, visit sweep.Visit) error {

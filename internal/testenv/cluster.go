@@ -35,6 +35,7 @@ import (
 	"github.com/go-logr/logr"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -69,9 +70,15 @@ type Cluster struct {
 	binary func() (string, error)
 }
 
+// quieten drops controller-runtime's log, and the stack of each panic that a faulty webhook is meant to have.
+var quieten = sync.OnceFunc(func() {
+	log.SetLogger(logr.Discard())
+	utilruntime.PanicHandlers = nil
+})
+
 // Start starts a control plane. Its processes end with this one, however this one ends.
 func Start(ctx context.Context, options Options) (*Cluster, error) {
-	log.SetLogger(logr.Discard())
+	quieten()
 	dir, err := os.MkdirTemp("", "upgrade-testenv-")
 	if err != nil {
 		return nil, err

@@ -4,12 +4,20 @@
 package dist
 
 import (
+	"archive/tar"
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,11 +43,11 @@ func run(t *testing.T, dir string, env []string, args ...string) string {
 
 func root(t *testing.T) string {
 	t.Helper()
-	path, err := testenv.Root()
+	dir, err := testenv.Root()
 	if err != nil {
 		t.Fatal(err)
 	}
-	return path
+	return dir
 }
 
 // migrates runs the main job with a program, and judges it by etcd.
@@ -72,28 +80,52 @@ func wantVersion(t *testing.T, program, version string) {
 	}
 }
 
+// holds reports whether a zip or a tar has a file that matches. It looks into archives within, as an image's layers are.
+func holds(archive []byte, match func(name string, content []byte) bool) bool {
+	matches := func(name string, file io.Reader) bool {
+		content, err := io.ReadAll(file)
+		return err == nil && (match(name, content) || holds(content, match))
+	}
+	if zipped, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive))); err == nil {
+		return slices.ContainsFunc(zipped.File, func(entry *zip.File) bool {
+			file, err := entry.Open()
+			return err == nil && matches(entry.Name, file)
+		})
+	}
+	files := tar.NewReader(bytes.NewReader(archive))
+	if unpacked, err := gzip.NewReader(bytes.NewReader(archive)); err == nil {
+		files = tar.NewReader(unpacked)
+	}
+	for header, err := files.Next(); err == nil; header, err = files.Next() {
+		if matches(header.Name, files) {
+			return true
+		}
+	}
+	return false
+}
+
 func TestTheArchivesHoldTheirVersionAndThisMachinesRuns(t *testing.T) {
 	dist := filepath.Join(root(t), "dist")
 	sums, err := os.ReadFile(filepath.Join(dist, "checksums.txt"))
 	if err != nil {
 		t.Fatalf("run `make dist` first: %v", err)
 	}
-	ran := false
+	ran, version := false, "v"+regexp.MustCompile(`upgrade_([^_]+)_`).FindStringSubmatch(string(sums))[1]
 	for line := range strings.Lines(string(sums)) {
 		sum, name, _ := strings.Cut(strings.TrimSpace(line), "  ")
-		if data, err := os.ReadFile(filepath.Join(dist, name)); err != nil || fmt.Sprintf("%x", sha256.Sum256(data)) != sum {
+		data, err := os.ReadFile(filepath.Join(dist, name))
+		if err != nil || fmt.Sprintf("%x", sha256.Sum256(data)) != sum {
 			t.Errorf("%s does not have its checksum (%v)", name, err)
 		}
-		if !strings.HasSuffix(name, ".tar.gz") {
-			continue
-		}
-		version, dir := "v"+strings.Split(name, "_")[1], t.TempDir()
-		run(t, dir, nil, "tar", "-xzf", filepath.Join(dist, name))
-		program := filepath.Join(dir, "upgrade")
-		if data, err := os.ReadFile(program); err != nil || !strings.Contains(string(data), version) {
-			t.Errorf("the program in %s lacks the version %s (%v)", name, version, err)
+		if !holds(data, func(file string, content []byte) bool {
+			return slices.Contains([]string{"upgrade", "upgrade.exe", "Chart.yaml"}, path.Base(file)) && bytes.Contains(content, []byte(version))
+		}) {
+			t.Errorf("%s has no program or chart of version %s", name, version)
 		}
 		if strings.Contains(name, runtime.GOOS+"_"+runtime.GOARCH) {
+			dir := t.TempDir()
+			run(t, dir, nil, "tar", "-xzf", filepath.Join(dist, name))
+			program := filepath.Join(dir, "upgrade")
 			ran = true
 			wantVersion(t, program, version)
 			migrates(t, program, nil)
