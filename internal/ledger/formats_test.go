@@ -240,7 +240,7 @@ func TestADamagedRecordIsNamedAndNotQuoted(t *testing.T) {
 
 func TestAnEntryInAnUnknownStateIsRefused(t *testing.T) {
 	r := format1(t)
-	r.Patch(r.stored["ledger"], `data: {migration.9: '{"name":"later","state":"aplied"}'}`)
+	r.Patch(r.stored["ledger"], `data: {migration.9: '{"name":"later","state":"paused"}'}`)
 	if _, err := ledger.Read(t.Context(), r.client, r.home); fault.ExitCode(err) != fault.ExitRefused || !strings.Contains(err.Error(), "migration.9") {
 		t.Errorf("got %v", err)
 	}

@@ -26,15 +26,18 @@ func TestTheCheckerFailsWhenAGuardIsTakenOut(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			caught := 0
-			for _, s := range wave(t, mutant(t, m.file, m.guard, m.without), 1, waveSize) {
-				if i := slices.IndexFunc(s.violations, func(v string) bool { return strings.HasPrefix(v, "when ") && strings.Contains(v, m.violation) }); i >= 0 {
-					if caught++; caught == 1 {
-						t.Logf("seed %d: %s", s.seed, s.violations[i])
+			binary, caught, tried := mutant(t, m.file, m.guard, m.without), 0, 0
+			// Only a kill at the right moment shows that some guards are missing.
+			for ; caught == 0 && tried < 10*waveSize; tried += waveSize {
+				for _, s := range wave(t, binary, tried+1, waveSize) {
+					if i := slices.IndexFunc(s.violations, func(v string) bool { return strings.HasPrefix(v, "when ") && strings.Contains(v, m.violation) }); i >= 0 {
+						if caught++; caught == 1 {
+							t.Logf("seed %d: %s", s.seed, s.violations[i])
+						}
 					}
 				}
 			}
-			if t.Logf("caught in %d of %d seeds", caught, waveSize); caught == 0 {
+			if t.Logf("caught in %d of %d seeds", caught, tried); caught == 0 {
 				t.Error("the checker passed a program that lacks this guard")
 			}
 		})
