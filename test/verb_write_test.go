@@ -206,3 +206,33 @@ func TestAHalfReplacedObjectIsNeverAbandoned(t *testing.T) {
 	set.Run("run").Want(t, 3, "unfinished replacement")
 	set.Run("status").Want(t, 0).WantStates(t, "1:failed")
 }
+
+// The server deletes by uid once a write that takes the last finalizer off has passed admission, whatever has landed since.
+func TestAWriteThatLandsAsTheOriginalGoesIsCarriedOver(t *testing.T) {
+	t.Parallel()
+	// With a watch cache the server reads once more, which leaves too short a moment to hit on purpose.
+	env := testenv.Private(t, testenv.Options{APIServerFlags: []string{"--watch-cache=false"}})
+	w, target := env.Widgets(testenv.WidgetOptions{}), env.Widgets(testenv.WidgetOptions{})
+	env.Validate(w.Rule(), func(a testenv.Admission) (err error) {
+		if a.Old.Terminating() && len(a.Object.List("metadata", "finalizers")) == 0 {
+			_, err = env.Cluster.Patch(t.Context(), a.Old, "metadata: {annotations: {late: x}}")
+		}
+		return err
+	})
+	for verb, group := range map[string]string{recreateNote: w.Group, moveToNew: target.Group} {
+		b := verbBed{Env: env, t: t, namespace: env.Namespace(), oldGroup: w.Group, newGroup: target.Group}
+		original := b.lived("a")
+		set, _ := b.migration(matchOld + verb)
+		process := set.Start("run")
+		b.Eventually("the delete", func() error {
+			if !b.Get(original).Terminating() {
+				return errors.New("it has not come")
+			}
+			return nil
+		})
+		// Do as the garbage collector would.
+		b.Patch(original, "metadata: {finalizers: ["+b.Get(original).List("metadata", "finalizers")[0].(string)+"]}")
+		process.Wait().Want(t, 0)
+		b.same("the annotations after "+verb, b.Get(b.ref(group+"/v1", "Widget", "a")).Map("metadata", "annotations"), "{example.com/team: a, late: x}")
+	}
+}

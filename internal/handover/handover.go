@@ -2,8 +2,8 @@
 // loses neither the object nor its children. It may import ledger, guard, owners, loss, kube, object and fault.
 //
 // The original is saved in an intent record, and its finalizers are swapped for one of ours: its controller then
-// cleans nothing up, and it stays until the garbage collector has let its children go. Taking our finalizer off
-// is a write with a precondition, so the content that the replacement is made from is the original's last.
+// cleans nothing up, and it stays until the garbage collector has let its children go. Whatever others write to it
+// until it has gone is carried over to the replacement.
 package handover
 
 import (

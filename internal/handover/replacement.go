@@ -277,7 +277,8 @@ func (r *replacement) dropCopy(ctx context.Context) error {
 
 // release lets the original go, once the garbage collector has taken its children's references off.
 func (r *replacement) release(ctx context.Context) error {
-	return r.Env.Client.Await(ctx, func() error {
+	var seen object.Object
+	err := r.Env.Client.Await(ctx, func() error {
 		_, err := r.onOriginal(ctx, func(item kube.Item) error {
 			if hasFinalizer(item.Object, metav1.FinalizerOrphanDependents) {
 				return kube.NotYet(errors.New("the garbage collector has not released its children. Check that kube-controller-manager runs"))
@@ -285,7 +286,7 @@ func (r *replacement) release(ctx context.Context) error {
 			if err := r.refresh(ctx, item.Object); err != nil {
 				return err
 			}
-			if hasFinalizer(item.Object, hold) {
+			if seen = item.Object; hasFinalizer(item.Object, hold) {
 				if _, err := r.From.Overwrite(ctx, item, withFinalizers(item.Object, nil), false); err != nil {
 					return err
 				}
@@ -301,6 +302,16 @@ func (r *replacement) release(ctx context.Context) error {
 		}
 		return kube.NotYet(errors.New("it has not gone yet"))
 	})
+	if err != nil || seen == nil {
+		return err
+	}
+	// The server checks the resourceVersion of the write that takes the last finalizer off, and then deletes by uid
+	// alone. So another write can land in between, and only a watch tells of it.
+	last, err := r.Env.Client.LastWrite(ctx, r.From.Resource, seen)
+	if err != nil || !last.Exists() {
+		return err
+	}
+	return r.refresh(ctx, last.Object)
 }
 
 // ownFinalizers returns the finalizers that the original would have without us.

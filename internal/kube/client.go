@@ -136,6 +136,8 @@ type Request struct {
 	MaxBytes int64
 	// Bulk marks a list, which neither waits for a slot nor counts as a sample of latency.
 	Bulk bool
+	// Stream, if set, reads as much as it needs of a successful answer. Its error counts as a broken connection.
+	Stream func(body io.Reader) error
 	// Retrying, if set, is told of each passing failure. It may change Query for the next try.
 	Retrying func(error)
 }
@@ -213,6 +215,12 @@ func (c *Client) send(ctx context.Context, req Request) ([]byte, error) {
 	}
 	defer func() { _ = response.Body.Close() }()
 	c.server.answered(response)
+	if req.Stream != nil && response.StatusCode == http.StatusOK {
+		if err := req.Stream(response.Body); err != nil {
+			return nil, c.unanswered(ctx, timed, err)
+		}
+		return nil, nil
+	}
 
 	var body bytes.Buffer
 	body.Grow(int(min(max(response.ContentLength, 0), 1<<22)) + bytes.MinRead)

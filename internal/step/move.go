@@ -22,7 +22,7 @@ func moveRights(a Access, s *migration.Step) []rights.Right {
 	namespace, name := s.Match.Namespace, s.Match.Name
 	var list []rights.Right
 	for _, r := range a.matched(s) {
-		list = slices.Concat(list, a.toRewrite(r, namespace, name), a.on(r, namespace, name, "delete"), a.Home.IntentRights())
+		list = slices.Concat(list, a.toRewrite(r, namespace, name), a.on(r, namespace, name, "delete", "watch"), a.Home.IntentRights())
 	}
 	if len(list) == 0 {
 		return nil

@@ -30,7 +30,7 @@ func recreateRights(a Access, s *migration.Step) []rights.Right {
 	namespace, name := s.Match.Namespace, s.Match.Name
 	var list []rights.Right
 	for _, r := range a.matched(s) {
-		list = slices.Concat(list, a.toRewrite(r, namespace, name), a.on(r, namespace, name, "create", "delete"), a.Home.IntentRights())
+		list = slices.Concat(list, a.toRewrite(r, namespace, name), a.on(r, namespace, name, "create", "delete", "watch"), a.Home.IntentRights())
 		if !kube.IsBuiltIn(r.Group()) {
 			list = append(list, a.onStatus(r, namespace, name)...)
 		}
