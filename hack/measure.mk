@@ -1,7 +1,7 @@
 .PHONY: bench soak fuzz
 
 BENCH = .
-bench: tools ## Measure speed and memory beside simpler programs (BENCH narrows it; about half an hour in all)
+bench: tools ## Measure speed and memory beside simpler programs (BENCH narrows it; over an hour in all)
 	go test ./test/bench -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=3h -v
 
 SEEDS = 200

@@ -123,7 +123,7 @@ func BenchmarkStorage(b *testing.B) {
 }
 
 func BenchmarkKubernetesMigrator(b *testing.B) {
-	compare(b, shape{objects: 400, newVersion: true, migrator: true}, contender{name: "kube-controller-manager", run: kubernetesMigrator})
+	compare(b, shape{objects: 4000, newVersion: true, migrator: true}, contender{name: "kube-controller-manager", run: kubernetesMigrator})
 }
 
 func BenchmarkWebhook(b *testing.B) {
@@ -153,7 +153,7 @@ func BenchmarkNothingPending(b *testing.B) {
 }
 
 func BenchmarkManyObjects(b *testing.B) {
-	compare(b, shape{objects: 100_000, newVersion: true}, contender{name: "upgrade", run: upgradeStorage})
+	compare(b, shape{objects: 100_000, newVersion: true}, contender{name: "floor", run: floor}, contender{name: "upgrade", run: upgradeStorage})
 }
 
 func BenchmarkKilledHalfway(b *testing.B) {
