@@ -16,10 +16,8 @@ import (
 
 func TestTheCheckerFailsWhenAGuardIsTakenOut(t *testing.T) {
 	for name, m := range map[string]struct{ file, guard, without, violation string }{
-		"the precondition of a write": {
-			"internal/guard/patch.go",
-			`operations = append(operations, operation{"replace", "/metadata/resourceVersion", object.JSON(base.ResourceVersion())})`, "",
-			"annotation rival-",
+		"the carrying over of what others write": {
+			"internal/handover/replacement.go", "if len(changes) == 0 {", "if true {", "annotation rival-",
 		},
 		"the intent record": {
 			"internal/ledger/intent.go", "return s.vault.write(ctx, s.client, packed)", "return nil", "",
