@@ -37,12 +37,9 @@ func (w *Writer) fullerViews(ctx context.Context, base kube.Item) ([]object.Obje
 		if !mayHoldMore || version == w.Resource.Version() || !w.def.Serves(version) {
 			continue
 		}
-		view, err := w.env.Client.Get(ctx, w.def.Resource(version), base.Namespace(), base.Name())
+		view, err := w.viewAt(ctx, version, base)
 		if err != nil {
 			return nil, err
-		}
-		if !sameRevision(view, base) {
-			return nil, ErrConflict
 		}
 		if slices.ContainsFunc(loss.Rules{}.Between(view.Object, base.Object), func(leaf object.Leaf) bool {
 			return !w.def.HasWebhook() || leaf.Path.Under(w.safety.Ignore)

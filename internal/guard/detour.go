@@ -37,6 +37,15 @@ func (w *Writer) checkDetour(ctx context.Context, base kube.Item, after object.O
 	return nil
 }
 
+// viewAt reads the same revision of an object at another version. It fails with ErrConflict if that has passed.
+func (w *Writer) viewAt(ctx context.Context, version string, base kube.Item) (kube.Item, error) {
+	view, err := w.env.Client.Get(ctx, w.def.Resource(version), base.Namespace(), base.Name())
+	if err == nil && !sameRevision(view, base) {
+		return kube.Item{}, ErrConflict
+	}
+	return view, err
+}
+
 // whole joins the views of an object at every version in which it may be stored. With no webhook they are
 // one document, pruned by different schemas.
 func (w *Writer) whole(ctx context.Context, base kube.Item) (object.Object, error) {
@@ -52,12 +61,9 @@ func (w *Writer) whole(ctx context.Context, base kube.Item) (object.Object, erro
 			}
 			continue
 		}
-		view, err := w.env.Client.Get(ctx, w.def.Resource(version), base.Namespace(), base.Name())
+		view, err := w.viewAt(ctx, version, base)
 		if err != nil {
 			return nil, err
-		}
-		if !sameRevision(view, base) {
-			return nil, ErrConflict
 		}
 		joined = joined.Union(view.Object)
 	}
