@@ -50,8 +50,8 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
-      # A Go edit must have upgrade.Func's signature, also where it cannot fail.
-      - {path: '^test/', linters: [unparam], text: 'result 0 \(error\) is always nil'}
+      # A test's Go edit must have upgrade.Func's signature, also where it cannot fail.
+      - {linters: [unparam], text: '^Test\w+\$\d+ - result 0 \(error\) is always nil'}
 
 formatters:
   enable: [gofmt, goimports]

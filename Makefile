@@ -24,6 +24,9 @@ test-versions: ## The same tests on Kubernetes 1.29 and 1.25
 	KUBEBUILDER_ASSETS= K8S_VERSION=1.29.4 $(MAKE) test
 	KUBEBUILDER_ASSETS= K8S_VERSION=1.25.3 $(MAKE) test
 
+# golangci-lint caches findings with their absolute paths, under keys that leave the path out. In a shared cache,
+# one checkout would get another's file names, and //nolint comments would be looked for there.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.cache/lint-$(firstword $(shell pwd | cksum))
 lint: ## Run golangci-lint
 	lint=$$(hack/tool.sh golangci-lint) && "$$lint" run --allow-serial-runners $(PACKAGES)
 
