@@ -77,22 +77,6 @@ func (e *Env) Unchecked(name, why string) {
 // AnyUnchecked reports whether Unchecked was called.
 func (e *Env) AnyUnchecked() bool { return e.unchecked.Load() }
 
-// Announce calls Backup and Before, if this write is real.
-func (e *Env) Announce(ctx context.Context, before, after object.Object) error {
-	if e.Forbid != nil || e.Mode != Write {
-		return e.Forbid
-	}
-	if e.Backup != nil && before != nil {
-		if err := e.Backup(before); err != nil {
-			return err
-		}
-	}
-	if e.Before == nil {
-		return nil
-	}
-	return e.Before(ctx, before, after)
-}
-
 // unverifiable handles something whose safety cannot be shown: it refuses, unless the user accepts the risk.
 func (e *Env) unverifiable(safety Safety, name, why, wayOut string) error {
 	if safety.Unverified {

@@ -9,23 +9,42 @@ import (
 	"github.com/upgrade/upgrade/internal/object"
 )
 
+// Announce calls Backup and Before, if this write is real.
+func (e *Env) Announce(ctx context.Context, before, after object.Object) error {
+	return e.announce(ctx, before, after, func() ([]object.Object, error) { return []object.Object{before}, nil })
+}
+
 // announce is Env.Announce for an update. What the write drops or moves may show only at an older version,
 // so a backup gets that view first.
 func (w *Writer) announce(ctx context.Context, base kube.Item, after object.Object) error {
-	if w.env.Backup != nil && w.env.Forbid == nil && w.def != nil {
-		views, err := w.fullerViews(ctx, base)
+	return w.env.announce(ctx, base.Object, after, func() ([]object.Object, error) { return w.fullerViews(ctx, base) })
+}
+
+// announce asks for the views of before only if there is a backup, as they may cost requests.
+func (e *Env) announce(ctx context.Context, before, after object.Object, viewsOfBefore func() ([]object.Object, error)) error {
+	if e.Forbid != nil || e.Mode != Write {
+		return e.Forbid
+	}
+	if e.Backup != nil && before != nil {
+		views, err := viewsOfBefore()
 		if err == nil {
-			err = w.env.Backup(views...)
+			err = e.Backup(views...)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return w.env.Announce(ctx, base.Object, after)
+	if e.Before == nil {
+		return nil
+	}
+	return e.Before(ctx, before, after)
 }
 
 // fullerViews returns the views of an object that together hold all that can be read of it.
 func (w *Writer) fullerViews(ctx context.Context, base kube.Item) ([]object.Object, error) {
+	if w.def == nil {
+		return []object.Object{base.Object}, nil
+	}
 	var views []object.Object
 	needsBase := true
 	for _, version := range w.def.OldStored() {
