@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -164,6 +163,27 @@ Exit codes: 0 done; 1 could not finish now, so try again; 3 needs a person; 4 ba
 	return root
 }
 
+// trait is something that a command declares of itself, for the frame to act on.
+type trait string
+
+const (
+	// byHand marks a command that is seldom a Job's.
+	byHand trait = "by-hand"
+	// alwaysWrites marks a command that writes to the cluster and has no --dry-run.
+	alwaysWrites trait = "always-writes"
+)
+
+func (t trait) of(command *cobra.Command) bool { return command.Annotations[string(t)] != "" }
+
+// traits makes a command's Annotations.
+func traits(list ...trait) map[string]string {
+	annotations := map[string]string{}
+	for _, t := range list {
+		annotations[string(t)] = "true"
+	}
+	return annotations
+}
+
 // action makes the body of a command. By the time that it runs, flags are complete and the timeout has begun.
 func (a *app) action(body func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
@@ -193,7 +213,7 @@ func (a *app) action(body func(ctx context.Context, args []string) error) func(*
 
 func (a *app) findSidecars() (err error) {
 	settings := a.flags.sidecar
-	settings.Getenv, settings.ByHand = os.Getenv, slices.Contains([]string{"status", "plan", "mark", "undo"}, a.command.Name())
+	settings.Getenv, settings.ByHand = os.Getenv, byHand.of(a.command)
 	a.proxies, err = sidecar.Find(settings)
 	return err
 }

@@ -10,9 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spf13/pflag"
-
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/ledger"
@@ -178,7 +177,7 @@ func fromEnvironment(set *pflag.FlagSet) error {
 
 // refuseDryRun keeps a variable that makes `storage` harmless from being passed over by another command that writes.
 func refuseDryRun(command *cobra.Command) error {
-	if dry, _ := strconv.ParseBool(os.Getenv("UPGRADE_DRY_RUN")); dry && slices.Contains([]string{"run", "undo", "mark"}, command.Name()) {
+	if dry, _ := strconv.ParseBool(os.Getenv("UPGRADE_DRY_RUN")); dry && alwaysWrites.of(command) {
 		return fmt.Errorf("UPGRADE_DRY_RUN is set, but %s has no --dry-run, and would write. Unset it; `upgrade plan` shows what a run would do", command.Name())
 	}
 	return nil

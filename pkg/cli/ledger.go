@@ -17,7 +17,8 @@ func (a *app) statusCommand() *cobra.Command {
 		Long:  "Status lays the ledger beside the migration files, and says who holds the lock. With no files it shows the ledger alone.",
 		Example: `  upgrade status --name widgets -n widgets-system
   upgrade status --name widgets -n widgets-system --exit-code`,
-		Args: cobra.NoArgs,
+		Args:        cobra.NoArgs,
+		Annotations: traits(byHand),
 		RunE: a.action(func(ctx context.Context, _ []string) error {
 			// A pipeline that asks what is pending must not pass because it ran in the wrong folder.
 			if err := a.loadSet(!a.flags.run.ExitCode); err != nil {
@@ -51,7 +52,8 @@ func (a *app) markCommand() *cobra.Command {
 It changes no other object.`,
 		Example: `  upgrade mark applied 1 2 --name widgets -n widgets-system
   upgrade mark pending 7 --name widgets -n widgets-system`,
-		ValidArgs: []string{string(report.Applied), string(report.Pending)},
+		ValidArgs:   []string{string(report.Applied), string(report.Pending)},
+		Annotations: traits(byHand, alwaysWrites),
 		RunE: a.action(func(ctx context.Context, args []string) error {
 			if len(args) < 2 || args[0] != string(report.Applied) && args[0] != string(report.Pending) {
 				return fault.Usagef("mark takes `applied` or `pending`, and then one or more versions")
@@ -82,8 +84,9 @@ func (a *app) undoCommand() *cobra.Command {
 		Short: "Revert a migration that has `undo: true`",
 		Long: `Undo reverts a migration from its journal, and needs no files. It reverts only the fields that still hold what
 the migration wrote, and reports the others. Run then leaves the migration alone until it is marked pending.`,
-		Example: `  upgrade undo 7 --name widgets -n widgets-system`,
-		Args:    cobra.ExactArgs(1),
+		Example:     `  upgrade undo 7 --name widgets -n widgets-system`,
+		Args:        cobra.ExactArgs(1),
+		Annotations: traits(byHand, alwaysWrites),
 		RunE: a.action(func(ctx context.Context, args []string) error {
 			versions, err := parseVersions(args)
 			if err != nil {

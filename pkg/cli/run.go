@@ -26,7 +26,8 @@ With FILE arguments it runs just those migrations, and keeps no ledger.`,
 		Example: `  upgrade run --name widgets -n widgets-system
   upgrade run --name widgets -n widgets-system --wait-for deployment/widget-operator --verify '*.example.com'
   upgrade run fix-colors.yaml --backup before.yaml`,
-		RunE: a.action(a.run),
+		Annotations: traits(alwaysWrites),
+		RunE:        a.action(a.run),
 	}
 	a.addRunFlags(command.Flags())
 	a.flags.addBackup(command.Flags())
@@ -46,6 +47,7 @@ What it cannot check is marked unchecked, never passed.`,
 		Example: `  upgrade plan --name widgets -n widgets-system
   upgrade plan --name widgets -n widgets-system --exit-code -o json
   upgrade plan fix-colors.yaml -v`,
+		Annotations: traits(byHand),
 		RunE: a.action(func(ctx context.Context, files []string) error {
 			a.planWith(mode)
 			return a.run(ctx, files)
