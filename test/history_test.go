@@ -103,6 +103,19 @@ func TestAFailedMigrationGoesOnWithAParamThatItsCorrectionAdds(t *testing.T) {
 	w.WantSpec(1, "note", "ab")
 }
 
+func TestTheLedgerKeepsNothingOfAParamOnceItsMigrationIsApplied(t *testing.T) {
+	env, w := withWidgets(t, 1)
+	set := w.Set(map[string]string{"0001_a.yaml": "params: {pin: null}\n" + setting("nope", `"${pin}"`)})
+	recorded := func() object.Object { return env.Object(env.Get(set.Ledger()).Text("data", "migration.1")) }
+	set.Run("run", "--param=pin=1234").Want(t, 3)
+	if hash := recorded().Text("params", "pin"); hash == "" || hash == "1234" {
+		t.Errorf("the failed migration has %q for its param, want a hash", hash)
+	}
+	set.Write("0001_a.yaml", "params: {pin: null}\n"+setting("note", `"${pin}"`))
+	set.Run("run", "--param=pin=1234").Want(t, 0)
+	wantJSON(t, "the state and the params", []any{recorded()["state"], recorded()["params"]}, `["applied",null]`)
+}
+
 func TestObjectNamespaceWorksUnderRolesAloneAndWideningMakesMigrationsPending(t *testing.T) {
 	env, w := withWidgets(t, 2)
 	outside := env.Create(w.Sample(0).With(object.Keys("metadata", "namespace"), env.Namespace()))

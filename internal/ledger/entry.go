@@ -16,7 +16,7 @@ type Entry struct {
 	// By is "baseline" or "mark" for a migration that counts as applied without having run.
 	By    string `json:"by,omitempty"`
 	Phase string `json:"phase,omitempty"`
-	// Params holds a hash of each param's value, by name.
+	// Params holds a hash of each param's value, by name, until the migration is applied.
 	Params map[string]string `json:"params,omitempty"`
 	// Scope holds the namespaces of the latest attempt, and is empty for the whole cluster.
 	// Covered holds those that earlier attempts finished.

@@ -122,7 +122,11 @@ func (a *attempt) save(ctx context.Context) error {
 	if a.book == nil || a.overlay != nil {
 		return nil
 	}
-	a.book.Set(a.entry)
+	entry := a.entry
+	if entry.State == report.Applied {
+		entry.Params = nil // Only a resumed migration needs them, and a short value can be guessed from its hash.
+	}
+	a.book.Set(entry)
 	return a.book.Save(ctx)
 }
 
