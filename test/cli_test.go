@@ -237,8 +237,8 @@ func TestAPodGetsProgressInLogLinesAndASummary(t *testing.T) {
 	}
 }
 
-func TestATerminalGetsABarWithRateAndTimeLeft(t *testing.T) {
-	env, w := withWidgets(t, 30)
+// onTerminal runs a command with one of its streams, 1 or 2, on a terminal, and returns what that showed.
+func onTerminal(t *testing.T, env *testenv.Env, command testenv.Command, stream string) (testenv.Result, string) {
 	screen, terminal, err := pty.Open()
 	if err != nil {
 		t.Fatal(err)
@@ -253,12 +253,16 @@ func TestATerminalGetsABarWithRateAndTimeLeft(t *testing.T) {
 		shown <- string(text)
 	}()
 
-	command := recolor(w).Command("run", "--qps=15")
 	command.Path, command.Env = "sh", append(command.Env, "TERM=xterm", "TTY="+terminal.Name())
-	command.Args = append([]string{"-c", `exec "$@" 2>"$TTY"`, "sh", os.Getenv("TESTENV_BINARY")}, command.Args...)
+	command.Args = append([]string{"-c", `exec "$@" ` + stream + `>"$TTY"`, "sh", os.Getenv("TESTENV_BINARY")}, command.Args...)
 	result := env.Run(command)
 	terminal.Close()
-	text := <-shown
+	return result, <-shown
+}
+
+func TestATerminalGetsABarWithRateAndTimeLeft(t *testing.T) {
+	env, w := withWidgets(t, 30)
+	result, text := onTerminal(t, env, recolor(w).Command("run", "--qps=15"), "2")
 	if !result.Report.OK || !regexp.MustCompile(`\r[^\r]*\d+/30[^\r]*/s[^\r]*\ds`).MatchString(text) {
 		t.Errorf("want a bar, got %q from %s", text, result)
 	}

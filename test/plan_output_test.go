@@ -46,6 +46,20 @@ func TestAPlanGroupsEqualChangesAndListsEveryRemovedPath(t *testing.T) {
 	runAsText(env, set, "plan", "-v").Want(t, 0, `- .spec.note: "note 7"`, "- .spec.paused: true")
 }
 
+func TestAPlanIsColouredOnATerminalUnlessNoColorIsSet(t *testing.T) {
+	env, w := withWidgets(t, 1)
+	command := recolor(w).Command("plan", "-o", "text")
+	result, text := onTerminal(t, env, command, "1")
+	result.Want(t, 0)
+	if !strings.Contains(text, "\x1b[32m    + .spec.color: \"red\"\x1b[0m") || !strings.Contains(text, "\x1b[31m    - .spec.colour: \"red\"\x1b[0m") {
+		t.Errorf("want a green line and a red one, got %q", text)
+	}
+	command.Env = append(command.Env, "NO_COLOR=1")
+	if _, text := onTerminal(t, env, command, "1"); strings.Contains(text, "\x1b") || !strings.Contains(text, "+ .spec.color") {
+		t.Errorf("want the diff with no colour, got %q", text)
+	}
+}
+
 func TestAPlanShowsWhereLongTextsDiffer(t *testing.T) {
 	env, w := withWidgets(t, 0)
 	var file strings.Builder

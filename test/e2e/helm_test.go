@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/upgrade/upgrade/internal/object"
 )
 
 const (
@@ -136,5 +138,21 @@ func TestHelm(t *testing.T) {
 		r.mustUpgrade()
 		r.run("", filepath.Join(*root, "bin/upgrade"), "status", "--exit-code", "--name=widgets",
 			"--dir", filepath.Join(*root, "migrations"))
+	})
+
+	t.Run("a pod verifies the webhook directly, by its Service's name", func(t *testing.T) {
+		r := newRelease(t, *helm4)
+		r.mustUpgrade("--no-hooks", "--set=webhook.faults={drop-labels}")
+		r.kubectl("rollout", "status", "deployment/widget-webhook", "--timeout=3m")
+		// The cluster may have no DNS and route no Service, so the name is made to lead to the pod, on the pod's port.
+		r.kubectl("patch", "service", "widget-webhook", "--type=json", `--patch=[{"op":"replace","path":"/spec/ports/0/port","value":9443}]`)
+		r.kubectl("patch", "crd", widgetsCRD, "--type=merge", `--patch={"spec":{"conversion":{"webhook":{"clientConfig":{"service":{"port":9443}}}}}}`)
+		host, address := "widget-webhook."+r.name+".svc", r.list("pods")[0].Text("status", "podIP")
+
+		outcome, pod := r.ended(r.applyJob(func(template object.Object) {
+			template.Map("spec")["hostAliases"] = []any{r.yaml(`{ip: "` + address + `", hostnames: [` + host + `]}`)}
+		}, "--verify", widgetsCRD, "--dir", r.TempDir()))
+		r.want("the end", []any{outcome, terminated(pod)["exitCode"]}, `["Failed: PodFailurePolicy",3]`)
+		r.wantText("the log", r.kubectl("logs", pod.Name()), "directly (https://"+host+":9443/convert)", ".metadata.labels")
 	})
 }

@@ -19,12 +19,18 @@ const (
 	hangs    = settings + "    wait: {until: .data.mode == \"new\"}\n"
 )
 
-// startJob applies what `upgrade manifests` prints for one migration, once alter has had the pod's template.
+// startJob starts the Job of one migration of the ConfigMap "settings".
 func (s space) startJob(migration string, alter func(template object.Object)) (name string) {
 	s.Helper()
 	s.kubectl("create", "configmap", "settings", "--from-literal=mode=old")
-	documents := strings.Split(s.run("", filepath.Join(*root, "bin/upgrade"), "manifests", "--name", s.name, "--image", upgradeImage,
-		"--object-namespace", s.name, "--dir", s.files(map[string]string{"1_mode.yaml": migration})), "\n---\n")
+	return s.applyJob(alter, "--object-namespace", s.name, "--dir", s.files(map[string]string{"1_mode.yaml": migration}))
+}
+
+// applyJob applies what `upgrade manifests` prints for some flags, once alter has had the pod's template.
+func (s space) applyJob(alter func(template object.Object), flags ...string) (name string) {
+	s.Helper()
+	args := append([]string{"manifests", "--name", s.name, "--image", upgradeImage}, flags...)
+	documents := strings.Split(s.run("", filepath.Join(*root, "bin/upgrade"), args...), "\n---\n")
 	job := s.yaml(documents[len(documents)-1])
 	alter(job.Map("spec", "template"))
 	s.apply(strings.Join(documents[:len(documents)-1], "\n---\n"))
