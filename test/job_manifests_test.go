@@ -91,3 +91,31 @@ func TestManifestsSaysWhereItGuessesAndWhatItCannotDo(t *testing.T) {
 		}
 	}
 }
+
+func TestTheSampleJobsFailAtOnceOnlyForAPersonAndLeaveTheirLogs(t *testing.T) {
+	t.Parallel()
+	env := plane.Env(t)
+	dir := filepath.Join(sampleDir(t), "../manifests")
+	for format, command := range map[string]testenv.Command{
+		"plain":  {Path: env.Tool("kubectl"), Args: []string{"kustomize", dir + "/kustomize"}},
+		"argocd": {Path: "sh", Args: []string{"-c", "cat *.yaml"}, Dir: dir + "/argocd"},
+		"helm":   {Path: env.Tool("helm"), Args: []string{"template", dir + "/chart", "-s", "templates/upgrade.yaml"}},
+	} {
+		objects, err := testenv.Parse(env.Run(command).Want(t, 0).Stdout)
+		jobs := slices.DeleteFunc(objects, func(o object.Object) bool { return o.Kind() != "Job" })
+		if err != nil || len(jobs) == 0 {
+			t.Fatalf("%s has no Job: %v", format, err)
+		}
+		for _, job := range jobs {
+			what := format + " " + job.String()
+			wantJSON(t, what+": restartPolicy", job.Text("spec", "template", "spec", "restartPolicy"), `"Never"`)
+			wantJSON(t, what+": the first failure rule", job.List("spec", "podFailurePolicy", "rules")[0],
+				`{"action":"FailJob","onExitCodes":{"containerName":"upgrade","operator":"In","values":[3,4]}}`)
+			// It would delete a failed Job's logs, and at 0 it hangs a sync of Argo CD.
+			wantJSON(t, what+": ttlSecondsAfterFinished", job.Map("spec")["ttlSecondsAfterFinished"], "null")
+			if format == "helm" {
+				wantJSON(t, what+": the log policy", job.Text("metadata", "annotations", "helm.sh/hook-output-log-policy"), `"hook-failed,hook-succeeded"`)
+			}
+		}
+	}
+}

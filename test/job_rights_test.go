@@ -186,3 +186,14 @@ func TestThePrintedRulesSufficeToMoveAndRecreate(t *testing.T) {
 		t.Errorf("got %s and %s", object.JSON(moved), object.JSON(child))
 	}
 }
+
+func TestAnOptionalKindThatMayNotBeListedIsNotTakenForAbsent(t *testing.T) {
+	env, w := withWidgets(t, 1)
+	set := w.Set(map[string]string{"0001_a.yaml": strings.ReplaceAll(editing(renameColour), "kind: Widget", "kind: Widget, optional: true")})
+	set.Kubeconfig = env.User(testenv.Allow(set.Namespace, "*", "*", "*")).Kubeconfig
+	set.Run("run").Want(t, 3).WantFinding(t, report.Error, "missing-right", "widgets")
+
+	// A kind that is not installed needs no rights.
+	set.Write("0001_a.yaml", strings.NewReplacer("kind: Widget", "kind: Widget, optional: true", "$GROUP", "absent.$GROUP").Replace(editing(renameColour)))
+	set.Run("run").Want(t, 0).WantStates(t, "1:applied")
+}

@@ -153,3 +153,17 @@ func TestWaitRunsNoCommandUntilAllIsReady(t *testing.T) {
 		t.Error("the command ran")
 	}
 }
+
+func TestRunWritesNothingUntilWhatItWaitsForIsReady(t *testing.T) {
+	env, w := withWidgets(t, 1)
+	set := recolor(w)
+	before := set.Revisions()
+	run := set.Start("run", "--wait-for=serviceaccount/operator")
+	if err := run.WaitForLog(t.Context(), "operator does not exist"); err != nil {
+		t.Fatal(err)
+	}
+	before.WantSame(t, set.Revisions())
+	env.Create(testenv.Ref("v1", "ServiceAccount", set.Namespace, "operator"))
+	run.Wait().Want(t, 0).WantStates(t, "1:applied")
+	w.WantSpec(1, "color", "red")
+}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/upgrade/upgrade/internal/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/pkg/report"
 )
 
 func wantUnlocked(t *testing.T, env *testenv.Env, set *testenv.Set) {
@@ -259,4 +260,18 @@ func TestTimeoutEndsARunAndFreesTheLock(t *testing.T) {
 	wantUnlocked(t, env, set)
 	release()
 	set.Run("run").Want(t, 0).WantStates(t, "1:applied")
+}
+
+func TestALongHistoryWithNothingPendingTakesAFewReads(t *testing.T) {
+	env, w := withWidgets(t, 0)
+	files := map[string]string{}
+	for i := range 200 {
+		files[fmt.Sprintf("%04d_note.yaml", i+1)] = setting("note", fmt.Sprint("n", i))
+	}
+	set := w.Set(files)
+	set.Run("run", "--baseline=200").Want(t, 0)
+	proxy := proxied(env, set)
+	if result := set.Run("run").Want(t, 0); len(proxy.Requests()) >= 10 || len(proxy.Writes()) > 0 || result.Migration(200).State != report.Applied {
+		t.Errorf("sent %v in %s", proxy.Requests(), result)
+	}
 }

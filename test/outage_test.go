@@ -1,6 +1,7 @@
 package test
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 	"sync"
@@ -8,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/upgrade/upgrade/internal/object"
 	"github.com/upgrade/upgrade/internal/testenv"
 )
 
@@ -285,5 +287,100 @@ func TestAnExpiredContinueTokenGoesOn(t *testing.T) {
 	w.WantSpec(60, "color", "red")
 	if countRequests(proxy, func(r testenv.Request) bool { return r.Status == http.StatusGone }) == 0 {
 		t.Errorf("no token expired in %v", proxy.Requests())
+	}
+}
+
+func TestRunOutlastsAWebhookWithABadCertificateAndThenNoPath(t *testing.T) {
+	r := oldRelease(t, plainConversion, 2)
+	hook := r.env.Validate(r.Rule(), func(testenv.Admission) error { return nil })
+	// Another server takes the webhook's place, and the configuration does not trust it yet.
+	next := r.env.Webhook(http.NotFoundHandler())
+	var configuration object.Object
+	for _, o := range r.env.List("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "") {
+		if strings.Contains(string(object.JSON(o["webhooks"])), r.Group) {
+			configuration = o
+		}
+	}
+	point := func(url string, caBundle []byte) {
+		configuration.List("webhooks")[0].(map[string]any)["clientConfig"] = map[string]any{"url": url, "caBundle": caBundle}
+		configuration = r.env.Update(configuration)
+	}
+	point(next.URL(), hook.CABundle)
+	r.env.Eventually("the certificate to be refused", func() error {
+		if _, err := r.env.Cluster.Patch(t.Context(), r.Sample(1), "{}"); err == nil || !strings.Contains(err.Error(), "x509") {
+			return errors.Join(errors.New("it is not"), err)
+		}
+		return nil
+	})
+
+	run := r.migration(editing(renameColour)).Start("run")
+	r.noError(nil, run.WaitForLog(t.Context(), "x509"))
+	point(next.URL(), next.CABundle)
+	r.env.Eventually("a 404 to be tried again", func() error {
+		if next.Calls() <= 2 {
+			return errors.New(run.Stderr())
+		}
+		return nil
+	})
+	point(hook.URL(), hook.CABundle)
+	run.Wait().Want(t, 0).WantStates(t, "1:applied")
+	r.WantSpec(2, "color", "red")
+}
+
+func TestStorageOutlastsAConversionWebhookWithABadCertificateAndThenNoPath(t *testing.T) {
+	r := oldRelease(t, typedWebhook, 2)
+	r.Webhook.Serve(http.NotFoundHandler())
+	r.AddV2()
+	trust := func(caBundle []byte) {
+		r.Update(func(crd *testenv.CRD) { crd.Spec.Conversion.Webhook.ClientConfig.CABundle = caBundle })
+	}
+	other, _, err := testenv.Certificate("127.0.0.1")
+	r.noError(nil, err)
+	trust(other)
+	before := r.Stored()
+
+	run := r.migration(storeV2).Start("run")
+	awaitFailure := func() {
+		t.Helper()
+		seen := len(r.proxy.Requests())
+		r.env.Eventually("a request to fail", func() error {
+			for _, request := range r.proxy.Requests()[seen:] {
+				if request.Status == http.StatusInternalServerError {
+					return nil
+				}
+			}
+			return errors.New(run.Stderr())
+		})
+	}
+	awaitFailure()
+	trust(r.Webhook.CABundle)
+	awaitFailure()
+	r.Mend()
+	run.Wait().Want(t, 0).WantStates(t, "1:applied")
+	r.wantRetired(before)
+}
+
+func TestAListThatExpiresWithNoTokenStartsAgainButNotForEver(t *testing.T) {
+	const count = 20 // More than a first page holds.
+	env, w := withWidgets(t, count)
+	set := recolor(w)
+	proxy := proxied(env, set)
+	expire := func(match func(testenv.Request) bool) {
+		proxy.Hook(func(r testenv.Request) testenv.Action {
+			if strings.HasSuffix(r.Path, "/widgets") && match(r) {
+				return testenv.Action{Status: http.StatusGone, Message: "too old resource version"}
+			}
+			return testenv.Action{}
+		})
+	}
+	expire(func(testenv.Request) bool { return true })
+	wantError(t, set.Run("run").WantStates(t, "1:failed"), "too old resource version")
+
+	var expired atomic.Bool
+	expire(func(r testenv.Request) bool { return r.Query.Has("continue") && !expired.Swap(true) })
+	set.Run("run").Want(t, 0).WantStates(t, "1:applied")
+	w.WantSpec(count, "color", "red")
+	if writes := countRequests(proxy, func(r testenv.Request) bool { return writesWidget(r) && r.Status == http.StatusOK }); !expired.Load() || writes != count {
+		t.Errorf("a list expired: %t; %d Widgets took %d writes", expired.Load(), count, writes)
 	}
 }

@@ -2,6 +2,7 @@ package test
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/upgrade/upgrade/internal/testenv"
@@ -104,4 +105,19 @@ func TestAUserWhoMayOnlyReadCanPlan(t *testing.T) {
 	set.Run("plan").Want(t, 0).WantCounts(t, 1, 6, 6, 0).
 		WantFinding(t, report.Info, "unchecked", "the right to write").WantFinding(t, report.Warning, "missing-right", "widgets", "patch")
 	wantError(t, set.Run("plan", "--dry-run-mode=server").Want(t, 3), "forbidden")
+}
+
+func TestAPlanWithoutDryRunGoesOnIntoANamespaceThatItWouldMake(t *testing.T) {
+	env, w := withWidgets(t, 1)
+	set := w.Set(map[string]string{"0001_a.yaml": "steps:\n" + planWidgets + `    create:
+      kinds: [{apiVersion: v1, kind: Namespace}]
+      jq: '{apiVersion: "v1", kind: "Namespace", metadata: {name: "$NAMESPACE-new"}}'
+` + strings.Replace(planCreate, "{name, namespace,", `{name, namespace: "$NAMESPACE-new",`, 1)})
+	proxy := refuseDryRuns(env, set, "the server rejected our request for an unknown reason")
+	for _, mode := range []string{"auto", "client"} {
+		set.Run("plan", "--dry-run-mode="+mode).Want(t, 0).WantStates(t, "1:unchecked").WantCounts(t, 1, 2, 2, 0)
+	}
+	if writes := proxy.Writes(); len(writes) > 0 {
+		t.Errorf("the plans sent %v", writes)
+	}
 }

@@ -375,3 +375,24 @@ func TestStorageRetiresTwoVersionsAtOnce(t *testing.T) {
 	r.wantIntact(before)
 	r.wantOnly("v3")
 }
+
+func TestStorageSeesWhatTheSchemaPrunesFromATemplatesMetadata(t *testing.T) {
+	t.Parallel()
+	for name, noWebhook := range map[string]bool{"webhook": false, "no webhook": true} {
+		t.Run(name, func(t *testing.T) {
+			r := oldRelease(t, testenv.WidgetOptions{NoWebhook: noWebhook, SameSchema: true, Alter: func(crd *testenv.CRD) {
+				for version, metadata := range map[string]apiextensionsv1.JSONSchemaProps{
+					"v1": {Type: "object", XPreserveUnknownFields: new(true)},
+					"v2": {Type: "object"}, // As controller-gen writes an ObjectMeta by default.
+				} {
+					testenv.SpecFields(crd, version)["template"] = apiextensionsv1.JSONSchemaProps{
+						Type: "object", Properties: map[string]apiextensionsv1.JSONSchemaProps{"metadata": metadata},
+					}
+				}
+			}}, 1)
+			r.env.Patch(r.Sample(0), "spec: {template: {metadata: {labels: {app: db}}}}")
+			r.AddV2()
+			r.refuses(nil).WantFinding(t, report.Error, "conversion-loss", "w-0000", ".spec.template.metadata.labels")
+		})
+	}
+}

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/upgrade/upgrade/internal/object"
@@ -413,4 +414,67 @@ func TestStorageEncryptsSecretsWithTheNewKey(t *testing.T) {
 		}
 	}
 	env.Upgrade("storage", "secrets", "--version=v1").Want(t, 3, "built in")
+}
+
+func TestATerminatingObjectThatIsRefusedBlocksTheTrim(t *testing.T) {
+	r := oldRelease(t, plainConversion, 2)
+	r.env.Delete(r.env.Patch(r.Sample(0), "metadata: {finalizers: [example.com/hold]}"))
+	r.AddV2()
+	r.env.Validate(r.Rule(), func(a testenv.Admission) error {
+		if a.Old.Terminating() {
+			return errors.New("it is on its way out")
+		}
+		return nil
+	})
+	r.storage().Want(t, 3).WantFinding(t, report.Error, "w-0000", "it is on its way out")
+	r.wantStoredAt(map[string]int{"v1": 1, "v2": 1})
+	r.wantStoredVersions("v1", "v2")
+}
+
+func TestStorageDoesNotTrimACRDThatChangesAsTheTrimIsSent(t *testing.T) {
+	t.Parallel()
+	for name, meddle := range map[string]func(r *retirement, crd *testenv.CRD){
+		"it stores v1 for a moment": func(*retirement, *testenv.CRD) {},
+		// Its generation and its storage version end up as they were, so only the uid tells.
+		"it is deleted and installed again": func(r *retirement, crd *testenv.CRD) {
+			ref := testenv.Ref("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", r.CRDName)
+			r.noError(nil, r.env.Cluster.Delete(r.t.Context(), ref))
+			r.noError(nil, testenv.Poll(r.t.Context(), "the CRD to go", func() error {
+				if _, err := r.env.Cluster.Get(r.t.Context(), ref); !apierrors.IsNotFound(err) {
+					return errors.Join(errors.New("it has not"), err)
+				}
+				return nil
+			}))
+			crd.ResourceVersion, crd.Status = "", apiextensionsv1.CustomResourceDefinitionStatus{}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRelease(t, plainConversion, 1)
+			crd := r.CRD()
+			var once sync.Once
+			r.proxy.Hook(func(request testenv.Request) testenv.Action {
+				if request.Writes() && strings.HasSuffix(request.Path, r.CRDName+"/status") {
+					once.Do(func() {
+						meddle(r, crd)
+						for _, toV1 := range []bool{true, false} {
+							crd.Spec.Versions[0].Storage, crd.Spec.Versions[1].Storage = toV1, !toV1
+							r.noError(nil, r.env.Cluster.ApplyCRD(t.Context(), crd))
+						}
+					})
+				}
+				return testenv.Action{}
+			})
+			r.storage().Want(t, 1, "changed during the rewrite")
+			r.wantStoredVersions("v1", "v2")
+		})
+	}
+}
+
+func TestAStorageStepPassesAnAbsentCRDOnlyIfItIsOptional(t *testing.T) {
+	r := oldRelease(t, plainConversion, 0)
+	set := r.migration("steps: [storage: {crd: gadgets.$GROUP}]")
+	set.Run("run").Want(t, 3, "gadgets."+r.Group).WantStates(t, "1:failed")
+	set.Write("0001_test.yaml", "steps: [storage: {crd: gadgets.$GROUP, optional: true}]")
+	result := set.Run("run", "--strict").Want(t, 0).WantStates(t, "1:applied")
+	wantJSON(t, "the step's state", result.Migration(1).Steps[0].State, `"skipped"`)
 }

@@ -236,3 +236,35 @@ func TestAWriteThatLandsAsTheOriginalGoesIsCarriedOver(t *testing.T) {
 		b.same("the annotations after "+verb, b.Get(b.ref(group+"/v1", "Widget", "a")).Map("metadata", "annotations"), "{example.com/team: a, late: x}")
 	}
 }
+
+func TestACRDWhoseObjectsCannotBeSeenIsNotTakenForEmpty(t *testing.T) {
+	env, w := withWidgets(t, 1)
+	w.StopServingV1()
+	set := w.Set(map[string]string{
+		"0001_a.yaml": "steps: [{match: {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, name: $CRD}, delete: {}}]",
+	})
+	wantError(t, set.Run("run").Want(t, 3), "serves no version", "withContents")
+	if env.GetCRD(w.CRDName).DeletionTimestamp != nil || len(w.Stored()) != 1 {
+		t.Error("the CRD was deleted")
+	}
+}
+
+// The server lets such an object be deleted, but nothing be created in its place.
+func TestNothingIsReplacedInANamespaceThatIsBeingDeleted(t *testing.T) {
+	b, w := sharedVerbBed(t, 1)
+	b.newGroup = b.Widgets(testenv.WidgetOptions{NoWebhook: true}).Group
+	b.Delete(testenv.Ref("v1", "Namespace", "", b.namespace))
+	b.Eventually("admission to see the deletion", func() error {
+		if _, err := b.Cluster.Create(t.Context(), b.configMap(testenv.Unique("probe"))); err == nil {
+			return errors.New("it still admits a create")
+		}
+		return nil
+	})
+	before := w.Revisions()
+	for _, verb := range []string{recreateNote, moveToNew} {
+		set := b.Set(map[string]string{"0001_a.yaml": b.expand(matchOld + verb)})
+		wantError(t, set.Run("run").Want(t, 3), "w-0000", "being terminated")
+		before.WantSame(t, w.Revisions())
+		b.noIntents(set)
+	}
+}
