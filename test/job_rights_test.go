@@ -2,6 +2,7 @@ package test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -86,7 +87,7 @@ func TestThePreflightCatchesAnyOneMissingVerb(t *testing.T) {
 		return set.Run("run", waitFor)
 	}
 	isOptional := func(grant testenv.Grant) bool {
-		return slices.Contains([]string{"events", "mutatingwebhookconfigurations", "mutatingadmissionpolicies"}, grant.Rules[0].Resources[0])
+		return slices.Contains([]string{"events", "widgets/status", "mutatingwebhookconfigurations", "mutatingadmissionpolicies"}, grant.Rules[0].Resources[0])
 	}
 
 	before := set.Revisions()
@@ -116,6 +117,42 @@ func TestThePreflightListsEveryMissingRightAtOnce(t *testing.T) {
 	before := set.Revisions()
 	set.Run("run").Want(t, 3, "leases", "widgets", "patch", "configmaps", "apiGroups")
 	before.WantSame(t, set.Revisions())
+}
+
+func TestWritingRolesOrBindingsDrawsAWarningThatNamesTheRuleToAdd(t *testing.T) {
+	env, w := withWidgets(t, 0)
+	const rbac = "apiVersion: rbac.authorization.k8s.io/v1"
+	env.CreateYAML(w.Expand("{" + rbac + ", kind: Role, metadata: {name: a, namespace: $NAMESPACE}, rules: [{apiGroups: [''], resources: [pods], verbs: [get]}]}"))
+	env.CreateYAML(w.Expand("{" + rbac + ", kind: RoleBinding, metadata: {name: a, namespace: $NAMESPACE}, roleRef: {kind: Role, name: a}}"))
+	for kind, verb := range map[string]string{"Role": "escalate", "RoleBinding": "bind"} {
+		set := w.Set(map[string]string{"0001_a.yaml": "steps:\n  - match: {" + rbac + ", kind: " + kind + ", namespace: $NAMESPACE, name: a}\n" +
+			"    edit: [set: {path: .metadata.labels.tier, value: gold}]\n"})
+		env.Upgrade("manifests", "--name", set.Name, "-n", set.Namespace, "--dir", set.Dir, "--image=upgrade:1").Want(t, 0, "rbac-escalation", "verbs: ["+verb+"]")
+		verbs := verbsOf(t, printed(t, env, set))
+		set.Kubeconfig = userWith(env, verbs).Kubeconfig
+		set.Run("run").Want(t, 3, "not currently held").WantFinding(t, report.Warning, "rbac-escalation", "verbs: ["+verb+"]")
+
+		set.Kubeconfig = userWith(env, append(verbs, testenv.Allow(w.Namespace, rbacv1.GroupName, "roles clusterroles", verb))).Kubeconfig
+		set.Run("run", "--strict").Want(t, 0).WantCounts(t, 1, 1, 1, 0)
+	}
+}
+
+func TestThePrintedRulesLetTheGatePastAdmissionThatDeniesTheOldVersion(t *testing.T) {
+	env, w := withWidgets(t, 2)
+	w.AddV2()
+	env.Validate(w.Rule(), func(a testenv.Admission) error {
+		if a.Object.APIVersion() == w.V1 {
+			return errors.New("v1 is deprecated")
+		}
+		return nil
+	})
+	set := w.Set(map[string]string{"0001_store.yaml": "steps: [storage: {crd: $CRD}]\n"})
+	verbs := verbsOf(t, printed(t, env, set, "--crds", crdFile(env, w)))
+	set.Kubeconfig = userWith(env, slices.DeleteFunc(slices.Clone(verbs), func(grant testenv.Grant) bool { return grant.Rules[0].Resources[0] == "widgets/status" })).Kubeconfig
+	set.Run("run").Want(t, 3, "v1 is deprecated", "The right to patch widgets/status")
+	set.Kubeconfig = userWith(env, verbs).Kubeconfig
+	set.Run("run").Want(t, 0)
+	wantOnlyV2(t, w, 2)
 }
 
 // Each verb declares its own rights, so each is run with those alone.

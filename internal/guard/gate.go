@@ -217,6 +217,8 @@ func (g *gate) roundTrip(ctx context.Context, version string, old kube.Item) (ob
 		if fault.OneObject(err) && !errors.Is(err, ErrGone) && !kube.IsConversion(err) && r.HasStatus {
 			if viaStatus, statusErr := send(ctx, g.env.Client, r, old, old.Object, false, kube.Write{DryRun: true, Status: true}); statusErr == nil {
 				back, err = viaStatus, nil
+			} else if kube.IsForbidden(statusErr) {
+				err = fmt.Errorf("%w. The right to patch %s would let it be checked that way instead", err, r.Status())
 			}
 		}
 		return err

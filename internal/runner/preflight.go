@@ -46,7 +46,8 @@ func (r *Runner) explainForbidden(ctx context.Context, cause error) error {
 }
 
 func (r *Runner) require(ctx context.Context, needed []rights.Right) error {
-	missing, err := lacking(ctx, r.Client, needed)
+	escalations := rights.Escalations(needed)
+	missing, err := lacking(ctx, r.Client, slices.Concat(needed, escalations))
 	if fault.ExitCode(err) == fault.ExitRefused && kube.Code(err) != http.StatusUnauthorized {
 		r.Findings.Warn("rights-unchecked", "", "", "the API server would not say which rights this run has: "+err.Error())
 		return nil
@@ -54,6 +55,8 @@ func (r *Runner) require(ctx context.Context, needed []rights.Right) error {
 	if err != nil {
 		return fmt.Errorf("checking rights: %w", err)
 	}
+	WarnOfEscalations(r.Findings, slices.DeleteFunc(slices.Clone(escalations), func(right rights.Right) bool { return !slices.Contains(missing, right) }))
+	missing = slices.DeleteFunc(missing, func(right rights.Right) bool { return slices.Contains(escalations, right) })
 	optional := slices.DeleteFunc(slices.Clone(missing), func(right rights.Right) bool { return !right.Optional })
 	for _, rule := range rights.Rules(optional) {
 		r.Findings.Warn("missing-right", "", "", "the run is slower, or says less, without this rule "+describe(rule))
@@ -72,6 +75,14 @@ func (r *Runner) require(ctx context.Context, needed []rights.Right) error {
 		return nil
 	}
 	return fault.Refusedf("rights are missing, so nothing was written. Grant these rules; `upgrade manifests` prints all that a run needs:%s", strings.Join(lines, ""))
+}
+
+// WarnOfEscalations names the rules that rights.Escalations found.
+func WarnOfEscalations(findings *fault.Findings, escalations []rights.Right) {
+	for _, rule := range rights.Rules(escalations) {
+		findings.Warn("rbac-escalation", "", "", "a step writes roles or bindings, which Kubernetes refuses unless the run holds every right that they grant. "+
+			"Give it those rights, or else this far stronger rule "+describe(rule))
+	}
 }
 
 // describe writes a rule so that it can be pasted into a role.

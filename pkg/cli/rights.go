@@ -63,6 +63,7 @@ func (a *app) jobRights(definitions []*crd.Definition, expressions *manifest.Exp
 				errs = append(errs, fmt.Errorf("RBAC has no globs, so the CRDs that %q stands for must be known. Give them with --crds PATH", glob))
 			},
 		})
+		runner.WarnOfEscalations(&a.findings, rights.Escalations(needed))
 		return needed, errors.Join(errs...)
 	}, nil
 }
