@@ -374,7 +374,7 @@ func TestAListThatExpiresWithNoTokenStartsAgainButNotForEver(t *testing.T) {
 		})
 	}
 	expire(func(testenv.Request) bool { return true })
-	wantError(t, set.Run("run").WantStates(t, "1:failed"), "too old resource version")
+	wantError(t, set.Run("run").Want(t, 1).WantStates(t, "1:failed"), "too old resource version")
 
 	var expired atomic.Bool
 	expire(func(r testenv.Request) bool { return r.Query.Has("continue") && !expired.Swap(true) })

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
+	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 )
 
@@ -77,7 +78,9 @@ func (p *Pager) Next(ctx context.Context) ([]json.RawMessage, error) {
 			return p.accept(body)
 		case errors.Is(err, kube.ErrTooLong):
 			p.limit = max(p.limit/8, 1)
-		case kube.Code(err) == http.StatusGone && p.restarts < maxRestarts:
+		case kube.Code(err) == http.StatusGone && p.restarts == maxRestarts:
+			return nil, listError{fault.Retryf("listing %s at %s: the list expired %d times in one place: %w", p.query.Resource.Plural, p.query.Resource.APIVersion, maxRestarts+1, err)}
+		case kube.Code(err) == http.StatusGone:
 			// etcd compacted the list's revision. The token in the error goes on from the same key at a newer one.
 			p.restarts++
 			if p.token = kube.Continue(err); p.token == "" {
