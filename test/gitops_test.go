@@ -79,10 +79,11 @@ func TestAPlanOfOneFileFindsWhatGitHasPutBack(t *testing.T) {
 	set := recolor(w)
 	set.Run("run").Want(t, 0)
 	args := []string{"plan", filepath.Join(set.Dir, "0001_color.yaml"), "-o", "json"}
-	env.Upgrade(args...).Want(t, 0).WantCounts(t, 1, 1, 0, 0)
+	env.Upgrade(append(args, "--exit-code")...).Want(t, 0).WantCounts(t, 1, 1, 0, 0)
 
 	env.Apply("kustomize-controller", w.Sample(0))
 	before := set.Revisions()
 	env.Upgrade(args...).Want(t, 0).WantCounts(t, 1, 1, 1, 0).WantFinding(t, report.Warning, "gitops-managed", "w-0000", ".spec.colour")
+	env.Upgrade(append(args, "--exit-code")...).Want(t, 3, "--exit-code")
 	before.WantSame(t, set.Revisions())
 }

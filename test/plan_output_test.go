@@ -3,6 +3,7 @@ package test
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -100,6 +101,16 @@ func TestPlanExitCodeFailsOnlyWhileThereIsWork(t *testing.T) {
 	planUnwritten(t, env, set, "--baseline=1").Want(t, 0).WantStates(t, "1:applied")
 	set.Run("run").Want(t, 0).WantCounts(t, 1, 1, 1, 0)
 	runAsText(env, set, "plan", "--exit-code").Want(t, 0, "Nothing to do")
+}
+
+func TestPlanExitCodeCountsATrimWithNoObjectsAsWorkOfAFile(t *testing.T) {
+	env, w := withWidgets(t, 0)
+	w.AddV2()
+	set := w.Set(map[string]string{"0001_store.yaml": storeV2})
+	plan := []string{"plan", filepath.Join(set.Dir, "0001_store.yaml"), "--exit-code"}
+	env.Upgrade(plan...).Want(t, 3, "--exit-code")
+	set.Run("run").Want(t, 0)
+	env.Upgrade(plan...).Want(t, 0)
 }
 
 func TestAPlanNeedsNoLock(t *testing.T) {

@@ -12,11 +12,18 @@ import (
 	"github.com/upgrade/upgrade/internal/testenv"
 )
 
+// More groups of Widgets: two with no namespace, and one whose webhook renames size to replicas at v2.
+const (
+	wideOld   = "wide-old.example.com"
+	wideNew   = "wide-new.example.com"
+	converted = "converted.example.com"
+)
+
 // TestVerbsUnderTheGarbageCollector has a control plane of its own, since controllers act on every test's objects.
 func TestVerbsUnderTheGarbageCollector(t *testing.T) {
 	t.Parallel()
 	env := testenv.Private(t, testenv.Options{})
-	b := verbBed{Env: env, t: t, oldGroup: "old.example.com", newGroup: "new.example.com"}
+	b := verbBed{Env: env, t: t, oldGroup: "old.example.com", newGroup: "new.example.com", otherGroups: []string{converted}}
 	env.Widgets(testenv.WidgetOptions{Group: b.oldGroup, NoWebhook: true})
 	env.Widgets(testenv.WidgetOptions{Group: b.newGroup, NoWebhook: true, Alter: func(crd *testenv.CRD) {
 		// The new group is stricter, so that it can refuse a copy.
@@ -24,6 +31,10 @@ func TestVerbsUnderTheGarbageCollector(t *testing.T) {
 		delete(fields, "paused")
 		fields["size"] = apiextensionsv1.JSONSchemaProps{Type: "integer", Maximum: &most}
 	}})
+	for _, group := range []string{wideOld, wideNew} {
+		env.Widgets(testenv.WidgetOptions{Group: group, NoWebhook: true, ClusterScoped: true})
+	}
+	env.Widgets(testenv.WidgetOptions{Group: converted}).AddV2()
 	env.Controllers(testenv.GarbageCollector, testenv.NamespaceController, "statefulset", "resourcequota")
 
 	for name, test := range map[string]func(verbBed){
@@ -38,6 +49,18 @@ func TestVerbsUnderTheGarbageCollector(t *testing.T) {
 		"move brings back nothing that is deleted meanwhile":  moveFollowsADelete,
 		"move makes the copy again if the original is intact": moveRemakesADeletedCopy,
 		"move keeps owners within the moved kind":             moveKeepsOwnersOfItsOwnKind,
+		"move keeps an original whose copy is deleted":        moveKeepsAnOriginalWithNoCopy,
+		"move keeps owned objects in a new kind":              moveKeepsOwnedObjectsInANewKind,
+		"move finds children in covered namespaces":           moveFindsChildrenInCoveredNamespaces,
+		"move hands a renamed field to its manager":           moveRenamesOwnedFields,
+		"move warns of what is owned at another version":      moveWarnsOfDeadPaths,
+		"move spares what is deselected after a kill":         moveSparesADeselectedObject,
+		"move refuses where admission keeps a finalizer":      moveRefusesAStickyFinalizer,
+		"recreate keeps objects that own each other":          recreateKeepsOwnersOfItsOwnKind,
+		"recreate keeps a write that deselects":               recreateKeepsADeselectingWrite,
+		"recreate keeps what is owned at another version":     recreateKeepsOwnersAtAnotherVersion,
+		"recreate validates a Service that has a node port":   recreateValidatesANodePort,
+		"a half-replaced object is not forgotten":             halfReplacedIsNotForgotten,
 		"recreate survives a mishap at each write":            recreateSurvivesMishaps,
 		"recreate keeps the pods through a mishap":            recreateKeepsPods,
 		"recreate refuses before it writes":                   recreateRefusesBeforeWriting,

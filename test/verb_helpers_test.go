@@ -26,6 +26,8 @@ type verbBed struct {
 	t                  *testing.T
 	namespace          string
 	oldGroup, newGroup string
+	// otherGroups holds any more groups of Widgets that the declared rights must know of.
+	otherGroups []string
 }
 
 // sharedVerbBed makes the test parallel, and gives it n Widgets on the shared control plane, which has no controllers.
@@ -84,7 +86,7 @@ func (b verbBed) declaredUser(set *testenv.Set, params ...string) testenv.User {
 		b.must(err)
 	}
 	var guesser runner.Guesser
-	for _, group := range []string{b.oldGroup, b.newGroup} {
+	for _, group := range append([]string{b.oldGroup, b.newGroup}, b.otherGroups...) {
 		if group != "" {
 			guesser.CRDs = append(guesser.CRDs, crd.New(b.GetCRD("widgets."+group)))
 		}

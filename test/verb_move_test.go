@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/upgrade/upgrade/internal/object"
@@ -168,4 +169,93 @@ func moveKeepsOwnersOfItsOwnKind(b verbBed) {
 	for _, name := range []string{"a", "c"} {
 		b.same("the owners of "+name, b.Get(b.newWidget(name)).List("metadata", "ownerReferences"), ownedBy(b.Get(b.newWidget("b"))))
 	}
+}
+
+func moveKeepsAnOriginalWithNoCopy(b verbBed) {
+	original := b.Create(b.parse("{apiVersion: $OLD/v1, kind: Widget, metadata: {name: a}, spec: {size: 3}}"))
+	set, proxy := b.migration(matchOld + moveToNew)
+	b.once(proxy, func(r testenv.Request) bool { return writesWidget(r) && r.Method == http.MethodPatch },
+		func() error { return b.Cluster.Delete(b.t.Context(), b.newWidget("a")) })
+	set.Run("run").Want(b.t, 3, original.String(), "someone deleted its copy")
+	kept := b.Get(original)
+	b.same("the original", []any{kept.List("metadata", "finalizers"), kept.Terminating()}, "[null, false]")
+
+	set.Run("run").Want(b.t, 0)
+	b.gone(original)
+	b.same("the copy", b.Get(b.newWidget("a"))["spec"], "{size: 3}")
+	b.noIntents(set)
+}
+
+func moveKeepsOwnedObjectsInANewKind(b verbBed) {
+	// The child moves first, so its copy names an owner that then goes.
+	const widget = "{apiVersion: " + wideOld + "/v1, kind: Widget, metadata: {labels: {to: fresh}, %s}}"
+	owner := b.Create(b.Object(fmt.Sprintf(widget, "name: owner")))
+	b.Create(b.Object(fmt.Sprintf(widget, "name: child, ownerReferences: "+ownedBy(owner))))
+	// A new kind with a namespace would change the rights that a test beside this one needs.
+	fresh := b.Widgets(testenv.WidgetOptions{NoWebhook: true, ClusterScoped: true})
+	set := b.Set(map[string]string{"0001_a.yaml": "steps:\n  - match: {apiVersion: " + wideOld + "/v1, kind: Widget, labelSelector: to=fresh}\n" +
+		"    move: {apiVersion: " + fresh.V1 + ", kind: Widget}\n"})
+	// The test's CRD has been backdated, and gets its true age back.
+	definition := b.Get(testenv.Ref("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", fresh.CRDName))
+	for _, condition := range definition.List("status", "conditions") {
+		condition.(map[string]any)["lastTransitionTime"] = definition.Text("metadata", "creationTimestamp")
+	}
+	b.PatchStatus(definition, string(object.JSON(object.Object{"status": definition["status"]})))
+
+	set.Run("run", "--concurrency=1").Want(b.t, 0).WantCounts(b.t, 1, 2, 2, 0)
+	// A reference that is left would have the copy collected, once the collector knows its kind.
+	b.same("the owners of the child", b.Get(testenv.Ref(fresh.V1, "Widget", "", "child")).List("metadata", "ownerReferences"), "null")
+}
+
+func moveFindsChildrenInCoveredNamespaces(b verbBed) {
+	child := b.child("child", b.Create(testenv.Ref(wideOld+"/v1", "Widget", "", "a")))
+	set := b.Set(map[string]string{"0001_a.yaml": "steps:\n  - match: {apiVersion: " + wideOld + "/v1, kind: Widget, name: a}\n    " +
+		strings.ReplaceAll(moveToNew, "$NEW", wideNew)})
+	set.Run("run", "--object-namespace", b.namespace).Want(b.t, 0)
+	set.Run("run").Want(b.t, 0).WantCounts(b.t, 1, 1, 1, 0)
+	b.keptChild(child, ownedBy(b.Get(testenv.Ref(wideNew+"/v1", "Widget", "", "a"))))
+}
+
+func moveRenamesOwnedFields(b verbBed) {
+	b.Apply("gitops", b.parse("{apiVersion: $OLD/v1, kind: Widget, metadata: {name: a}, spec: {colour: red, size: 3}}"))
+	set, _ := b.migration(matchOld + "move: {apiVersion: $NEW/v1, kind: Widget, edit: [" + renameColour + "]}\n")
+	set.Run("run", "--strict").Want(b.t, 0)
+	// An apply that leaves a field out removes it only if that manager alone owns it.
+	b.same("the spec", b.Apply("gitops", b.parse("{apiVersion: $NEW/v1, kind: Widget, metadata: {name: a}, spec: {size: 3}}"))["spec"], "{size: 3}")
+}
+
+func moveWarnsOfDeadPaths(b verbBed) {
+	b.oldGroup = converted
+	b.Apply("gitops", b.parse("{apiVersion: $OLD/v2, kind: Widget, metadata: {name: a}, spec: {replicas: 3}}"))
+	set, _ := b.migration(matchOld + moveToNew)
+	set.Run("plan").Want(b.t, 0).WantFinding(b.t, report.Warning, "unmapped-owned-path", ".spec.replicas", "--renamed")
+}
+
+func moveSparesADeselectedObject(b verbBed) {
+	original := b.lived("a")
+	set, proxy := b.migration("steps:\n  - match: {apiVersion: $OLD/v1, kind: Widget, namespace: $NS, labelSelector: '!keep'}\n    " + moveToNew)
+	_, killed := b.killedAfter(set, proxy, func(r testenv.Request) bool { return r.Writes() && strings.Contains(r.Path, "/secrets") })
+	b.equal("killed", killed, true)
+	original = b.Patch(original, "metadata: {labels: {keep: 'yes'}}")
+	set.Run("run").Want(b.t, 0)
+	b.untouched(original)
+	b.gone(b.newWidget("a"))
+	b.noIntents(set)
+}
+
+func moveRefusesAStickyFinalizer(b verbBed) {
+	original := b.lived("a")
+	b.Mutate(testenv.Rule{Group: b.oldGroup, Resource: "widgets", Namespace: b.namespace}, func(a testenv.Admission) error {
+		if list := a.Object.List("metadata", "finalizers"); a.Operation == "UPDATE" && !slices.Contains(list, any("example.com/cleanup")) {
+			a.Object.Map("metadata")["finalizers"] = append(list, "example.com/cleanup")
+		}
+		return nil
+	})
+	set, _ := b.migration(matchOld + moveToNew)
+	for _, command := range []string{"plan", "run"} {
+		set.Run(command).Want(b.t, 3, "admission puts the finalizers [example.com/cleanup] back")
+	}
+	b.untouched(original)
+	b.gone(b.newWidget("a"))
+	b.noIntents(set)
 }

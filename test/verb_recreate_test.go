@@ -5,6 +5,10 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/upgrade/upgrade/internal/object"
 	"github.com/upgrade/upgrade/internal/testenv"
@@ -210,4 +214,107 @@ func recreateOutlivesALateDelete(b verbBed) {
 	set.Run("run").Want(b.t, 0)
 	b.carriedOver(original, b.Get(original), "{size: 3, note: new}")
 	b.noIntents(set)
+}
+
+func recreateKeepsOwnersOfItsOwnKind(b verbBed) {
+	owner := b.Create(b.oldWidget("owner"))
+	child := b.Create(b.parse("{apiVersion: $OLD/v1, kind: Widget, metadata: {name: child, ownerReferences: %s}}", ownedBy(owner)))
+	b.collect()
+	set, proxy := b.migration(matchOld + recreateNote)
+	// If the two are replaced at once, the owner goes while the child is away. One after the other, these waits run out.
+	childAway, ownerGone := make(chan struct{}), make(chan struct{})
+	leave, goes := sync.OnceFunc(func() { close(childAway) }), sync.OnceFunc(func() { close(ownerGone) })
+	await := func(event chan struct{}) {
+		select {
+		case <-event:
+		case <-time.After(2 * time.Second):
+		}
+	}
+	proxy.Hook(func(r testenv.Request) testenv.Action {
+		switch creates := r.Writes() && r.Method == http.MethodPost && strings.HasSuffix(r.Path, "/widgets"); {
+		case deletesWidget(r) && strings.HasSuffix(r.Path, "/owner"):
+			await(childAway)
+		case creates && strings.Contains(string(r.Body), "ownerReferences"):
+			leave()
+			await(ownerGone)
+		case creates:
+			goes()
+		}
+		return testenv.Action{}
+	})
+	set.Run("run").Want(b.t, 0).WantCounts(b.t, 1, 2, 2, 0)
+	b.collect()
+	b.same("the child", []any{b.Get(child)["spec"], b.Get(child).List("metadata", "ownerReferences")}, "[{note: new}, null]")
+}
+
+func recreateKeepsADeselectingWrite(b verbBed) {
+	set, proxy := b.migration("params: {trial: null}\n"+strings.Replace(matchTheTrial, "}\n", ", where: '.spec.note == \"old\"'}\n", 1)+recreateNote, "trial")
+	for name, at := range map[string]struct {
+		method   string
+		skip     int
+		replaced bool
+	}{"before-the-swap": {http.MethodPatch, 0, false}, "before-the-delete": {http.MethodDelete, 0, false}, "after-the-delete": {http.MethodPatch, 1, true}} {
+		original, seen := b.lived(name), 0
+		b.once(proxy, func(r testenv.Request) bool {
+			if writesWidget(r) && r.Method == at.method {
+				seen++
+			}
+			return seen > at.skip
+		}, func() error {
+			_, err := b.Cluster.Patch(b.t.Context(), original, "spec: {note: mine}")
+			return err
+		})
+		set.Run("run", "--param=trial="+name).Want(b.t, 0)
+		now := b.Get(original)
+		b.same(name, []any{now["spec"], now.List("metadata", "finalizers"), now.UID() != original.UID()},
+			fmt.Sprintf("[{size: 3, note: mine}, [example.com/cleanup], %t]", at.replaced))
+		b.noIntents(set)
+		b.Delete(set.Ledger())
+	}
+}
+
+func recreateKeepsOwnersAtAnotherVersion(b verbBed) {
+	b.oldGroup = converted
+	b.Apply("gitops", b.parse("{apiVersion: $OLD/v1, kind: Widget, metadata: {name: a}, spec: {size: 3}}"))
+	set, _ := b.migration(strings.Replace(matchOld, "/v1", "/v2", 1) + recreateNote)
+	set.Run("run", "--strict").Want(b.t, 0).WantCounts(b.t, 1, 1, 1, 0)
+	_, err := b.Cluster.Apply(b.t.Context(), "other", b.parse("{apiVersion: $OLD/v2, kind: Widget, metadata: {name: a}, spec: {replicas: 9}}"))
+	if !apierrors.IsConflict(err) || !strings.Contains(err.Error(), "gitops") {
+		b.t.Errorf("another manager's apply gave %v, want a conflict with gitops", err)
+	}
+}
+
+func recreateValidatesANodePort(b verbBed) {
+	service := func(name string) object.Object {
+		return b.Create(b.parse("{apiVersion: v1, kind: Service, metadata: {name: %s}, spec: {type: NodePort, ports: [{port: 80}]}}", name))
+	}
+	original, other := service("db"), service("other")
+	setting := func(path string, value any) testenv.Result {
+		set, _ := b.migration(fmt.Sprintf("steps:\n  - match: {apiVersion: v1, kind: Service, namespace: $NS, name: db}\n"+
+			"    recreate: {edit: [set: {path: '%s', value: %v}]}\n", path, value))
+		return set.Run("run")
+	}
+	setting(".spec.sessionAffinity", "Sideways").Want(b.t, 3, "its replacement would be refused", "Sideways")
+	setting(".spec.ports[0].nodePort", other.List("spec", "ports")[0].(map[string]any)["nodePort"]).Want(b.t, 3, "already allocated")
+	b.untouched(original)
+	setting(".metadata.labels.tier", "gold").Want(b.t, 0).WantCounts(b.t, 1, 1, 1, 0)
+	b.equal("the spec", b.Get(original)["spec"], original["spec"])
+}
+
+func halfReplacedIsNotForgotten(b verbBed) {
+	original := b.lived("a")
+	set, proxy := b.migration(matchOld + recreateNote)
+	b.killedAfter(set, proxy, func(r testenv.Request) bool { return r.Query.Has("watch") })
+	b.gone(original)
+	for _, state := range []string{"applied", "pending"} {
+		set.Run("mark", state, "1").Want(b.t, 3, "holds the unfinished replacement of "+original.String())
+	}
+	set.Remove("0001_verb.yaml")
+	set.Write("0002_other.yaml", b.expand(matchOld+"assert: {that: 'true'}\n"))
+	for _, command := range []string{"run", "status"} {
+		set.Run(command).Want(b.t, 0).WantFinding(b.t, report.Warning, "intents-unchecked", "recreate of Widget")
+	}
+	set.Write("0001_verb.yaml", b.expand(matchOld+recreateNote))
+	set.Run("run").Want(b.t, 0)
+	b.carriedOver(original, b.Get(original), "{size: 3, note: new}")
 }

@@ -268,3 +268,21 @@ func TestNothingIsReplacedInANamespaceThatIsBeingDeleted(t *testing.T) {
 		b.noIntents(set)
 	}
 }
+
+func TestACreateThatWouldFeedOnItsOwnObjectsIsRefused(t *testing.T) {
+	b, _ := sharedVerbBed(t, 0)
+	b.Create(b.parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {app: shop}}}"))
+	creating := func(name, labels string) testenv.Result {
+		set, _ := b.migration(`steps:
+  - match: {apiVersion: v1, kind: ConfigMap, namespace: $NS, labelSelector: app=shop}
+    create:
+      kinds: [{apiVersion: v1, kind: ConfigMap}]
+      jq: '{apiVersion, kind, metadata: (.metadata | {namespace, name: ` + name + `, labels: ` + labels + `})}'
+`)
+		return set.Run("run")
+	}
+	creating(`(.name + "-v2")`, ".labels").Want(t, 3, "ConfigMap "+b.namespace+"/a", "does not settle")
+	b.gone(b.configMap("a-v2"))
+	creating(`(.name + "-v2")`, `{app: "new"}`).Want(t, 0).WantCounts(t, 1, 1, 1, 0)
+	creating(`"summary"`, ".labels").Want(t, 0).WantCounts(t, 1, 1, 1, 0)
+}

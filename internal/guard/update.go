@@ -74,6 +74,16 @@ func (w *Writer) Rehearse(ctx context.Context, base kube.Item, after object.Obje
 	return err
 }
 
+// Foresee returns what Update would store, by a dry-run where one is to be had.
+func (w *Writer) Foresee(ctx context.Context, base kube.Item, after object.Object) (object.Object, error) {
+	u, err := w.prepare(ctx, base, after)
+	if err != nil {
+		return nil, err
+	}
+	expected, err := w.rehearse(ctx, u, kube.Item{Object: w.schema.Default(u.sent)})
+	return expected.Object, err
+}
+
 // Change reads an object, updates it to what change makes of it, and reports whether that differed.
 func (w *Writer) Change(ctx context.Context, namespace, name string, change func(object.Object) object.Object) (changed bool, err error) {
 	read := func() (kube.Item, error) { return w.Get(ctx, namespace, name) }
@@ -153,17 +163,27 @@ func (w *Writer) prepare(ctx context.Context, base kube.Item, after object.Objec
 			return u, err
 		}
 	} else if w.def != nil && !u.options.Status && len(u.changes) > 0 {
-		// Entries at other versions are converted on every write, and erased if that fails. Relabelling them
-		// in the same write prevents it, where they own nothing that this version lacks. With no webhook no path
-		// can mean another, and the conversion fails on any field that the old version lacks.
-		relabeller := owners.Relabeller{To: w.Resource.APIVersion, Schema: w.schema, Stale: w.def.Retired}
-		if relabelled, dead, err := relabeller.Apply(after); err == nil && (!w.def.HasWebhook() || len(dead) == 0 && w.schema != nil) {
-			u.sent = relabelled
-		} else if err == nil && namesUnlisted(w.def, after) {
-			u.sent = relabelled // Left as they are, they would be erased for certain.
-		}
+		u.sent = w.Relabelled(after, w.def.Retired)
 	}
 	return u, nil
+}
+
+// Relabelled moves the managedFields entries of stale versions to this one, unless that would cost them a field.
+//
+// Entries at other versions are converted on every write, and erased if that fails. Relabelling them in the same write
+// prevents it, where they own nothing that this version lacks. With no webhook no path can mean another, and the
+// conversion fails on any field that the old version lacks.
+func (w *Writer) Relabelled(obj object.Object, stale func(version string) bool) object.Object {
+	if w.def == nil {
+		return obj
+	}
+	relabelled, dead, err := owners.Relabeller{To: w.Resource.APIVersion, Schema: w.schema, Stale: stale}.Apply(obj)
+	costless := !w.def.HasWebhook() || len(dead) == 0 && w.schema != nil
+	// Entries of a version that the CRD lacks would be erased for certain.
+	if err == nil && (costless || namesUnlisted(w.def, obj)) {
+		return relabelled
+	}
+	return obj
 }
 
 // shapeOf names the places that a write changes, whatever their values.

@@ -3,9 +3,12 @@ package guard
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
+	"time"
 
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/upgrade/upgrade/internal/crd"
@@ -104,6 +107,18 @@ func infer(ctx context.Context, env *Env, r kube.Resource) (*crd.Definition, err
 
 // Schema returns the schema of the resource's version. It is nil if there is none to be had.
 func (w *Writer) Schema() *crd.Schema { return w.schema }
+
+// Age returns for how long the kind has been served, at least: 0 if its CRD may not be read.
+func (w *Writer) Age() time.Duration {
+	if w.def == nil {
+		return math.MaxInt64
+	}
+	established := apihelpers.FindCRDCondition(w.def.CustomResourceDefinition, apiextensionsv1.Established)
+	if established == nil {
+		return 0
+	}
+	return max(w.env.Client.Now().Sub(established.LastTransitionTime.Time), 0)
+}
 
 // Convert gives a view of an object at this version, if that takes no webhook.
 func (w *Writer) Convert(obj object.Object) (object.Object, bool) {

@@ -11,9 +11,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"time"
 
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/guard"
@@ -27,13 +27,19 @@ import (
 type Handover struct {
 	Env      *guard.Env
 	From, To *guard.Writer
-	// Build makes the replacement of an object. It is called again if the object changes on the way.
-	Build func(ctx context.Context, original object.Object) (object.Object, error)
+	// Selects and Build are called if an object changes on the way: is it still to be replaced, and by what?
+	Selects func(ctx context.Context, original object.Object) (bool, error)
+	Build   func(ctx context.Context, original object.Object) (object.Object, error)
+	// Renamed holds the fields that Build moves, so that their managers follow them to another kind.
+	Renamed []object.Rename
 	// Adopt points the children of the original at the replacement. It may be nil, and must bear repeating.
 	Adopt func(ctx context.Context, original, replacement object.Object) error
 
 	free  chan *ledger.Slot
 	stuck atomic.Bool
+
+	dated     sync.Once
+	watchedAt time.Time
 }
 
 func (h *Handover) moves() bool { return h.From.Resource.GroupKind() != h.To.Resource.GroupKind() }
@@ -67,40 +73,6 @@ func (h *Handover) Resume(ctx context.Context, slots []*ledger.Slot) (resumed in
 	return resumed, nil
 }
 
-// Rehearse finds out whether the server would take each write of a replacement, as far as a dry-run can tell.
-// It returns what would be stored.
-func (h *Handover) Rehearse(ctx context.Context, original kube.Item, next object.Object) (object.Object, error) {
-	stored, err := h.To.RehearseCreate(ctx, next)
-	switch {
-	case errors.Is(err, guard.ErrExists) && h.moves():
-		existing, err := h.To.Get(ctx, next.Namespace(), next.Name())
-		if err == nil && existing.Exists() {
-			stored, err = existing.Object, h.differs(next, existing.Object)
-		}
-		if err != nil {
-			return nil, err
-		}
-	case errors.Is(err, guard.ErrExists):
-	case !h.moves() && isStillHeld(err):
-	case err != nil:
-		return nil, fmt.Errorf("its replacement would be refused: %w", err)
-	}
-	if h.keepsStatus(next) {
-		for _, problem := range h.To.Schema().Validate(ctx, h.To.Schema().Default(next)) {
-			if path, err := object.ParsePath("." + problem.Field); err == nil && path[0].Key == "status" {
-				return nil, fault.Refusedf("the schema of %s refuses its %s (%s). Change that in the edit", next.APIVersion(), path, problem.Type)
-			}
-		}
-	}
-	if !original.Exists() {
-		return stored, nil
-	}
-	if err := h.From.Rehearse(ctx, original, withFinalizers(original.Object, []any{hold})); err != nil {
-		return nil, err
-	}
-	return stored, h.From.RehearseDelete(ctx, original.Object, metav1.DeletePropagationOrphan)
-}
-
 // differs refuses an object that is in the way of a replacement.
 func (h *Handover) differs(next, existing object.Object) error {
 	if existing.Terminating() {
@@ -117,8 +89,27 @@ func (h *Handover) keepsStatus(next object.Object) bool {
 	return h.To.Resource.HasStatus && !kube.IsBuiltIn(h.To.Resource.Group()) && len(next.Map("status")) > 0
 }
 
+// awaitCollector returns once the garbage collector watches the new kind. Until then it would not take an owner off a
+// copy when that owner is deleted as Orphan, and would later delete the copy for want of its owner.
+func (h *Handover) awaitCollector(ctx context.Context) error {
+	// The collector looks for new kinds every 30 s, and has no API that tells which it knows.
+	const noticed = 40 * time.Second
+	h.dated.Do(func() {
+		if left := noticed - h.To.Age(); left > 0 {
+			h.watchedAt = time.Now().Add(left)
+			h.Env.Client.Log.Info("letting the garbage collector notice a new kind", "kind", h.To.Resource.GroupKind().String(), "for", left.Round(time.Second))
+		}
+	})
+	return kube.Sleep(ctx, time.Until(h.watchedAt))
+}
+
 // Replace replaces one object with next, which Build made from it.
 func (h *Handover) Replace(ctx context.Context, original kube.Item, next object.Object) error {
+	if h.moves() && len(next.Owners()) > 0 {
+		if err := h.awaitCollector(ctx); err != nil {
+			return err
+		}
+	}
 	var slot *ledger.Slot
 	select {
 	case slot = <-h.free:
@@ -143,7 +134,11 @@ func (h *Handover) Replace(ctx context.Context, original kube.Item, next object.
 		}
 		return err
 	}
-	return h.finish(ctx, r)
+	err := h.finish(ctx, r)
+	if errors.Is(err, errPassedOver) {
+		return guard.ErrConflict // The step looks at it again.
+	}
+	return err
 }
 
 // finish carries a saved replacement through. A signal gives it a little time, as it may be the object's only copy.

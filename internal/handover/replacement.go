@@ -125,6 +125,15 @@ func (r *replacement) copy(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if r.ReplacementUID == "" && !target.Exists() && original.ResourceVersion() != r.Original.ResourceVersion() {
+		selected, err := r.Selects(ctx, original.Object)
+		if err == nil && !selected {
+			err = errPassedOver
+		}
+		if r.settled = fault.OneObject(err); err != nil {
+			return err
+		}
+	}
 	if r.ReplacementUID == "" || target.UID() != r.ReplacementUID {
 		if err := r.create(ctx); err != nil {
 			r.settled = fault.OneObject(err)
@@ -137,8 +146,12 @@ func (r *replacement) copy(ctx context.Context) error {
 	return r.Adopt(ctx, r.Original, r.Replacement.With(object.Keys("metadata", "uid"), r.ReplacementUID))
 }
 
-// errDeletedByOthers says that someone else deleted the original before we did.
-var errDeletedByOthers = errors.New("someone else deleted it")
+var (
+	// errDeletedByOthers says that someone else deleted the original before we did.
+	errDeletedByOthers = errors.New("someone else deleted it")
+	// errPassedOver says that someone has changed the original so that the step would leave it alone.
+	errPassedOver = fault.Refusedf("it is no longer to be replaced")
+)
 
 func (r *replacement) deleteOriginal(ctx context.Context) error {
 	found, err := r.onOriginal(ctx, func(item kube.Item) (err error) {
@@ -151,11 +164,18 @@ func (r *replacement) deleteOriginal(ctx context.Context) error {
 		if err := r.refresh(ctx, item.Object); err != nil {
 			return err
 		}
+		// On a second try the copy was looked at a moment ago, and nothing must slow the delete: see swapFinalizers.
+		firstTry := !hasFinalizer(item.Object, hold)
 		if item, err = r.swapFinalizers(ctx, item); err != nil {
 			return err
 		}
 		if err := r.markDeleting(ctx, true); err != nil {
 			return err
+		}
+		if r.moves() && firstTry {
+			if err := r.checkCopy(ctx); err != nil {
+				return cmp.Or(r.markDeleting(ctx, false), err)
+			}
 		}
 		err = r.From.Delete(ctx, item.Object, metav1.DeletePropagationOrphan)
 		if kube.Code(err) != 0 && kube.Code(err) < 500 && !kube.MayHaveWritten(err) {
@@ -167,6 +187,15 @@ func (r *replacement) deleteOriginal(ctx context.Context) error {
 	})
 	if err == nil && !found && !r.Deleting {
 		return errDeletedByOthers
+	}
+	return err
+}
+
+// checkCopy refuses to delete an original that is the only one of the two again.
+func (r *replacement) checkCopy(ctx context.Context) error {
+	item, err := r.To.Get(ctx, r.Replacement.Namespace(), r.Replacement.Name())
+	if err == nil && (item.UID() != r.ReplacementUID || item.Terminating()) {
+		return fault.Refusedf("someone deleted its copy at %s, so it was kept. If a GitOps tool prunes that, migrate Git first", r.Replacement.APIVersion())
 	}
 	return err
 }
@@ -184,6 +213,9 @@ func (r *replacement) swapFinalizers(ctx context.Context, item kube.Item) (kube.
 		}
 	}
 	item, err := r.From.Update(ctx, item, withFinalizers(item.Object, []any{hold}))
+	if err == nil {
+		err = checkSwapped(item.Object)
+	}
 	if err != nil {
 		return item, cmp.Or(r.markDeleting(ctx, false), err)
 	}
@@ -312,59 +344,4 @@ func (r *replacement) release(ctx context.Context) error {
 		return err
 	}
 	return r.refresh(ctx, last.Object)
-}
-
-// ownFinalizers returns the finalizers that the original would have without us.
-func (r *replacement) ownFinalizers(current object.Object) []any {
-	if !hasFinalizer(current, hold) && !current.Terminating() {
-		return finalizers(current)
-	}
-	list := slices.Clone(finalizers(r.Original))
-	for _, name := range finalizers(current) {
-		if name != hold && name != metav1.FinalizerOrphanDependents && !slices.Contains(list, name) {
-			list = append(list, name)
-		}
-	}
-	return list
-}
-
-// refresh carries what others have written to the original into the replacement.
-func (r *replacement) refresh(ctx context.Context, current object.Object) error {
-	content := func(obj object.Object) object.Object {
-		if kube.IsBuiltIn(r.From.Resource.Group()) && r.From.Resource.HasStatus {
-			obj = obj.Without(object.Keys("status"))
-		}
-		return obj.Unassigned().Without(owners.Path)
-	}
-	held := hasFinalizer(current, hold) || r.resumed
-	current = withFinalizers(current, r.ownFinalizers(current)).Without(object.Keys("metadata", "deletionTimestamp"))
-	changes := object.Diff(content(r.Original), content(current))
-	if len(changes) == 0 {
-		return nil
-	}
-	if held { // Taking the finalizers off took their owners' entries with them.
-		current = owners.With(current, owners.Merged(slices.Concat(owners.Entries(r.Original), notOurs(owners.Entries(current)))))
-	}
-	next, err := r.Build(ctx, current)
-	if fault.OneObject(err) && r.Deleting {
-		next, err = r.Replacement.Apply(changes), nil // Too late to refuse: keep the change as it was made.
-	}
-	if err != nil {
-		return err
-	}
-	// The change reaches the replacement by a write that the server would prune without a word.
-	if _, err := r.To.ValidateCreate(ctx, next); err != nil {
-		if !r.Deleting {
-			return fmt.Errorf("it has changed meanwhile, and %w", err)
-		}
-		r.Env.Findings.Warn("late-change", current.String(), "", "it was changed after its delete, and its replacement may lack that change: "+err.Error())
-	}
-	// The copy comes before the record, so that a kill between them repeats this.
-	if r.ReplacementUID != "" {
-		if err := r.carry(ctx, object.Diff(content(r.Replacement), content(next))); err != nil {
-			return err
-		}
-	}
-	r.Original, r.Replacement = current, next
-	return r.save(ctx)
 }

@@ -35,7 +35,10 @@ func (r *replacement) create(ctx context.Context) error {
 }
 
 // isStillHeld reports a refusal that the original may cause, by the address or the quota that it has.
-func isStillHeld(err error) bool { return kube.Says(err, "already allocated", "exceeded quota") }
+func isStillHeld(err error) bool { return isAllocated(err) || isOverQuota(err) }
+
+func isAllocated(err error) bool { return kube.Says(err, "already allocated") }
+func isOverQuota(err error) bool { return kube.Says(err, "exceeded quota") }
 
 // isNamespaceGone reports a create that failed as its namespace is deleted, or about to be.
 func isNamespaceGone(err error, namespace string) bool {
@@ -86,9 +89,14 @@ func (r *replacement) onReplacement(ctx context.Context, status bool, change fun
 	if err != nil || !item.Exists() {
 		return err
 	}
-	return guard.Retry(ctx, item, read, func(item kube.Item) (err error) {
-		if after := change(item.Object); item.UID() == r.ReplacementUID && !object.Equal(after, item.Object) {
-			_, err = r.To.Overwrite(ctx, item, after, status)
+	return guard.Retry(ctx, item, read, func(item kube.Item) error {
+		after := change(item.Object)
+		if item.UID() != r.ReplacementUID || object.Equal(after, item.Object) {
+			return nil
+		}
+		written, err := r.To.Overwrite(ctx, item, after, status)
+		if err == nil && owners.Erased(after, written.Object) {
+			return fmt.Errorf("the server erased its managedFields, as it does when a conversion fails: %w", guard.ErrConflict)
 		}
 		return err
 	})
@@ -136,14 +144,25 @@ func (r *replacement) complete(ctx context.Context) error {
 			return err
 		}
 	}
-	entries := owners.Entries(r.Replacement)
-	if r.Adopted || len(entries) == 0 {
+	if r.Adopted || len(owners.Entries(r.Replacement)) == 0 {
 		return nil
 	}
-	for i, entry := range entries {
-		entries[i] = entry.With(object.Keys("apiVersion"), r.Replacement.APIVersion())
+	owned := r.To.Relabelled(r.Replacement, anyVersion)
+	if r.moves() {
+		var err error
+		if owned, _, err = r.relabeller().Apply(r.Replacement); err != nil {
+			return err
+		}
 	}
+	entries := owners.Entries(owned)
 	return r.onReplacement(ctx, false, func(obj object.Object) object.Object {
 		return owners.With(obj, owners.Merged(slices.Concat(entries, notOurs(owners.Entries(obj)))))
 	})
+}
+
+func anyVersion(string) bool { return true }
+
+// relabeller takes managedFields to the kind that objects move to, which can convert no version of the old one.
+func (h *Handover) relabeller() owners.Relabeller {
+	return owners.Relabeller{To: h.To.Resource.APIVersion, Schema: h.To.Schema(), Stale: anyVersion, Renamed: h.Renamed}
 }

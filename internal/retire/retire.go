@@ -59,7 +59,8 @@ type Plan interface {
 	// Created counts the objects of a kind that they made.
 	Created(schema.GroupKind) int
 	// Retire records that a CRD has one stored version from now on, and Retired reads that.
-	Retire(crd string)
+	// trims says that it had more.
+	Retire(crd string, trims bool)
 	Retired(crd string) bool
 }
 
@@ -109,8 +110,11 @@ func Find(ctx context.Context, client *kube.Client, pattern string, optional boo
 // Rights are those that Run needs on a resource. Those on the children are the rights of an edit.
 func Rights(r kube.Resource, viaStatus bool) []rights.Right {
 	list := append(rights.On(r.GroupResource(), "", "", "get", "list", "patch"), guard.MutatorRights()...)
-	if viaStatus {
-		list = append(list, rights.On(r.Status(), "", "", "patch")...)
+	if onStatus := rights.On(r.Status(), "", "", "patch"); viaStatus {
+		list = append(list, onStatus...)
+	} else if r.HasStatus && !kube.IsBuiltIn(r.Group()) {
+		// The gate dry-runs through status where admission denies writes at the old version.
+		list = append(list, rights.Optional(onStatus)...)
 	}
 	if name := r.GroupResource().String(); !kube.IsBuiltIn(r.Group()) {
 		list = slices.Concat(list, rights.On(kube.CRDs.GroupResource(), "", name, "get"), rights.On(kube.CRDs.Status(), "", name, "patch"))
@@ -249,7 +253,7 @@ func (t Target) Run(ctx context.Context, env *guard.Env, opts Options, tally *sw
 			"if an admission webhook refuses them, `via: status` may get past it", tally.Err(), t)
 	}
 	if opts.Plan != nil {
-		opts.Plan.Retire(t.String())
+		opts.Plan.Retire(t.String(), len(t.Def.OldStored()) > 0)
 		return nil
 	}
 	if err := t.trim(ctx, env); err != nil {

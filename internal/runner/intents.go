@@ -21,12 +21,27 @@ func (s *session) checkAbandoned(ctx context.Context, last ledger.Entry, kept []
 		err := ledger.CheckFinished(ctx, s.client, s.Home, begun.Target)
 		// The rights that were printed for the set without that step do not reach the records.
 		if kube.IsForbidden(err) {
-			s.Findings.Warn("intents-unchecked", fmt.Sprintf("migration %d (%s)", last.Version, last.Name), "", fmt.Sprintf(
-				"an unfinished %s was taken out of it. Check that no Secret %s-intent-N is left in %s: one may be an object's only copy",
-				begun.Verb, s.Home.Name, s.Home.Namespace))
+			s.warnOfIntents(last, begun)
 		} else if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// warnOfAbandoned reports each migration that stopped in a move or a recreate, and that the set lacks.
+// That is no error, since a rollback must not fail on what the newer release left.
+func (r *Runner) warnOfAbandoned(h history) {
+	for _, s := range h {
+		i := slices.IndexFunc(s.entry.Steps, func(step ledger.StepEntry) bool { return !step.Done })
+		if s.Migration == nil && i >= 0 && migration.Verb(s.entry.Steps[i].Verb).Replaces() {
+			r.warnOfIntents(s.entry, s.entry.Steps[i])
+		}
+	}
+}
+
+func (r *Runner) warnOfIntents(entry ledger.Entry, begun ledger.StepEntry) {
+	r.Findings.Warn("intents-unchecked", fmt.Sprintf("migration %d (%s)", entry.Version, entry.Name), "", fmt.Sprintf(
+		"its %s of %s is unfinished, and this command does not finish it. Check that no Secret %s-intent-N is left in %s: one may be an object's only copy",
+		begun.Verb, begun.Target, r.Home.Name, r.Home.Namespace))
 }

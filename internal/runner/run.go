@@ -102,6 +102,7 @@ func (r *Runner) look(ctx context.Context) (s *session, todo agenda, err error) 
 		return nil, todo, err
 	}
 	todo.history.warn(r.Findings)
+	r.warnOfAbandoned(todo.history)
 	if r.Worked = len(todo.due) > 0 || todo.baselined; !r.Worked {
 		r.Worked, err = r.storageNeeded(ctx)
 	}
@@ -188,8 +189,17 @@ func (s *session) work(ctx context.Context, todo agenda, overlay *store.Overlay)
 }
 
 func (s *session) plan(ctx context.Context, todo agenda) error {
-	if err := s.work(ctx, todo, &store.Overlay{}); err != nil || !s.ExitCode {
+	overlay := &store.Overlay{}
+	if err := s.work(ctx, todo, overlay); err != nil || !s.ExitCode {
 		return err
+	}
+	// A one-off file is always pending, so only what it would change counts.
+	steps := slices.Clone(s.Report.Storage)
+	for _, m := range s.Report.Migrations {
+		steps = append(steps, m.Steps...)
+	}
+	if s.OneOff && !overlay.Trims() && !slices.ContainsFunc(steps, func(result report.Step) bool { return result.Changed > 0 }) {
+		return nil
 	}
 	return fault.Refusedf("there is work to do, and --exit-code is set. `upgrade run` does it")
 }

@@ -40,6 +40,7 @@ func (r *Runner) Status(ctx context.Context) error {
 	}
 	if len(r.Set) > 0 {
 		h.warn(r.Findings)
+		r.warnOfAbandoned(h)
 	}
 	r.Report.Migrations = r.shown(h)
 	if r.Report.Lock, err = ledger.Holder(ctx, r.Client, r.Home); err != nil {
@@ -84,14 +85,16 @@ func (r *Runner) Mark(ctx context.Context, state report.State, versions []uint64
 	r.Worked = true
 	return r.locked(ctx, func(ctx context.Context, s *session) error {
 		for version, m := range marked {
+			// Either mark would take from the ledger the one sign that an object is half replaced.
+			last := s.book.Entry(version)
+			if err := s.checkAbandoned(ctx, last, nil); err != nil {
+				return err
+			}
 			if state != report.Applied {
 				s.book.Remove(version)
 				continue
 			}
-			last, entry := s.book.Entry(version), countedAsApplied(m, "mark", r.ObjectNamespaces)
-			if err := s.checkAbandoned(ctx, last, nil); err != nil {
-				return err
-			}
+			entry := countedAsApplied(m, "mark", r.ObjectNamespaces)
 			// By this count, undo tells a journal that is gone from one that was never needed.
 			for _, step := range last.Steps {
 				entry.Steps[0].Changed += step.Changed

@@ -46,6 +46,9 @@ func (r *run) create(ctx context.Context) error {
 			if targets[migration.Kind{APIVersion: obj.APIVersion(), Kind: obj.Kind()}] == nil {
 				return fault.Refusedf("jq yields a %s %s, which `kinds` does not list. Add it there", obj.APIVersion(), obj.Kind())
 			}
+			if err := r.checkSettles(ctx, m, obj, append([]object.Object{source.Object}, made...)); err != nil {
+				return err
+			}
 		}
 		for _, obj := range made {
 			into, err := targets[migration.Kind{APIVersion: obj.APIVersion(), Kind: obj.Kind()}]()
@@ -59,6 +62,28 @@ func (r *run) create(ctx context.Context) error {
 		}
 		return nil
 	})
+}
+
+// checkSettles refuses a new object that the step would match, and from which it would make one that is not known yet.
+func (r *run) checkSettles(ctx context.Context, m *matched, obj object.Object, known []object.Object) error {
+	if !isMatched(r.Step, migration.Kind{APIVersion: obj.APIVersion(), Kind: obj.Kind()}) || !m.req.Selects(obj) {
+		return nil
+	}
+	var further []object.Object
+	selected, err := r.selects(ctx, m, FoldStringData(obj))
+	if selected {
+		further, err = r.Create.JQ.Objects(ctx, r.jq, FoldStringData(obj))
+	}
+	if err != nil && !fault.OneObject(err) { // A refusal may be for want of what only the server fills in.
+		return err
+	}
+	for _, next := range further {
+		if !slices.ContainsFunc(known, func(other object.Object) bool { return other.Key() == next.Key() }) {
+			return fault.Refusedf("the step does not settle: it would match what it creates and make one more object from that, " +
+				"as a resumed run then would. Leave the new objects out of the match, with labelSelector or where")
+		}
+	}
+	return nil
 }
 
 // ensure creates an object, or checks the one that has its name.

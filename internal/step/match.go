@@ -109,14 +109,11 @@ func (r *run) each(ctx context.Context, m *matched, label string, tally *sweep.T
 		reread := func() (kube.Item, error) { return m.Get(ctx, listed.Namespace(), listed.Name()) }
 		return guard.Retry(ctx, listed, reread, func(item kube.Item) error {
 			// Another object of the same name is not the one that was chosen for deletion.
-			if r.onCluster() && (!m.req.Selects(item.Object) || r.Delete != nil && item.UID() != listed.UID()) {
+			if r.onCluster() && r.Delete != nil && item.UID() != listed.UID() {
 				return nil
 			}
-			r.hide(item.Object)
-			if r.Match.Where != nil {
-				if holds, err := r.Match.Where.Test(ctx, r.jq, item.Object); err != nil || !holds {
-					return err
-				}
+			if selected, err := r.selects(ctx, m, item.Object); err != nil || !selected {
+				return err
 			}
 			if !counted {
 				counted = true
@@ -129,6 +126,18 @@ func (r *run) each(ctx context.Context, m *matched, label string, tally *sweep.T
 		return err
 	}
 	return r.checkNamed(ctx, m)
+}
+
+// selects reports whether an object that a walk came upon is, as it is now, one for the step.
+func (r *run) selects(ctx context.Context, m *matched, obj object.Object) (bool, error) {
+	if r.onCluster() && !m.req.Selects(obj) {
+		return false, nil
+	}
+	r.hide(obj)
+	if r.Match.Where == nil {
+		return true, nil
+	}
+	return r.Match.Where.Test(ctx, r.jq, obj)
 }
 
 // errNoSuchObject says that the object that a match names does not exist.

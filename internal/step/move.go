@@ -88,24 +88,14 @@ func (r *run) move(ctx context.Context) error {
 			return found.adopt(ctx, r, original, replacement)
 		},
 	}
+	if r.Edit != nil {
+		how.Renamed = r.Edit.Renames()
+	}
 	replace, err := r.replacer(ctx, m, how)
 	if err != nil {
 		return err
 	}
-	// An object owned by another of its kind moves alone. Its copy could otherwise name an owner
-	// that has just gone, and be collected.
-	var turn sync.RWMutex
 	return r.each(ctx, m, r.label(), &r.tally, func(ctx context.Context, item kube.Item) error {
-		if slices.ContainsFunc(item.Owners(), func(owner object.Object) bool { return owner.GroupKind() == item.GroupKind() }) {
-			turn.Lock()
-			defer turn.Unlock()
-			if now, err := m.Get(ctx, item.Namespace(), item.Name()); err != nil || now.ResourceVersion() != item.ResourceVersion() {
-				return errors.Join(err, guard.ErrConflict)
-			}
-		} else {
-			turn.RLock()
-			defer turn.RUnlock()
-		}
 		if err := r.checkReplaceable(item.Object); err != nil {
 			return err
 		}
@@ -134,8 +124,11 @@ func (r *run) findChildren(ctx context.Context) (family, error) {
 	var mu sync.Mutex
 	found := family{}
 	var copies store.Collection
+	// An owner that has no namespace may have children in those that an earlier run covered.
+	req := store.Request{Namespace: r.Match.Namespace, Scope: store.Scope{Only: r.Scope.Only}, Rewrite: true,
+		Safety: guard.Safety{Unverified: r.Unverified, WebhookURL: r.Env.Storage.WebhookURL}}
 	for _, kind := range childKinds(r.Step) {
-		c, err := r.openKind(ctx, kind, store.Request{Namespace: r.Match.Namespace, Scope: r.Scope, Rewrite: true, Safety: guard.Safety{Unverified: r.Unverified, WebhookURL: r.Env.Storage.WebhookURL}})
+		c, err := r.openKind(ctx, kind, req)
 		if err != nil {
 			return nil, err
 		}

@@ -1,9 +1,13 @@
 package step
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"sync"
 
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/ledger"
 	"github.com/upgrade/upgrade/internal/object"
@@ -33,12 +37,35 @@ func (r *run) checkFinished(ctx context.Context) error {
 
 // replacer prepares a move or a recreate, and counts the objects that it finishes for an earlier run.
 func (r *run) replacer(ctx context.Context, m *matched, how store.Replacement) (store.Replace, error) {
+	how.Selects = func(ctx context.Context, obj object.Object) (bool, error) { return r.selects(ctx, m, obj) }
 	replace, resumed, err := m.Replacer(ctx, how)
 	r.tally.Changed.Add(int64(resumed))
 	if r.Move != nil { // A recreated object is matched again by the walk.
 		r.tally.Matched.Add(int64(resumed))
 	}
+	if r.onCluster() {
+		replace = inTurn(m, replace)
+	}
 	return replace, err
+}
+
+// inTurn replaces an object that is owned by another of its kind only while nothing else is replaced.
+// Its replacement could otherwise name an owner that has just gone, and be collected.
+func inTurn(m *matched, replace store.Replace) store.Replace {
+	var turn sync.RWMutex
+	return func(ctx context.Context, item kube.Item, next object.Object) error {
+		if !slices.ContainsFunc(item.Owners(), func(owner object.Object) bool { return owner.GroupKind() == item.GroupKind() }) {
+			turn.RLock()
+			defer turn.RUnlock()
+			return replace(ctx, item, next)
+		}
+		turn.Lock()
+		defer turn.Unlock()
+		if now, err := m.Get(ctx, item.Namespace(), item.Name()); err != nil || now.ResourceVersion() != item.ResourceVersion() {
+			return cmp.Or(err, guard.ErrConflict)
+		}
+		return replace(ctx, item, next)
+	}
 }
 
 func (r *run) editReplacement(ctx context.Context, obj object.Object) (object.Object, error) {

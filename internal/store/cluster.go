@@ -198,7 +198,7 @@ func (l *live) handover(into *live, how Replacement) (*handover.Handover, error)
 		return nil, err
 	}
 	to, err := into.writer()
-	return &handover.Handover{Env: l.Env, From: from, To: to, Build: how.Build, Adopt: how.Adopt}, err
+	return &handover.Handover{Env: l.Env, From: from, To: to, Selects: how.Selects, Build: how.Build, Renamed: how.Renamed, Adopt: how.Adopt}, err
 }
 
 func (l *live) Replacer(ctx context.Context, how Replacement) (Replace, int, error) {

@@ -23,6 +23,7 @@ type Overlay struct {
 	bytes   int
 	dropped map[schema.GroupKind]bool
 	retired map[string]bool
+	trims   bool
 }
 
 type overlaid struct {
@@ -129,13 +130,20 @@ func (o *Overlay) Lookup(key object.Key) (object.Object, bool) {
 func (o *Overlay) Created(kind schema.GroupKind) int { return len(o.keys(kind, isCreated)) }
 
 // Retire implements retire.Plan.
-func (o *Overlay) Retire(crd string) {
+func (o *Overlay) Retire(crd string, trims bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.retired == nil {
 		o.retired = map[string]bool{}
 	}
-	o.retired[crd] = true
+	o.retired[crd], o.trims = true, o.trims || trims
+}
+
+// Trims reports whether the storedVersions of any CRD would be trimmed.
+func (o *Overlay) Trims() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.trims
 }
 
 // Retired implements retire.Plan.

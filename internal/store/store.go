@@ -51,8 +51,11 @@ type Collection interface {
 type Replacement struct {
 	// Into takes the new objects. It comes from the same Store, and is the Collection itself for a recreate.
 	Into Collection
-	// Build makes the new object again, if the original changes on the way.
-	Build func(ctx context.Context, original object.Object) (object.Object, error)
+	// Selects and Build are called if the original changes on the way: is it still to be replaced, and by what?
+	Selects func(ctx context.Context, original object.Object) (bool, error)
+	Build   func(ctx context.Context, original object.Object) (object.Object, error)
+	// Renamed holds the fields that Build moves.
+	Renamed []object.Rename
 	// Adopt, if not nil, is to be called while both exist, with the new object's uid set.
 	Adopt func(ctx context.Context, original, replacement object.Object) error
 }

@@ -111,6 +111,15 @@ func (e *Edit) Paths() []object.Path {
 	return paths
 }
 
+// Renames lists the renames between plain paths.
+func (e *Edit) Renames() []object.Rename {
+	var renames []object.Rename
+	for _, op := range e.operations {
+		renames = append(renames, op.renames...)
+	}
+	return renames
+}
+
 // MayTouchStatus is false only if the edit cannot change .status.
 func (e *Edit) MayTouchStatus() bool {
 	for _, op := range e.operations {

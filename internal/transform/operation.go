@@ -18,6 +18,8 @@ type Operation struct {
 	places      []object.Path
 	named       bool
 	readsSecret bool
+	// renames holds the two paths of a rename, if both are plain.
+	renames []object.Rename
 }
 
 func pathOperation(site Site, paths ...*Program) Operation {
@@ -91,6 +93,9 @@ func Rename(line int, from, to *Program, overwrite bool) (Operation, error) {
 	r := rename{Site{"rename", line}, from, to, overwrite}
 	op := pathOperation(r.site, from, to)
 	op.apply = r.apply
+	if from.plain != nil && to.plain != nil {
+		op.renames = []object.Rename{{From: from.plain, To: to.plain}}
+	}
 	return op, nil
 }
 

@@ -158,6 +158,7 @@ func (v verdict) gadgets(child object.Object) {
 		}
 		if obj := moved[name]; v.kept(name, obj, keepIf(i == 0)) {
 			v.want(name+"'s spec", obj["spec"], map[string]any{"after": int64(i)})
+			v.owns(obj, owner, "spec", "after")
 			v.want(name+"'s status", obj["status"], map[string]any{"ready": true})
 		}
 	}

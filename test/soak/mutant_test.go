@@ -17,7 +17,7 @@ import (
 func TestTheCheckerFailsWhenAGuardIsTakenOut(t *testing.T) {
 	for name, m := range map[string]struct{ file, guard, without, violation string }{
 		"the carrying over of what others write": {
-			"internal/handover/replacement.go", "if len(changes) == 0 {", "if true {", "annotation rival-",
+			"internal/handover/refresh.go", "if len(changes) == 0 {", "if true {", "annotation rival-",
 		},
 		"the intent record": {
 			"internal/ledger/intent.go", "return s.vault.write(ctx, s.client, packed)", "return nil", "",

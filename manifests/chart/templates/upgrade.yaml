@@ -333,6 +333,9 @@ rules:
   - apiGroups: [example.com]
     resources: [widgets]
     verbs: [get, list, patch]
+  - apiGroups: [example.com]
+    resources: [widgets/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

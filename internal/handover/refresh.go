@@ -1,0 +1,79 @@
+package handover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/owners"
+)
+
+// ownFinalizers returns the finalizers that the original would have without us.
+func (r *replacement) ownFinalizers(current object.Object) []any {
+	if !hasFinalizer(current, hold) && !current.Terminating() {
+		return finalizers(current)
+	}
+	list := slices.Clone(finalizers(r.Original))
+	for _, name := range finalizers(current) {
+		if name != hold && name != metav1.FinalizerOrphanDependents && !slices.Contains(list, name) {
+			list = append(list, name)
+		}
+	}
+	return list
+}
+
+// refresh carries what others have written to the original into the replacement.
+func (r *replacement) refresh(ctx context.Context, current object.Object) error {
+	content := func(obj object.Object) object.Object {
+		if kube.IsBuiltIn(r.From.Resource.Group()) && r.From.Resource.HasStatus {
+			obj = obj.Without(object.Keys("status"))
+		}
+		return obj.Unassigned().Without(owners.Path)
+	}
+	held := hasFinalizer(current, hold) || r.resumed
+	current = withFinalizers(current, r.ownFinalizers(current)).Without(object.Keys("metadata", "deletionTimestamp"))
+	changes := object.Diff(content(r.Original), content(current))
+	if len(changes) == 0 {
+		return nil
+	}
+	if held { // Taking the finalizers off took their owners' entries with them.
+		current = owners.With(current, owners.Merged(slices.Concat(owners.Entries(r.Original), notOurs(owners.Entries(current)))))
+	}
+	next, err := r.rebuild(ctx, current)
+	// Where it is too late to turn back, the change counts as made after the migration, and stays as it was made.
+	if fault.OneObject(err) && r.Deleting || errors.Is(err, errPassedOver) && r.moves() {
+		next, err = owners.With(r.Replacement.Apply(changes), owners.Entries(current)), nil
+	}
+	if err != nil {
+		return err
+	}
+	// The change reaches the replacement by a write that the server would prune without a word.
+	if _, err := r.To.ValidateCreate(ctx, next); err != nil {
+		if !r.Deleting {
+			return fmt.Errorf("it has changed meanwhile, and %w", err)
+		}
+		r.Env.Findings.Warn("late-change", current.String(), "", "it was changed after its delete, and its replacement may lack that change: "+err.Error())
+	}
+	// The copy comes before the record, so that a kill between them repeats this.
+	if r.ReplacementUID != "" {
+		if err := r.carry(ctx, object.Diff(content(r.Replacement), content(next))); err != nil {
+			return err
+		}
+	}
+	r.Original, r.Replacement = current, next
+	return r.save(ctx)
+}
+
+func (r *replacement) rebuild(ctx context.Context, current object.Object) (object.Object, error) {
+	if selected, err := r.Selects(ctx, current); err != nil || !selected {
+		return nil, cmp.Or(err, errPassedOver)
+	}
+	return r.Build(ctx, current)
+}
