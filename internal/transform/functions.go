@@ -167,6 +167,7 @@ func (c *listCache) convert(r request, objects []object.Object, own bool) []any 
 type parsedYAML struct {
 	text  string
 	value any
+	root  *yaml12.Node
 }
 
 func (m *machine) fromYAML(input any, _ []any) any {
@@ -182,7 +183,7 @@ func (m *machine) fromYAML(input any, _ []any) any {
 	if root != nil {
 		value = jqValue(root.Value(), false)
 	}
-	m.parsed = append(m.parsed, parsedYAML{text, value})
+	m.parsed = append(m.parsed, parsedYAML{text, value, root})
 	return value
 }
 
@@ -200,7 +201,11 @@ func (m *machine) toYAML(input any, _ []any) any {
 	if (&scale{left: yaml12.MaxValues * nodeWeight}).weigh(input, maxDepth-yaml12.MaxDepth) != nil {
 		return m.pass(nil, fmt.Errorf("gives toyaml more than %d values or %d levels", yaml12.MaxValues, yaml12.MaxDepth))
 	}
-	text, err := yaml12.Format(value)
+	var source *yaml12.Node
+	if len(m.parsed) > 0 {
+		source = m.parsed[len(m.parsed)-1].root
+	}
+	text, err := yaml12.Format(value, source)
 	if err != nil {
 		return fmt.Errorf("toyaml: %w", err)
 	}

@@ -12,11 +12,13 @@ import (
 )
 
 // Format writes a JSON value with sorted keys, so that YAML 1.1 and 1.2 both read the same value back.
-func Format(value any) (string, error) {
+// What it still has of source, which may be nil, is spelt as it was there: to the program that reads the text,
+// off may be a boolean and 1.10 a version.
+func Format(value any, source *Node) (string, error) {
 	var out strings.Builder
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
-	if err := encoder.Encode(encode(value)); err != nil {
+	if err := encoder.Encode(spellingsOf(source).encode(value, "", source)); err != nil {
 		return "", err
 	}
 	err := encoder.Close()
@@ -27,19 +29,37 @@ func Format(value any) (string, error) {
 var notText = regexp.MustCompile(`^(?i:|~|null|y|n|yes|no|on|off|true|false|<<|=|[-+]?\.(?:inf|nan)|` +
 	`[-+]?[0-9._][0-9._:]*(?:e[-+]?[0-9_]+)?|[-+]?0[xob][-+]?[0-9a-f_]+|[0-9]{4}-[0-9].*)$`)
 
-func encode(value any) *yaml.Node {
-	node := &yaml.Node{Kind: yaml.ScalarNode}
+// encode writes a value that is under a key, where the source has old.
+func (s spellings) encode(value any, key string, old *Node) *yaml.Node {
 	switch value := value.(type) {
 	case map[string]any:
-		node.Kind = yaml.MappingNode
+		node, fields := &yaml.Node{Kind: yaml.MappingNode}, old.byKey()
 		for _, key := range slices.Sorted(maps.Keys(value)) {
-			node.Content = append(node.Content, encode(key), encode(value[key]))
+			name := encodeScalar(key)
+			if s.bareKeys[key] {
+				name = bare(key)
+			}
+			node.Content = append(node.Content, name, s.encode(value[key], key, fields[key]))
 		}
+		return node
 	case []any:
-		node.Kind = yaml.SequenceNode
-		for _, item := range value {
-			node.Content = append(node.Content, encode(item))
+		node := &yaml.Node{Kind: yaml.SequenceNode}
+		for i, item := range value {
+			node.Content = append(node.Content, s.encode(item, key, old.item(i)))
 		}
+		return node
+	}
+	if text := s.of(value, key, old); text != "" {
+		return bare(text)
+	}
+	return encodeScalar(value)
+}
+
+func bare(text string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: text} }
+
+func encodeScalar(value any) *yaml.Node {
+	node := &yaml.Node{Kind: yaml.ScalarNode}
+	switch value := value.(type) {
 	case string:
 		node.Tag, node.Value = "!!str", value
 		// The encoder's block scalars do not survive white space at their start, nor 1.1's extra line ends.

@@ -49,6 +49,8 @@ type Field struct {
 	Key   string
 	Line  int
 	Value *Node
+	// Plain marks a key with no quotes.
+	Plain bool
 }
 
 // Error is a fault at a line.
@@ -249,7 +251,7 @@ func (b *builder) fields(n *Node, source *yaml.Node, depth int) error {
 		case key.Tag == "!!merge":
 			merges = []*Node{child}
 		default:
-			n.Fields = append(n.Fields, Field{key.Value, line, child})
+			n.Fields = append(n.Fields, Field{key.Value, line, child, key.Style == 0})
 			if err := n.count(child, key.Value, line); err != nil {
 				return err
 			}
