@@ -59,10 +59,13 @@ func IsBuiltIn(group string) bool {
 // It takes a custom kind to be namespaced and to have a status subresource.
 func Guess(apiVersion, kind string) Resource {
 	builtIn := IsBuiltIn(object.Group(apiVersion))
+	// The kind may be as kubectl takes it: in lower case, or a plural.
+	name := plural(strings.ToLower(kind))
+	isIt := func(known string) bool { return plural(strings.ToLower(known)) == name }
 	return Resource{
-		APIVersion: apiVersion, Kind: kind, Plural: plural(strings.ToLower(kind)),
-		Namespaced: !builtIn || !slices.Contains(clusterKinds, kind),
-		HasStatus:  !builtIn || !slices.Contains(statuslessKinds, kind),
+		APIVersion: apiVersion, Kind: kind, Plural: name,
+		Namespaced: !builtIn || !slices.ContainsFunc(clusterKinds, isIt),
+		HasStatus:  !builtIn || !slices.ContainsFunc(statuslessKinds, isIt),
 	}
 }
 

@@ -33,6 +33,10 @@ var (
 func (e *Expressions) Hide(text string) string {
 	return action.ReplaceAllStringFunc(text, func(match string) string {
 		code := action.FindStringSubmatch(match)[1]
+		// The action template prints, and include is the function that gives the same text.
+		if arguments, ok := strings.CutPrefix(code, "template "); ok {
+			code = "include " + arguments
+		}
 		if code != ".Release.Namespace" && code != ".Release.Name" {
 			code = "(" + code + " | toString)"
 		}

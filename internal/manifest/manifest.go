@@ -153,6 +153,7 @@ func Render(o Options, findings *fault.Findings) ([]byte, error) {
 			return nil, err
 		}
 		p.Jobs = append(p.Jobs, j)
+		o.warnOfAbsentNamespaces(j.Roles, findings)
 	}
 	if p.Helm {
 		p.Chart = newChart(o)
@@ -191,6 +192,26 @@ func (o Options) check() error {
 			"other than templates, charts and crds, as in --chart-dir migrations", o.ChartDir)
 	}
 	return o.Set.CheckParams(o.Params)
+}
+
+// warnOfAbsentNamespaces reports a Role in a namespace that the set itself expects some clusters to lack.
+// A ClusterRole in its place would reach every namespace, so that is the author's to choose.
+func (o Options) warnOfAbsentNamespaces(roles []role, findings *fault.Findings) {
+	for _, m := range o.Set {
+		for _, s := range m.Steps {
+			namespace := s.Match.Namespace
+			if s.Delete != nil && s.Match.Kind == "Namespace" {
+				namespace = s.Match.Name
+			} else if !s.Match.Optional {
+				continue
+			}
+			always := slices.Contains([]string{"", o.Namespace, "default", "kube-system"}, namespace)
+			if !always && slices.ContainsFunc(roles, func(r role) bool { return r.Namespace == namespace }) {
+				findings.Warn("role-needs-namespace", s.Position, "", fmt.Sprintf("the Job gets a Role in %s, so the manifests cannot be applied where that "+
+					"namespace is absent. If it may be, select it with `where` and not with `namespace`, and delete it `withContents`: those take a ClusterRole", namespace))
+			}
+		}
+	}
 }
 
 func (o Options) hasPre() bool {

@@ -220,6 +220,20 @@ func TestAChartsValuesShapeThePod(t *testing.T) {
 	}
 }
 
+func TestAChartTakesEmptyValuesNamedTemplatesAndTestData(t *testing.T) {
+	o := options(t, manifest.Helm, files{"1_a.yaml": post})
+	o.Name = o.Expressions.Hide(`{{ template "own.name" . }}`)
+	all := mustRender(t, o, files{
+		"../templates/_helpers.tpl": `{{ define "own.name" }}named{{ end }}`,
+		"../values.yaml":            "upgrade: {backoffLimit: , timeoutSeconds: }",
+		"1_a.yaml":                  post, "1_a.test.yaml": "cases: [{name: a, given: 1_a.in.yaml}]",
+		"1_a.in.yaml": "apiVersion: tekton.dev/v1\nkind: Task\nspec:\n  steps: []\n",
+	})
+	job := all.ofKind("Job")[0]
+	want(t, []any{job.Name(), job.Map("spec")["backoffLimit"], job.Map("spec")["activeDeadlineSeconds"]}, `["named-upgrade",4,290]`)
+	want(t, slices.Sorted(maps.Keys(all.ofKind("ConfigMap")[0].Map("data"))), `["1_a.yaml"]`)
+}
+
 func TestAChartFailsToRenderWhereItsHookWouldMislead(t *testing.T) {
 	t.Parallel()
 	o := options(t, manifest.Helm, files{"1_a.yaml": post})

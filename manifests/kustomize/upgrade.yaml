@@ -168,7 +168,7 @@ data:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: widgets-upgrade-1ca4a20d
+  name: widgets-upgrade-1c8e5e27
   namespace: widgets
   labels:
     app.kubernetes.io/name: widgets-upgrade

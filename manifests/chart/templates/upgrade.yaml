@@ -6,7 +6,12 @@ Values under `upgrade`, all optional: enabled, image, imagePullPolicy, imagePull
 timeoutSeconds, backoffLimit, hookWeight, resources, annotations, podAnnotations, podLabels, podSecurityContext,
 nodeSelector, tolerations, affinity, priorityClassName.
 */ -}}
-{{- $values := .Values.upgrade | default dict }}
+{{- $values := dict }}
+{{- range $key, $value := .Values.upgrade | default dict }}
+{{- if not (kindIs "invalid" $value) }}
+{{- $_ := set $values $key $value }}
+{{- end }}
+{{- end }}
 {{- if ne (toString $values.enabled) "false" }}
 {{- $weight := int $values.hookWeight }}
 {{- $timeout := dig "timeoutSeconds" 240 $values }}
@@ -34,7 +39,7 @@ nodeSelector, tolerations, affinity, priorityClassName.
 {{- range $path, $_ := .Files.Glob "migrations/[0-9]*" }}
 {{- $file := base $path }}
 {{- $content := $.Files.Get $path }}
-{{- $fixture := and (contains $file $cases) (not (contains "steps" $content)) }}
+{{- $fixture := and (contains $file $cases) (or (not (contains "steps" $content)) (regexMatch `(?m)^(apiVersion|kind):` $content)) }}
 {{- if and (regexMatch `(?i)\.ya?ml$` $file) (not (regexMatch `(?i)\.test\.ya?ml$` $file)) (not $fixture) }}
 {{- $size = add $size (len $content) }}
 {{- if regexMatch `[\x00-\x08\x0b-\x1f\x7f-\x9f\x{2028}\x{2029}\x{feff}\x{fffd}-\x{ffff}]` $content }}
