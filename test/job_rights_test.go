@@ -137,6 +137,16 @@ func TestWritingRolesOrBindingsDrawsAWarningThatNamesTheRuleToAdd(t *testing.T) 
 	}
 }
 
+func TestRolesAsChildrenTakeNoEscalation(t *testing.T) {
+	b, w := sharedVerbBed(t, 1)
+	role := b.Create(b.parse("{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: a, ownerReferences: %s}, "+
+		"rules: [{apiGroups: [''], resources: [pods], verbs: [delete]}]}", ownedBy(w.Get("v1", "w-0000"))))
+	w.AddV2()
+	set, _ := b.migration("steps: [storage: {crd: widgets.$OLD, renamed: {.spec.size: .spec.replicas}, children: [{apiVersion: rbac.authorization.k8s.io/v1, kind: Role}]}]\n")
+	set.Run("run", "--strict").Want(t, 0)
+	b.keptChild(role, ownedBy(w.Get("v2", "w-0000")))
+}
+
 func TestThePrintedRulesLetTheGatePastAdmissionThatDeniesTheOldVersion(t *testing.T) {
 	env, w := withWidgets(t, 2)
 	w.AddV2()

@@ -78,6 +78,7 @@ func TestTheSidecarIsToldToQuitOnEveryWayOut(t *testing.T) {
 		"a refusal":                     {migration: widgets + "assert: {that: .spec.size == 0, message: m}\n", exit: 3},
 		"a bad file":                    {migration: "stpes: []", exit: 4},
 		"an unknown flag before ours":   {migration: never, flag: "--bogus", exit: 4},
+		"a malformed flag before ours":  {migration: never, flag: "---name", exit: 4},
 		"a bad value before ours":       {migration: never, flag: "--timeout=soon", exit: 4},
 		"a timeout":                     {migration: never, flag: "--timeout=1s", exit: 1},
 		"a sidecar that is not ready":   {migration: never, flag: "--wait-timeout=1s", unready: true, exit: 1},

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/upgrade/upgrade/internal/object"
 	"github.com/upgrade/upgrade/internal/testenv"
 	"github.com/upgrade/upgrade/pkg/report"
 )
@@ -120,4 +121,40 @@ func TestAPlanWithoutDryRunGoesOnIntoANamespaceThatItWouldMake(t *testing.T) {
 	if writes := proxy.Writes(); len(writes) > 0 {
 		t.Errorf("the plans sent %v", writes)
 	}
+}
+
+func TestAPlanLeavesUncheckedWhatWaitsOnAChangeOfTheCRD(t *testing.T) {
+	env, w := withWidgets(t, 2)
+	w.AddV2()
+	w.Update(func(crd *testenv.CRD) {
+		for i := range crd.Spec.Versions {
+			crd.Spec.Versions[i].Storage = crd.Spec.Versions[i].Name == "v1"
+		}
+	})
+	const theCRD = "  - match: {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, name: $CRD}\n    edit:\n      - "
+	set := w.Set(map[string]string{
+		"0001_flip.yaml":  "steps:\n" + theCRD + `jq: '.spec.versions[] |= (.storage = (.name == "v2"))'` + "\n",
+		"0002_store.yaml": storeV2,
+		"0003_drop.yaml":  "steps:\n" + theCRD + `remove: .spec.versions[] | select(.name == "v1")` + "\n",
+	})
+	planUnwritten(t, env, set).Want(t, 0).WantStates(t, "1:planned 2:unchecked 3:unchecked")
+	set.Run("run", "--to=1").Want(t, 0)
+	planUnwritten(t, env, set).Want(t, 0).WantStates(t, "1:applied 2:planned 3:unchecked")
+	set.Run("run").Want(t, 0)
+	wantOnlyV2(t, w, 2)
+}
+
+func TestAPlanLeavesUncheckedAPortThatAnEarlierStepFrees(t *testing.T) {
+	b, _ := sharedVerbBed(t, 0)
+	old := b.Create(b.parse("{apiVersion: v1, kind: Service, metadata: {name: old}, spec: {type: NodePort, ports: [{port: 80}]}}"))
+	set, _ := b.migration(`steps:
+  - match: {apiVersion: v1, kind: Service, namespace: $NS, name: old}
+    delete: {}
+  - match: {apiVersion: v1, kind: Namespace, name: $NS}
+    create:
+      kinds: [{apiVersion: v1, kind: Service}]
+      jq: '{apiVersion, kind: "Service", metadata: {name: "new", namespace: .metadata.name}, spec: {type: "NodePort", ports: ` + string(object.JSON(old.List("spec", "ports"))) + `}}'
+`)
+	set.Run("plan").Want(t, 0).WantStates(t, "1:unchecked")
+	set.Run("run").Want(t, 0).WantStates(t, "1:applied")
 }

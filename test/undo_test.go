@@ -244,3 +244,41 @@ func TestKubectlPutsABackupBack(t *testing.T) {
 		}
 	}
 }
+
+func TestABackupHasWhatWasThereWhenTheWriteLanded(t *testing.T) {
+	shared, _ := sharedVerbBed(t, 0)
+	for name, verb := range map[string]string{"delete": "delete: {}", "edit": "edit: [remove: .data.mode]"} {
+		t.Run(name, func(t *testing.T) {
+			b := shared.within(t)
+			settings := b.Create(b.parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {mode: old}}"))
+			set, proxy := b.migration("steps:\n  - match: {apiVersion: v1, kind: ConfigMap, namespace: $NS}\n    " + verb + "\n")
+			b.once(proxy, func(r testenv.Request) bool { return r.Writes() && strings.HasSuffix(r.Path, "/settings") }, func() error {
+				_, err := b.Cluster.Patch(t.Context(), settings, "data: {mode: late}")
+				return err
+			})
+			file := filepath.Join(t.TempDir(), "backup.yaml")
+			set.Run("run", "--backup", file).Want(t, 0)
+			b.Run(testenv.Command{Path: b.Tool("kubectl"), Args: []string{"apply", "-f", file}}).Want(t, 0)
+			b.same("the data", b.Get(settings)["data"], "{mode: late}")
+		})
+	}
+}
+
+func TestABackupBringsAJobBackAndSaysWhatItLacks(t *testing.T) {
+	b, w := sharedVerbBed(t, 1)
+	job := b.Create(b.parse("{apiVersion: batch/v1, kind: Job, metadata: {name: a}, spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}}"))
+	set := w.Set(map[string]string{"0001_a.yaml": `steps:
+  - match: {apiVersion: batch/v1, kind: Job, namespace: $NAMESPACE}
+    delete: {}
+  - match: {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, name: $CRD}
+    delete: {withContents: true}
+`})
+	file := filepath.Join(t.TempDir(), "backup.yaml")
+	set.Run("run", "--backup", file).Want(t, 0).WantFinding(t, report.Warning, "contents-not-saved", w.CRDName)
+	b.gone(job)
+	text, err := os.ReadFile(file)
+	b.must(err)
+	saved, err := testenv.Parse(string(text))
+	b.must(err)
+	b.equal("the containers", b.Create(saved[0]).List("spec", "template", "spec", "containers"), job.List("spec", "template", "spec", "containers"))
+}

@@ -218,7 +218,8 @@ func moveFindsChildrenInCoveredNamespaces(b verbBed) {
 
 func moveRenamesOwnedFields(b verbBed) {
 	b.Apply("gitops", b.parse("{apiVersion: $OLD/v1, kind: Widget, metadata: {name: a}, spec: {colour: red, size: 3}}"))
-	set, _ := b.migration(matchOld + "move: {apiVersion: $NEW/v1, kind: Widget, edit: [" + renameColour + "]}\n")
+	set, _ := b.migration(matchOld + "move: {apiVersion: $NEW/v1, kind: Widget, edit: [" +
+		"rename: {from: .spec.colour, to: .spec.shade}, rename: {from: .spec.shade, to: .spec.color}]}\n")
 	set.Run("run", "--strict").Want(b.t, 0)
 	// An apply that leaves a field out removes it only if that manager alone owns it.
 	b.same("the spec", b.Apply("gitops", b.parse("{apiVersion: $NEW/v1, kind: Widget, metadata: {name: a}, spec: {size: 3}}"))["spec"], "{size: 3}")

@@ -17,6 +17,8 @@ type editor struct {
 	quoteAll bool
 	// coarse writes each top-level entry that changes anew.
 	coarse bool
+	// renamed holds what is known to become of entries. Others are paired by their values.
+	renamed map[*entry]slot
 
 	// anchors has the new value of each anchored node that was written so far.
 	anchors map[*node]any
@@ -64,7 +66,7 @@ func (ed *editor) dropBelow(n *node) {
 
 func (ed *editor) takeMoved(s slot) *entry {
 	for _, e := range ed.movable[:min(len(ed.movable), 1000)] {
-		if !ed.taken[e] && isMove(e, s) {
+		if !ed.taken[e] && ed.isMove(e, s) {
 			ed.taken[e] = true
 			return e
 		}

@@ -30,6 +30,8 @@ type Skipped struct {
 	Reason string
 	// Opaque means that it may well describe objects, which cannot be read or safely edited.
 	Opaque bool
+	// Text is that of the document, if the rest of its file was read.
+	Text string
 }
 
 // File is a parsed file.
@@ -62,6 +64,8 @@ type doc struct {
 }
 
 func (d *doc) text() string { return d.marker + d.body + d.tail }
+
+func (d *doc) isEncrypted() bool { return asItem(d.value, nil).Map("sops")["mac"] != nil }
 
 // syntaxError is a fault at a line of the file.
 type syntaxError struct {
@@ -96,7 +100,7 @@ const templateReason = "a template, not a manifest: change it by hand"
 // Parse reads a file that may or may not be a manifest. One that is broken is an error only if it plainly is one.
 func Parse(name string, data []byte) (*File, error) {
 	skip := func(reason string, opaque bool) (*File, error) {
-		return &File{Path: name, Data: data, Skipped: []Skipped{{name, reason, opaque}}}, nil
+		return &File{Path: name, Data: data, Skipped: []Skipped{{Path: name, Reason: reason, Opaque: opaque}}}, nil
 	}
 	file, err := parse(name, data)
 	if broken, ok := errors.AsType[*syntaxError](err); ok {
@@ -104,9 +108,11 @@ func Parse(name string, data []byte) (*File, error) {
 		versioned, kinded := apiVersionKey.MatchString(narrow), kindKey.MatchString(narrow)
 		manifest := versioned && kinded || (versioned || kinded) && metadataKey.MatchString(narrow)
 		switch {
-		case isTemplate(file.text, broken.line):
+		// Standard input is the whole of what a pipeline checks, so it never passes as skipped.
+		case isTemplate(file.text, broken.line) && (name != Stdin || !manifest):
 			return skip(templateReason, manifest)
-		case !manifest:
+		// Without its kustomization, a patch would be taken for an object.
+		case !manifest && !isKustomization(name):
 			return skip("not a manifest (line "+broken.Error()+")", false)
 		}
 		return nil, fault.Usagef("%s:%w", name, err)
@@ -139,6 +145,7 @@ func isKustomization(name string) bool {
 
 const (
 	kustomizationReason = "a kustomization, not a manifest"
+	encryptedReason     = "encrypted with SOPS: decrypt it, migrate it and encrypt it again"
 	namelessReason      = "not a whole object: it has no metadata.name"
 )
 
@@ -154,16 +161,17 @@ func parse(name string, data []byte) (*File, error) {
 		return file, err
 	}
 	for _, d := range file.docs {
-		// SOPS signs the whole file, so no part of it may change.
-		if content, _ := d.value.(map[string]any); object.Object(content).Map("sops")["mac"] != nil {
-			file.Objects = nil
-			file.Skipped = []Skipped{{name, "encrypted with SOPS: decrypt it, migrate it and encrypt it again", true}}
+		// SOPS signs the whole file, so no part of it may change. A stream is many files, joined.
+		if d.isEncrypted() && name != Stdin {
+			file.Skipped = []Skipped{{Path: name, Reason: encryptedReason, Opaque: true}}
 			return file, nil
 		}
 	}
 	for _, d := range file.docs {
 		d.first = len(file.Objects)
-		if d.value != nil {
+		if d.isEncrypted() {
+			file.Skipped = append(file.Skipped, Skipped{fmt.Sprintf("%s:%d", name, d.line+d.lineOf(nil)), encryptedReason, true, d.body})
+		} else if d.value != nil {
 			if err := file.collect(d, nil, d.value, nil); err != nil {
 				return file, err
 			}
@@ -210,7 +218,7 @@ func (f *File) collect(d *doc, path object.Path, value any, list object.Object) 
 	case broken:
 		return &syntaxError{line, reason}
 	case reason != "":
-		f.Skipped = append(f.Skipped, Skipped{position, reason, reason == namelessReason})
+		f.Skipped = append(f.Skipped, Skipped{position, reason, reason == namelessReason, d.body})
 	default:
 		f.Objects = append(f.Objects, Found{o, position})
 	}

@@ -32,9 +32,13 @@ func ReadObjects(paths []string, stdin io.Reader) ([]Found, []Skipped, error) {
 }
 
 // Load parses what ReadObjects reads. In folders it takes the .yaml, .yml and .json files, in order of name.
-// It follows symbolic links, and reads no file twice.
-func Load(paths []string, stdin io.Reader) ([]*File, error) {
+// It follows symbolic links, and reads no file twice. It enters a folder of migrations only if paths names it,
+// since the manifests there are test cases.
+func Load(paths []string, stdin io.Reader, migrations ...string) ([]*File, error) {
 	l := &loader{seen: map[string]bool{}}
+	for _, dir := range migrations {
+		l.migrations = append(l.migrations, realPath(dir))
+	}
 	for _, path := range paths {
 		var err error
 		switch {
@@ -53,8 +57,9 @@ func Load(paths []string, stdin io.Reader) ([]*File, error) {
 }
 
 type loader struct {
-	files []*File
-	seen  map[string]bool
+	files      []*File
+	seen       map[string]bool
+	migrations []string
 }
 
 func (l *loader) skip(path, reason string) {
@@ -64,7 +69,7 @@ func (l *loader) skip(path, reason string) {
 // visit reads a file or a folder. One that the user named is read whatever its name is.
 func (l *loader) visit(path string, named bool) error {
 	base := filepath.Base(path)
-	wanted := named || slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(base)))
+	wanted := named || base == "Kustomization" || slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(base)))
 	hidden := !named && strings.HasPrefix(base, ".")
 	info, err := os.Stat(path)
 	switch {
@@ -80,6 +85,9 @@ func (l *loader) visit(path string, named bool) error {
 		if base != ".git" && !strings.HasPrefix(base, "..") {
 			l.skip(path, "a hidden folder: name it to have it read")
 		}
+		return nil
+	case info.IsDir() && !named && slices.Contains(l.migrations, realPath(path)):
+		l.skip(path, "the migrations and their test cases: name it to have it read")
 		return nil
 	case !info.IsDir() && (!wanted || !named && !info.Mode().IsRegular()):
 		return nil
@@ -121,7 +129,7 @@ func (l *loader) read(path string, from io.Reader) error {
 	case len(data) > maxFile:
 		return fault.Usagef("%s: larger than %d MiB. Split it, or leave it out", path, maxFile>>20)
 	case path != Stdin && bytes.Contains(data, []byte("{{")) && inChart(path):
-		l.files = append(l.files, &File{Path: path, Data: data, Skipped: []Skipped{{path, templateReason, kindKey.Match(data)}}})
+		l.files = append(l.files, &File{Path: path, Data: data, Skipped: []Skipped{{Path: path, Reason: templateReason, Opaque: kindKey.Match(data)}}})
 		return nil
 	}
 	file, err := Parse(path, data)
@@ -180,7 +188,7 @@ func (l *loader) skipPatches() {
 	for _, file := range l.files {
 		if len(patches) > 0 && len(file.Objects) > 0 && patches[realPath(file.Path)] {
 			file.Objects = nil
-			file.Skipped = []Skipped{{file.Path, "a kustomize patch, not a whole object: change it by hand", true}}
+			file.Skipped = []Skipped{{Path: file.Path, Reason: "a kustomize patch, not a whole object: change it by hand", Opaque: true}}
 		}
 	}
 }

@@ -39,14 +39,17 @@ func (ed *editor) pairKeys(n *node, want map[string]any) []slot {
 		}
 	}
 	keys := keysOf(added)
-	for _, score := range []func(*entry, any) float64{renamedScore, nestedScore} {
+	for _, pass := range []struct {
+		score     func(*entry, slot) float64
+		keepsText bool
+	}{{ed.knownScore, true}, {ed.guessedScore, true}, {ed.nestedScore, false}} {
 		for i, e := range n.entries {
 			if slots[i].place != nil || e.merge || len(keys)*len(n.entries) > maxCompared {
 				continue
 			}
-			if j := best(len(keys), func(j int) float64 { return score(e, want[keys[j]]) }); j >= 0 {
+			if j := best(len(keys), func(j int) float64 { return pass.score(e, slot{key: keys[j], value: want[keys[j]]}) }); j >= 0 {
 				slots[i] = slot{key: keys[j], value: want[keys[j]], place: e}
-				if renamedScore(e, want[keys[j]]) > 0 {
+				if pass.keepsText {
 					slots[i].old = e
 				}
 				keys = slices.Delete(keys, j, j+1)
@@ -121,11 +124,25 @@ func renamedScore(e *entry, value any) float64 {
 	return 0
 }
 
+func (ed *editor) knownScore(e *entry, to slot) float64 {
+	if _, yes := ed.becomes(e, to); yes {
+		return 1
+	}
+	return 0
+}
+
+func (ed *editor) guessedScore(e *entry, to slot) float64 {
+	if known, _ := ed.becomes(e, to); known {
+		return 0
+	}
+	return renamedScore(e, to.value)
+}
+
 // nestedScore is 1 if the entry's value went into a map below.
-func nestedScore(e *entry, value any) float64 {
-	content, _ := value.(map[string]any)
-	for key, below := range content {
-		if isMove(e, slot{key: key, value: below}) || nestedScore(e, below) > 0 {
+func (ed *editor) nestedScore(e *entry, to slot) float64 {
+	content, _ := to.value.(map[string]any)
+	for key, value := range content {
+		if below := (slot{key: key, value: value}); ed.isMove(e, below) || ed.nestedScore(e, below) > 0 {
 			return 1
 		}
 	}
@@ -133,7 +150,10 @@ func nestedScore(e *entry, value any) float64 {
 }
 
 // isMove guesses whether a new entry is one that was removed elsewhere. Two keys hold true, 0 or {} by chance too often.
-func isMove(from *entry, to slot) bool {
+func (ed *editor) isMove(from *entry, to slot) bool {
+	if known, yes := ed.becomes(from, to); known {
+		return yes
+	}
 	if from.key == to.key {
 		return renamedScore(from, to.value) > 0
 	}

@@ -29,8 +29,9 @@ type Rewritten struct {
 
 // Rewrite returns the file with the changes made. Their keys are indexes into Objects. Nothing is written.
 // The result is parsed again and compared with what was asked for: if it differs, Rewrite refuses.
-func (f *File) Rewrite(changes map[int]Change) (Rewritten, error) {
-	r := &rewriter{file: f, changes: changes, added: map[*doc]string{}}
+// renames are those that may have taken place, in order. They help comments to stay with their keys.
+func (f *File) Rewrite(changes map[int]Change, renames ...object.Rename) (Rewritten, error) {
+	r := &rewriter{file: f, changes: changes, renames: renames, added: map[*doc]string{}}
 	texts := make([]string, len(f.docs))
 	for i, d := range f.docs {
 		texts[i] = r.document(d)
@@ -61,6 +62,7 @@ func (f *File) Rewrite(changes map[int]Change) (Rewritten, error) {
 type rewriter struct {
 	file        *File
 	changes     map[int]Change
+	renames     []object.Rename
 	reformatted []string
 	// added has the text of the new documents that follow one.
 	added map[*doc]string
@@ -225,10 +227,10 @@ func (r *rewriter) edit(ed editor, d *doc, root *node, want any) string {
 			break
 		}
 		attempt := ed
-		attempt.quoteAll, attempt.coarse = way.quoteAll, way.coarse
+		attempt.quoteAll, attempt.coarse, attempt.renamed = way.quoteAll, way.coarse, renamedEntries(root, want, r.renames)
 		body := attempt.document(root, want)
 		if top, value, err := parseYAML(body); err == nil && checkKeys(top, 0) == nil && object.Equal(value, want) {
-			if way.coarse {
+			if way.coarse || attempt.losesComments(body) {
 				r.reformatted = append(r.reformatted, position)
 			}
 			return body

@@ -2,12 +2,29 @@ package guard
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/loss"
 	"github.com/upgrade/upgrade/internal/object"
 )
+
+// Backup keeps objects as they were before their first write.
+type Backup interface {
+	// Save takes the views of one object, the oldest first.
+	Save(views ...object.Object) error
+	// Retract says that someone else changed this revision of an object before our write of it could land.
+	Retract(obj object.Object)
+}
+
+// failed notes the error of a write that was announced, and returns it.
+func (e *Env) failed(base object.Object, err error) error {
+	if e.Backup != nil && errors.Is(err, ErrConflict) && !kube.MayHaveWritten(err) {
+		e.Backup.Retract(base)
+	}
+	return err
+}
 
 // Announce calls Backup and Before, if this write is real.
 func (e *Env) Announce(ctx context.Context, before, after object.Object) error {
@@ -28,7 +45,7 @@ func (e *Env) announce(ctx context.Context, before, after object.Object, viewsOf
 	if e.Backup != nil && before != nil {
 		views, err := viewsOfBefore()
 		if err == nil {
-			err = e.Backup(views...)
+			err = e.Backup.Save(views...)
 		}
 		if err != nil {
 			return err

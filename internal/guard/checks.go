@@ -37,7 +37,7 @@ func (w *Writer) checkLocally(u update) error {
 	if err != nil {
 		return err
 	}
-	if unmet := loss.Unmet(w.unignored(u.changes), w.schema.Default(pruned), false); w.schema != nil && len(unmet) > 0 {
+	if unmet, _ := w.unmet(u, w.schema.Default(pruned)); w.schema != nil && len(unmet) > 0 {
 		return fault.Refusedf("the schema of %s would undo the change to %s, by a default or by pruning. Take it out of the edit",
 			w.Resource.APIVersion, loss.Paths(unmet))
 	}
@@ -82,7 +82,7 @@ func (w *Writer) validate(ctx context.Context, before, after object.Object) erro
 
 // judge checks an answer: every change is in it, and nothing else has gone.
 func (w *Writer) judge(u update, answer object.Object) error {
-	if unmet := loss.Unmet(w.unignored(u.changes), answer, w.def == nil); len(unmet) > 0 {
+	if unmet, _ := w.unmet(u, answer); len(unmet) > 0 {
 		return fault.Refusedf("the server drops or overrides the change to %s.\nCheck the path, and any mutating webhook for this kind", loss.Paths(unmet))
 	}
 	var changed []object.Path

@@ -14,7 +14,7 @@ func (w *Writer) Delete(ctx context.Context, obj object.Object, propagation meta
 	if err := w.env.Announce(ctx, obj, nil); err != nil {
 		return err
 	}
-	return explain(ctx, w.env.Client, w.Resource, obj, w.env.Client.Delete(ctx, w.Resource, obj, propagation, false))
+	return w.env.failed(obj, explain(ctx, w.env.Client, w.Resource, obj, w.env.Client.Delete(ctx, w.Resource, obj, propagation, false)))
 }
 
 // RehearseDelete finds out whether the server would let an object be deleted.

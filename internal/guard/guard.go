@@ -46,8 +46,8 @@ type Env struct {
 	// Before, if set, is called just before each real write, which its error stops.
 	// before is nil for a create, after for a delete, and both for a write to what is not a user's object.
 	Before func(ctx context.Context, before, after object.Object) error
-	// Backup, if set, is called before that with the object as it is. It may get more than one view, the oldest first.
-	Backup func(views ...object.Object) error
+	// Backup, if set, gets the object before that.
+	Backup Backup
 	// Forbid, if set, is the error with which every write fails, in a plan too.
 	Forbid error
 	// Journalled says that Before must be told the values exactly as the server will store them.

@@ -71,7 +71,7 @@ func (w *Writer) touch(ctx context.Context, via kube.Resource, proven kube.Item,
 	}
 	written, err := w.env.Client.Patch(ctx, via, proven.Object, kind, patch, kube.Write{Status: status})
 	if err != nil {
-		return kube.Item{}, explain(ctx, w.env.Client, via, proven.Object, err)
+		return kube.Item{}, w.env.failed(proven.Object, explain(ctx, w.env.Client, via, proven.Object, err))
 	}
 	if via.APIVersion != w.Resource.APIVersion {
 		stored, err := w.env.Client.Get(ctx, w.Resource, proven.Namespace(), proven.Name())

@@ -24,29 +24,39 @@ type update struct {
 	// dropped holds the managedFields entries that the caller removes or relabels.
 	dropped []object.Object
 	options kube.Write
+	// edit is nil for a change of our own.
+	edit *Edit
 }
 
 // Update turns base into after, and returns what the server stored. base must come from Proven or Get.
 // If the two are equal it stores the object again. Outside the mode Write, it returns what would be stored.
 func (w *Writer) Update(ctx context.Context, base kube.Item, after object.Object) (kube.Item, error) {
-	u, err := w.prepare(ctx, base, after)
+	return w.Edit(ctx, base, after, nil)
+}
+
+// Edit is Update for a change that a user's edit made. Unless edit is nil, it may fail with ErrUnchanged.
+func (w *Writer) Edit(ctx context.Context, base kube.Item, after object.Object, edit *Edit) (kube.Item, error) {
+	u, err := w.prepare(ctx, base, after, edit)
 	if err != nil {
 		return kube.Item{}, err
 	}
 	expected := kube.Item{Object: w.schema.Default(u.sent)}
 	if shape := shapeOf(u.changes); w.env.Mode != Write || w.needsRehearsal(u, shape) {
-		if expected, err = w.rehearse(ctx, u, expected); err != nil || w.env.Mode != Write {
+		if expected, err = w.rehearse(ctx, u, expected); err != nil {
 			return expected, err
 		}
 		w.remember(shape)
 	}
-	if err := w.announce(ctx, base, asStored(u, expected.Object)); err != nil {
+	if err := w.checkOutcome(ctx, u, expected.Object); err != nil || w.env.Mode != Write {
+		return expected, err
+	}
+	if err := w.announce(ctx, base, w.asStored(u, expected.Object)); err != nil {
 		return kube.Item{}, err
 	}
 	written, err := w.commit(ctx, u)
 	switch {
 	case err != nil:
-		return written, err
+		return written, w.env.failed(base.Object, err)
 	case written.Terminating() && len(written.List("metadata", "finalizers")) == 0:
 		return written, nil // That write let the object go.
 	}
@@ -63,7 +73,7 @@ func (w *Writer) Update(ctx context.Context, base kube.Item, after object.Object
 
 // Rehearse checks that Update would succeed, with a dry-run if only that can tell.
 func (w *Writer) Rehearse(ctx context.Context, base kube.Item, after object.Object) error {
-	u, err := w.prepare(ctx, base, after)
+	u, err := w.prepare(ctx, base, after, nil)
 	if err != nil || w.env.Mode != Write || !w.needsRehearsal(u, "") {
 		return err
 	}
@@ -74,14 +84,17 @@ func (w *Writer) Rehearse(ctx context.Context, base kube.Item, after object.Obje
 	return err
 }
 
-// Foresee returns what Update would store, by a dry-run where one is to be had.
-func (w *Writer) Foresee(ctx context.Context, base kube.Item, after object.Object) (object.Object, error) {
-	u, err := w.prepare(ctx, base, after)
+// Foresee returns what Edit would store, by a dry-run where one is to be had.
+func (w *Writer) Foresee(ctx context.Context, base kube.Item, after object.Object, edit *Edit) (object.Object, error) {
+	u, err := w.prepare(ctx, base, after, edit)
 	if err != nil {
 		return nil, err
 	}
 	expected, err := w.rehearse(ctx, u, kube.Item{Object: w.schema.Default(u.sent)})
-	return expected.Object, err
+	if err != nil {
+		return nil, err
+	}
+	return expected.Object, w.checkOutcome(ctx, u, expected.Object)
 }
 
 // Change reads an object, updates it to what change makes of it, and reports whether that differed.
@@ -128,15 +141,18 @@ func (w *Writer) IsStatus(change object.Change) bool {
 	return w.Resource.HasStatus && change.Path[0].Key == "status"
 }
 
-// CheckUpdate makes those checks of Update that take no request.
-func (w *Writer) CheckUpdate(base kube.Item, after object.Object) error {
-	_, err := w.newUpdate(base, after)
-	return err
+// CheckEdit makes those checks of Edit that take no write, not even a dry-run.
+func (w *Writer) CheckEdit(ctx context.Context, base kube.Item, after object.Object, edit *Edit) error {
+	u, err := w.newUpdate(base, after, edit)
+	if err != nil {
+		return err
+	}
+	return w.checkOutcome(ctx, u, w.schema.Default(u.sent))
 }
 
-func (w *Writer) newUpdate(base kube.Item, after object.Object) (update, error) {
+func (w *Writer) newUpdate(base kube.Item, after object.Object, edit *Edit) (update, error) {
 	all := object.Diff(base.Object, after)
-	u := update{base: base, sent: after}
+	u := update{base: base, sent: after, edit: edit}
 	u.changes = slices.DeleteFunc(slices.Clone(all), func(change object.Change) bool { return change.Path.HasPrefix(owners.Path) })
 	u.dropped = owners.Except(owners.Entries(base.Object), owners.Entries(after))
 	u.options = kube.Write{Status: slices.ContainsFunc(all, w.IsStatus), Strict: len(u.changes) > 0}
@@ -153,8 +169,8 @@ func (w *Writer) newUpdate(base kube.Item, after object.Object) (update, error) 
 	return u, w.checkLocally(u)
 }
 
-func (w *Writer) prepare(ctx context.Context, base kube.Item, after object.Object) (update, error) {
-	u, err := w.newUpdate(base, after)
+func (w *Writer) prepare(ctx context.Context, base kube.Item, after object.Object, edit *Edit) (update, error) {
+	u, err := w.newUpdate(base, after, edit)
 	if err != nil {
 		return u, err
 	}
@@ -196,8 +212,8 @@ func shapeOf(changes []object.Change) string {
 	return strings.Join(slices.Compact(places), " ")
 }
 
-// needsRehearsal decides whether a dry-run must come first. Where nothing but the schema and the server's own code
-// acts on a write, one dry-run speaks for all changes of its shape.
+// needsRehearsal decides whether a dry-run must come first. Where nothing but a schema acts on a write,
+// one dry-run speaks for all changes of its shape.
 func (w *Writer) needsRehearsal(u update, shape string) bool {
 	w.mu.Lock()
 	passed, passedItself := w.rehearsed[shape], w.rehearsed[u.base.UID()+u.base.ResourceVersion()]
@@ -205,10 +221,17 @@ func (w *Writer) needsRehearsal(u update, shape string) bool {
 	switch {
 	case passedItself && len(u.changes) == 0:
 		return false
-	case w.mutated, w.detours(), w.env.Journalled, w.schema.Untrackable(u.sent):
+	case w.mutated, w.detours(), w.env.Journalled, w.schema.Untrackable(u.sent), w.def == nil && hasConsequences(u):
 		return true
 	}
 	return len(u.changes) > 0 && (!passed || w.def != nil && w.schema == nil)
+}
+
+// hasConsequences reports a change of a built-in object that the server's code may answer with more, depending on
+// the values. A Service's new type, for one, clears its ports and its status.
+func hasConsequences(u update) bool {
+	isData := u.base.IsSecret() || u.base.GroupKind() == kube.ConfigMaps.GroupKind()
+	return !isData && slices.ContainsFunc(u.changes, func(change object.Change) bool { return change.Path[0].Key != "metadata" })
 }
 
 func (w *Writer) remember(key string) {
@@ -254,14 +277,23 @@ func (w *Writer) send(ctx context.Context, u update, dryRun bool) (kube.Item, er
 	return answer, err
 }
 
-// asStored returns the changed object with each changed value as the server will hold it.
-func asStored(u update, expected object.Object) object.Object {
+// asStored returns the changed object with each changed value as the server will hold it. A built-in object also gets
+// the fields that the change brings with it, since it may not be valid with those alone left.
+func (w *Writer) asStored(u update, expected object.Object) object.Object {
 	after := u.base.Apply(u.changes)
 	for _, change := range u.changes {
 		if value, ok := expected.Get(change.Path); ok {
 			after = after.With(change.Path, value)
 		} else if change.Path[len(change.Path)-1].Is == object.IsKey {
 			after = after.Without(change.Path)
+		}
+	}
+	if w.def != nil {
+		return after
+	}
+	for _, more := range object.Diff(after, expected) {
+		if more.Added && more.Path[0].Key != "metadata" && w.IsStatus(more) == u.options.Status {
+			after = after.With(more.Path, more.New)
 		}
 	}
 	return after

@@ -32,6 +32,8 @@ type Handover struct {
 	Build   func(ctx context.Context, original object.Object) (object.Object, error)
 	// Renamed holds the fields that Build moves, so that their managers follow them to another kind.
 	Renamed []object.Rename
+	// Edit, if set, is what Build does in a recreate. With it, Rehearse and Replace may fail with guard.ErrUnchanged.
+	Edit *guard.Edit
 	// Adopt points the children of the original at the replacement. It may be nil, and must bear repeating.
 	Adopt func(ctx context.Context, original, replacement object.Object) error
 

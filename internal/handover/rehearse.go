@@ -19,6 +19,13 @@ import (
 // Rehearse finds out whether the server would take each write of a replacement, as far as a dry-run can tell.
 // It returns what would be stored.
 func (h *Handover) Rehearse(ctx context.Context, original kube.Item, next object.Object) (object.Object, error) {
+	// The same change as an update shows whether the object has it already, in the server's spelling.
+	if h.Edit != nil && original.Exists() {
+		edited := original.Apply(object.Diff(original.Unassigned(), next))
+		if _, err := h.From.Foresee(ctx, original, edited, h.Edit); errors.Is(err, guard.ErrUnchanged) {
+			return nil, err
+		}
+	}
 	stored, err := h.rehearseCreate(ctx, original, next)
 	if err != nil {
 		return nil, err
@@ -34,7 +41,7 @@ func (h *Handover) Rehearse(ctx context.Context, original kube.Item, next object
 		return stored, nil
 	}
 	h.warnOfDeadPaths(original.Object)
-	held, err := h.From.Foresee(ctx, original, withFinalizers(original.Object, []any{hold}))
+	held, err := h.From.Foresee(ctx, original, withFinalizers(original.Object, []any{hold}), nil)
 	if err == nil {
 		err = checkSwapped(held)
 	}
@@ -48,7 +55,7 @@ func (h *Handover) rehearseCreate(ctx context.Context, original kube.Item, next 
 	stored, err := h.To.RehearseCreate(ctx, next)
 	// The server allocates a Service's ports and addresses before it validates, and the original still has its own.
 	isService := next.GroupKind() == schema.GroupKind{Kind: "Service"}
-	if !h.moves() && isService && isAllocated(err) {
+	if !h.moves() && isService && kube.IsAllocated(err) {
 		_, err = h.To.RehearseCreate(ctx, withoutAllocations(next, original))
 	}
 	switch {
@@ -59,7 +66,7 @@ func (h *Handover) rehearseCreate(ctx context.Context, original kube.Item, next 
 		}
 		return existing.Object, h.differs(next, existing.Object)
 	case err == nil, errors.Is(err, guard.ErrExists):
-	case !h.moves() && (isOverQuota(err) || !isService && isAllocated(err)): // Admission says these, after validation.
+	case !h.moves() && (isOverQuota(err) || !isService && kube.IsAllocated(err)): // Admission says these, after validation.
 	default:
 		return nil, fmt.Errorf("its replacement would be refused: %w", err)
 	}
@@ -108,7 +115,7 @@ func (h *Handover) warnOfDeadPaths(original object.Object) {
 		return
 	}
 	others := slices.DeleteFunc(owners.Entries(original), func(entry object.Object) bool { return entry.APIVersion() == original.APIVersion() })
-	_, dead, _ := h.relabeller().Apply(owners.With(original, others))
+	_, dead, _ := h.movedOwners(owners.With(original, others))
 	for _, path := range dead {
 		from := h.From.Resource.GroupResource()
 		h.Env.Findings.Warn("unmapped-owned-path", from.String(), path.String(), fmt.Sprintf(

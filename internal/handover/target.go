@@ -35,9 +35,8 @@ func (r *replacement) create(ctx context.Context) error {
 }
 
 // isStillHeld reports a refusal that the original may cause, by the address or the quota that it has.
-func isStillHeld(err error) bool { return isAllocated(err) || isOverQuota(err) }
+func isStillHeld(err error) bool { return kube.IsAllocated(err) || isOverQuota(err) }
 
-func isAllocated(err error) bool { return kube.Says(err, "already allocated") }
 func isOverQuota(err error) bool { return kube.Says(err, "exceeded quota") }
 
 // isNamespaceGone reports a create that failed as its namespace is deleted, or about to be.
@@ -150,7 +149,7 @@ func (r *replacement) complete(ctx context.Context) error {
 	owned := r.To.Relabelled(r.Replacement, anyVersion)
 	if r.moves() {
 		var err error
-		if owned, _, err = r.relabeller().Apply(r.Replacement); err != nil {
+		if owned, _, err = r.movedOwners(r.Replacement); err != nil {
 			return err
 		}
 	}
@@ -162,7 +161,11 @@ func (r *replacement) complete(ctx context.Context) error {
 
 func anyVersion(string) bool { return true }
 
-// relabeller takes managedFields to the kind that objects move to, which can convert no version of the old one.
-func (h *Handover) relabeller() owners.Relabeller {
-	return owners.Relabeller{To: h.To.Resource.APIVersion, Schema: h.To.Schema(), Stale: anyVersion, Renamed: h.Renamed}
+// movedOwners takes managedFields to the kind that objects move to, which can convert no version of the old one.
+// dead holds the owned paths that it lacks.
+func (h *Handover) movedOwners(obj object.Object) (moved object.Object, dead []object.Path, err error) {
+	if obj, err = owners.Follow(obj, h.Renamed); err != nil {
+		return nil, nil, err
+	}
+	return owners.Relabeller{To: h.To.Resource.APIVersion, Schema: h.To.Schema(), Stale: anyVersion}.Apply(obj)
 }

@@ -171,6 +171,9 @@ func lacksRight(e *Error) bool {
 	return e.status.Code == http.StatusForbidden && e.says(`forbidden: User "`) && !IsDenied(e)
 }
 
+// IsAllocated reports that another object has a port or an address which this one asks for.
+func IsAllocated(err error) bool { return Says(err, "already allocated") }
+
 // IsDenied reports that an admission webhook or policy refused the request.
 func IsDenied(err error) bool { return deniedBy.MatchString(answer(err).status.Message) }
 

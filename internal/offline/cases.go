@@ -155,6 +155,15 @@ func sandbox(objects []object.Object) *memory {
 	return newMemory(step.Test, &fault.Findings{}, &secrets{}, records)
 }
 
+// isWanted reports whether an error is the refusal that the case wants. A part of the file's name does not show that.
+func (c testCase) isWanted(err error) bool {
+	text := err.Error()
+	if !strings.Contains(c.Refused, filepath.Base(c.bound.File)) {
+		text = strings.ReplaceAll(text, c.bound.File, "")
+	}
+	return strings.Contains(text, c.Refused)
+}
+
 // run runs the case, and adds its counts to total.
 func (c testCase) run(ctx context.Context, total *report.Migration) report.Case {
 	fail := func(diff, format string, args ...any) report.Case {
@@ -177,7 +186,7 @@ func (c testCase) run(ctx context.Context, total *report.Migration) report.Case 
 		return fail("", "refused: %v", err)
 	case c.Refused != "" && err == nil:
 		return fail(diff("given", "got", c.given), "not refused, though the case wants a refusal with %q", c.Refused)
-	case c.Refused != "" && !strings.Contains(err.Error(), c.Refused):
+	case c.Refused != "" && !c.isWanted(err):
 		return fail("", "refused, but not with %q: %v", c.Refused, err)
 	case c.Refused != "":
 		return report.Case{File: c.File, Name: c.Name, State: report.Passed}

@@ -1,12 +1,15 @@
 package offline
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"regexp"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/upgrade/upgrade/internal/document"
 	"github.com/upgrade/upgrade/internal/fault"
@@ -19,6 +22,8 @@ import (
 // FilesOptions says which migrations to apply to which manifests.
 type FilesOptions struct {
 	Set migration.Set
+	// Dir is the folder that Set came from, if any.
+	Dir string
 	// The migrations with From < version <= To run. A To of 0 sets no limit.
 	From, To uint64
 	Params   map[string]string
@@ -58,11 +63,15 @@ func (r *filesRun) all(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	files, err := document.Load(r.Paths, r.Stdin)
+	var own []string
+	if r.Dir != "" {
+		own = append(own, r.Dir)
+	}
+	files, err := document.Load(r.Paths, r.Stdin, own...)
 	if err != nil {
 		return err
 	}
-	stores := r.stores(files)
+	stores := r.stores(files, set)
 	for i, m := range set {
 		r.warnOfUnseen(m, files)
 		if r.report.Migrations[i], err = apply(ctx, m, stores...); err != nil {
@@ -71,7 +80,7 @@ func (r *filesRun) all(ctx context.Context) error {
 	}
 	var changed []document.Rewritten
 	for _, file := range files {
-		result, err := r.rewrite(file)
+		result, err := r.rewrite(file, renamesOf(set))
 		if err != nil {
 			return err
 		}
@@ -122,24 +131,31 @@ func (r *filesRun) selected() (migration.Set, error) {
 }
 
 // stores returns one store for all the objects, unless some are there more than once.
-func (r *filesRun) stores(files []*document.File) []*memory {
+func (r *filesRun) stores(files []*document.File, set migration.Set) []*memory {
+	var concerned []schema.GroupKind
+	for _, m := range set {
+		for i := range m.Steps {
+			concerned = append(concerned, step.Concerns(&m.Steps[i])...)
+		}
+	}
 	var all []placed
 	for _, file := range files {
 		way := wayTo(file.Path)
 		for _, found := range file.Objects {
 			made := &record{current: found.Object, position: found.Position}
-			r.records[file], all = append(r.records[file], made), append(all, placed{made, way})
+			r.records[file], all = append(r.records[file], made), append(all, placed{made, way, slices.Contains(concerned, found.Object.GroupKind())})
 		}
 	}
 	if len(all) == 0 {
 		r.findings.Warn("no-objects", "", "", "there is no manifest to migrate. Check the paths")
 	}
-	if first, second := duplicate(all); first != nil {
+	parts := groups(all, 0)
+	if first, second := duplicate(all, 0); len(parts) > 1 {
 		r.findings.Info("duplicate-object", second.String(), "", fmt.Sprintf(
-			"it is also at %s, so the folders are migrated apart, and lookup and list do not see from one into another", first.position))
+			"it is also at %s, so the files or folders are migrated apart, and lookup and list do not see from one into another", first.position))
 	}
 	var stores []*memory
-	for _, group := range groups(all, 0) {
+	for _, group := range parts {
 		stores = append(stores, newMemory(step.Files, &r.findings, &r.secrets, group))
 	}
 	return stores
@@ -164,7 +180,7 @@ func (r *filesRun) warnOfUnseen(m *migration.Migration, files []*document.File) 
 	dataOnly := slices.Contains(kinds, "Secret") && readsData.MatchString(source) && !strings.Contains(source, "stringData")
 	for _, file := range files {
 		for _, skipped := range file.Skipped {
-			if skipped.Opaque && mentioned.Match(file.Data) {
+			if skipped.Opaque && mentioned.MatchString(cmp.Or(skipped.Text, string(file.Data))) {
 				r.findings.Warn("not-migrated", skipped.Path, "", "it may hold a kind that the migrations match, but is "+skipped.Reason)
 			}
 		}
@@ -177,8 +193,20 @@ func (r *filesRun) warnOfUnseen(m *migration.Migration, files []*document.File) 
 	}
 }
 
+func renamesOf(set migration.Set) []object.Rename {
+	var renames []object.Rename
+	for _, m := range set {
+		for i := range m.Steps {
+			if edit := m.Steps[i].Edit; edit != nil {
+				renames = append(renames, edit.Renames()...)
+			}
+		}
+	}
+	return renames
+}
+
 // rewrite reports on a file. If it does not change, the result's After is the file itself.
-func (r *filesRun) rewrite(file *document.File) (document.Rewritten, error) {
+func (r *filesRun) rewrite(file *document.File, renames []object.Rename) (document.Rewritten, error) {
 	changes := map[int]document.Change{}
 	for i, now := range r.records[file] {
 		if after := now.descendants(); len(after) > 0 || now.current == nil || !object.Equal(now.current, file.Objects[i].Object) {
@@ -189,7 +217,7 @@ func (r *filesRun) rewrite(file *document.File) (document.Rewritten, error) {
 	switch {
 	case len(changes) > 0:
 		var err error
-		if result, err = file.Rewrite(changes); err != nil {
+		if result, err = file.Rewrite(changes, renames...); err != nil {
 			return result, err
 		}
 		r.report.Files = append(r.report.Files, report.File{Path: file.Path, State: report.Changed, Diff: result.Diff(r.secrets.hider())})

@@ -11,6 +11,8 @@ import (
 type placed struct {
 	*record
 	way []string
+	// concerned says that a step matches, reads or makes its kind.
+	concerned bool
 }
 
 // wayTo puts "." before the file's name, so that the files of a folder stay together for as long as they can.
@@ -21,10 +23,14 @@ func wayTo(path string) []string {
 	return append(strings.Split(filepath.Dir(path), string(filepath.Separator)), ".", filepath.Base(path))
 }
 
-// duplicate returns two records of one object, if there are any.
-func duplicate(all []placed) (first, second *record) {
+// duplicate returns two records of one object, if there are any. The files of one folder often each declare their
+// Namespace, so at that depth only a kind that a step is concerned with counts.
+func duplicate(all []placed, depth int) (first, second *record) {
 	seen := map[object.Key]*record{}
 	for _, p := range all {
+		if !p.concerned && depth >= len(p.way)-1 {
+			continue
+		}
 		if first := seen[p.current.Key()]; first != nil && p.current.Name() != "" {
 			return first, p.record
 		}
@@ -36,7 +42,7 @@ func duplicate(all []placed) (first, second *record) {
 // groups parts the records into sets that could each be in one cluster. A repository often holds an object once for
 // each environment, so a folder that has one twice is parted into its subfolders and its own files, as far down as it takes.
 func groups(all []placed, depth int) [][]*record {
-	if first, _ := duplicate(all); first == nil {
+	if first, _ := duplicate(all, depth); first == nil {
 		records := make([]*record, len(all))
 		for i, p := range all {
 			records[i] = p.record

@@ -228,7 +228,7 @@ func (c *collection) Create(_ context.Context, obj, source object.Object) error 
 	return nil
 }
 
-func (c *collection) Update(_ context.Context, base kube.Item, after object.Object) error {
+func (c *collection) Update(_ context.Context, base kube.Item, after object.Object, _ *guard.Edit) error {
 	if c.mode == step.Test {
 		after = step.FoldStringData(after)
 	}

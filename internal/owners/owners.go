@@ -133,6 +133,19 @@ func (r Relabeller) Apply(obj object.Object) (relabelled object.Object, dead []o
 	return With(obj, Merged(entries)), dead, nil
 }
 
+// Follow returns the object with each entry's paths taken through the renames, one after another.
+func Follow(obj object.Object, renames []object.Rename) (_ object.Object, err error) {
+	entries := Entries(obj)
+	for i := range entries {
+		for _, rename := range renames {
+			if entries[i], _, err = (Relabeller{To: entries[i].APIVersion(), Renamed: []object.Rename{rename}}).move(entries[i], true); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return With(obj, entries), nil
+}
+
 // move maps the paths of an entry. In one that is not stale, it maps only those that the schema lacks.
 func (r Relabeller) move(entry object.Object, stale bool) (object.Object, []object.Path, error) {
 	set, err := parse(entry)

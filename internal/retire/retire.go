@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/upgrade/upgrade/internal/crd"
@@ -226,8 +227,26 @@ func (t Target) Needed(ctx context.Context, client *kube.Client, opts Options) (
 	return needed, err
 }
 
+// Unforeseeable reports whether an earlier step of a plan gives a CRD another spec than the cluster has, and if so leaves
+// it unchecked. live is nil if the cluster has none.
+func Unforeseeable(env *guard.Env, opts Options, name string, live *crd.Definition) bool {
+	if opts.Plan == nil {
+		return false
+	}
+	planned, written := opts.Plan.Lookup(object.Key{GroupKind: kube.CRDs.GroupKind(), Name: name})
+	if def, err := crd.Parse(object.JSON(planned)); !written || err == nil && live != nil && equality.Semantic.DeepEqual(def.Spec, live.Spec) {
+		return false
+	}
+	env.Unchecked(name, "an earlier step makes or changes this CRD, so its objects can be checked and counted only after that")
+	opts.Plan.Retire(name, true)
+	return true
+}
+
 // Run retires the older versions of the target, counting objects in tally.
 func (t Target) Run(ctx context.Context, env *guard.Env, opts Options, tally *sweep.Tally) error {
+	if t.Def != nil && Unforeseeable(env, opts, t.Def.Name, t.Def) {
+		return nil
+	}
 	if err := t.refuseEarly(opts); err != nil {
 		return err
 	}

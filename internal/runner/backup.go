@@ -5,6 +5,8 @@ import (
 	"os"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/upgrade/upgrade/internal/document"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/object"
@@ -16,8 +18,9 @@ type backup struct {
 	file *os.File
 
 	mu sync.Mutex
-	// saved holds uids. A second copy would be of a half-migrated object, and would win when the file is applied.
-	saved map[string]bool
+	// saved holds a resourceVersion by uid. A second copy would be of a half-migrated object, and would win when
+	// the file is applied.
+	saved map[string]string
 	// lead ends a line that the file was left in the middle of, where "---" would not begin a document.
 	lead string
 }
@@ -38,7 +41,7 @@ func (r *Runner) withBackup(work func() error) error {
 			return errors.Join(fault.Usagef("--backup: others could read the file, and that cannot be changed: %w", err), file.Close())
 		}
 	}
-	r.backup = &backup{file: file, saved: map[string]bool{}}
+	r.backup = &backup{file: file, saved: map[string]string{}}
 	if regular && info.Size() > 0 && !endsLine(r.Backup, info.Size()) {
 		r.backup.lead = "\n"
 	}
@@ -60,21 +63,42 @@ func endsLine(path string, size int64) bool {
 	return err == nil && last[0] == '\n'
 }
 
-// save appends the views of one object.
-func (b *backup) save(views ...object.Object) error {
+// Save implements guard.Backup.
+func (b *backup) Save(views ...object.Object) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.saved[views[0].UID()] {
+	if _, done := b.saved[views[0].UID()]; done {
 		return nil
 	}
 	text := b.lead
 	for _, view := range views {
-		// An apply fails on a uid or a resourceVersion that is not the live one, and on managedFields.
-		text += "---\n" + document.Render(view.Unassigned().Without(owners.Path))
+		text += "---\n" + document.Render(applicable(view))
 	}
 	if _, err := b.file.WriteString(text); err != nil {
 		return fault.Fatal(fault.Refusedf("it could not be backed up, so it was not changed: %w", err))
 	}
-	b.saved[views[0].UID()], b.lead = true, ""
+	b.saved[views[0].UID()], b.lead = views[0].ResourceVersion(), ""
 	return nil
+}
+
+// Retract implements guard.Backup. The next try appends the newer content, which then wins.
+func (b *backup) Retract(obj object.Object) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.saved[obj.UID()] == obj.ResourceVersion() {
+		delete(b.saved, obj.UID())
+	}
+}
+
+// applicable leaves out what an apply fails on: managedFields, and a uid or a resourceVersion that is not the live one.
+// A Job has its uid in its selector and labels too.
+func applicable(obj object.Object) object.Object {
+	obj = obj.Unassigned().Without(owners.Path)
+	if obj.GroupKind() != (schema.GroupKind{Group: "batch", Kind: "Job"}) || obj.Map("spec")["manualSelector"] == true {
+		return obj
+	}
+	for _, label := range []string{"controller-uid", "batch.kubernetes.io/controller-uid"} {
+		obj = obj.Without(object.Keys("metadata", "labels", label)).Without(object.Keys("spec", "template", "metadata", "labels", label))
+	}
+	return obj.Without(object.Keys("spec", "selector"))
 }

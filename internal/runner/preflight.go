@@ -23,11 +23,11 @@ import (
 // preflight refuses, before any write, a run that lacks rights, and lists all that it lacks.
 func (r *Runner) preflight(ctx context.Context, bound migration.Set) error {
 	resolver := newDiscoverer(ctx, r.Client)
-	needed := Rights(bound, r.Options, resolver)
+	needed, escalations := Rights(bound, r.Options, resolver), Escalations(bound, r.Options, resolver)
 	if resolver.err != nil {
 		return resolver.err
 	}
-	return r.require(ctx, needed)
+	return r.require(ctx, needed, escalations...)
 }
 
 // explainForbidden answers a 403 that came before the preflight with the whole list of what is missing.
@@ -45,8 +45,7 @@ func (r *Runner) explainForbidden(ctx context.Context, cause error) error {
 	return cause
 }
 
-func (r *Runner) require(ctx context.Context, needed []rights.Right) error {
-	escalations := rights.Escalations(needed)
+func (r *Runner) require(ctx context.Context, needed []rights.Right, escalations ...rights.Right) error {
 	missing, err := lacking(ctx, r.Client, slices.Concat(needed, escalations))
 	if fault.ExitCode(err) == fault.ExitRefused && kube.Code(err) != http.StatusUnauthorized {
 		r.Findings.Warn("rights-unchecked", "", "", "the API server would not say which rights this run has: "+err.Error())

@@ -54,6 +54,18 @@ func Rights(bound migration.Set, o Options, resolver step.Resolver) []rights.Rig
 	return rights.Minimal(list)
 }
 
+// Escalations returns what a run may need besides its Rights, to write roles and bindings.
+func Escalations(bound migration.Set, o Options, resolver step.Resolver) []rights.Right {
+	var list []rights.Right
+	access := step.Access{Resolver: resolver, Scope: store.Scope{Only: o.ObjectNamespaces}, Home: o.Home}
+	for _, m := range bound {
+		for _, s := range m.Steps {
+			list = append(list, access.Escalations(s)...)
+		}
+	}
+	return rights.Minimal(list)
+}
+
 // Guesser resolves kinds with no cluster: from CRDs where it has them, and otherwise by Kubernetes' conventions.
 type Guesser struct {
 	CRDs []*crd.Definition

@@ -186,7 +186,7 @@ func (r *Runner) holding(ctx context.Context, lock *ledger.Lock, holder string, 
 func (s *session) newEnv() *guard.Env {
 	env := &guard.Env{Walker: sweep.Walker{Client: s.client, Progress: s.Progress}, Findings: s.Findings, Mode: s.DryRun, InPod: s.InPod}
 	if s.backup != nil {
-		env.Backup = s.backup.save
+		env.Backup = s.backup
 	}
 	return env
 }

@@ -193,7 +193,7 @@ func (s *session) requireUndo(ctx context.Context, list []*reversal, entry ledge
 	if resolver.err != nil {
 		return resolver.err
 	}
-	return s.require(ctx, rights.Minimal(needed))
+	return s.require(ctx, rights.Minimal(needed), rights.Escalations(needed)...)
 }
 
 func (s *session) revert(ctx context.Context, r *reversal, entry ledger.Entry) (result report.Step, err error) {
@@ -225,7 +225,7 @@ func (s *session) revert(ctx context.Context, r *reversal, entry ledger.Entry) (
 		return guard.Retry(ctx, listed, reread, func(item kube.Item) error {
 			after, left := reverted(item.Object, r.fields[item.UID()])
 			if !object.Equal(after, item.Object) {
-				if err := c.Update(ctx, item, after); err != nil {
+				if err := c.Update(ctx, item, after, nil); err != nil {
 					return err
 				}
 				tally.Changed.Add(1)

@@ -86,6 +86,24 @@ func (r *run) checkSettles(ctx context.Context, m *matched, obj object.Object, k
 	return nil
 }
 
+var errNoNamespace = fault.Refusedf("it has no namespace. Set .metadata.namespace in the jq")
+
+// withoutUnknownOwners leaves out the references that have no uid. A manifest has none to give, and a server would refuse them.
+func withoutUnknownOwners(obj object.Object) object.Object {
+	path := object.Keys("metadata", "ownerReferences")
+	known := slices.DeleteFunc(slices.Clone(obj.List("metadata", "ownerReferences")), func(value any) bool {
+		reference, _ := value.(map[string]any)
+		return object.Unset(reference["uid"])
+	})
+	if len(known) == len(obj.Owners()) {
+		return obj
+	}
+	if len(known) == 0 {
+		return obj.Without(path)
+	}
+	return obj.With(path, known)
+}
+
 // ensure creates an object, or checks the one that has its name.
 func (r *run) ensure(ctx context.Context, into store.Collection, obj, source object.Object) error {
 	resource := into.Resource()
@@ -95,14 +113,21 @@ func (r *run) ensure(ctx context.Context, into store.Collection, obj, source obj
 		}
 		switch {
 		case resource.Namespaced && obj.Namespace() == "":
-			return fault.Refusedf("it has no namespace. Set .metadata.namespace in the jq")
+			return errNoNamespace
 		case len(r.Scope.Only) > 0 && !slices.Contains(r.Scope.Only, obj.Namespace()):
 			return fault.Refusedf("it would be outside --object-namespace. Add its namespace, or run over the whole cluster")
 		case resource.HasStatus && len(obj.Map("status")) > 0:
 			return fault.Refusedf("the server ignores status in a create. Set it in an edit step that follows")
 		}
 	}
-	if r.Mode != Files {
+	// A case whose objects have namespaces stands for a cluster, which refuses this.
+	if r.Mode == Test && resource.Namespaced && kube.IsBuiltIn(resource.Group()) && obj.Namespace() == "" && source.Namespace() != "" {
+		return errNoNamespace
+	}
+	owners := len(obj.Owners())
+	if r.Mode == Files {
+		obj = withoutUnknownOwners(obj)
+	} else {
 		obj = FoldStringData(obj)
 	}
 	const tries = 3 // Each takes another client to create the object and delete it again.
@@ -113,6 +138,9 @@ func (r *run) ensure(ctx context.Context, into store.Collection, obj, source obj
 		}
 		if existing.Exists() {
 			return r.checkExisting(obj, existing.Object)
+		}
+		if len(obj.Owners()) < owners {
+			r.Findings.Info("owner-left-out", obj.String(), ".metadata.ownerReferences", "only a cluster knows its owner's uid, so the manifest has no reference to it")
 		}
 		if err := r.done(nil, obj, into.Create(ctx, obj, source)); !errors.Is(err, guard.ErrExists) {
 			return err

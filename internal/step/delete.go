@@ -61,6 +61,8 @@ func (r *run) delete(ctx context.Context) error {
 			if err := r.checkEmpty(ctx, item.Object); err != nil {
 				return err
 			}
+		} else if r.Mode == Run && r.cluster().Env.Backup != nil {
+			r.Findings.Warn("contents-not-saved", item.String(), "", "--backup saves it, but not the objects that go with it. Save those yourself, or delete them in an earlier step")
 		}
 		r.warnOfGit(item.Object, nil)
 		return r.done(item.Object, nil, m.Delete(ctx, item, metav1.DeletionPropagation(r.Delete.Propagation)))

@@ -2,10 +2,12 @@ package step
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/migration"
 	"github.com/upgrade/upgrade/internal/object"
@@ -33,6 +35,16 @@ func (r *run) edit(ctx context.Context) error {
 	if err := r.checkPaths(ctx, m.Collection); err != nil {
 		return err
 	}
+	edit := &guard.Edit{Again: func(ctx context.Context, stored object.Object) (object.Object, error) {
+		if stored.APIVersion() != m.Resource().APIVersion { // Only the server could say how the match sees it.
+			return stored, nil
+		}
+		if selected, err := r.selects(ctx, m, stored); err != nil || !selected {
+			return stored, err
+		}
+		return r.Edit.Apply(ctx, r.jq, stored)
+	}}
+	edit.Sets, edit.Removes, edit.Opaque = r.Edit.Places()
 	return r.each(ctx, m, r.label(), &r.tally, func(ctx context.Context, item kube.Item) error {
 		after, err := r.Edit.Settled(ctx, r.jq, r.Match.Where, item.Object)
 		if err != nil {
@@ -56,8 +68,11 @@ func (r *run) edit(ctx context.Context) error {
 		if object.Equal(before, after) {
 			return nil
 		}
+		if err = into.Update(ctx, base, after, edit); errors.Is(err, guard.ErrUnchanged) {
+			return nil
+		}
 		r.warnOfGit(before, after)
-		return r.done(before, after, into.Update(ctx, base, after))
+		return r.done(before, after, err)
 	})
 }
 

@@ -170,7 +170,7 @@ func (f family) adopt(ctx context.Context, r *run, original, replacement object.
 					return nil
 				}
 				r.changes.add(item.Object, after)
-				return c.kind.Update(ctx, item, after)
+				return c.kind.Update(ctx, item, after, nil)
 			})
 		}
 		if err != nil {

@@ -3,6 +3,7 @@ package step
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/migration"
 	"github.com/upgrade/upgrade/internal/object"
@@ -55,6 +57,9 @@ func (r *run) recreate(ctx context.Context) error {
 		next, err := r.editReplacement(ctx, original)
 		return next.Unassigned(), err
 	}}
+	// What jq removes and an update puts back, such as a Service's address, may be the very reason to recreate.
+	sets, removes, _ := r.Edit.Places()
+	how.Edit = &guard.Edit{Sets: sets, Removes: removes}
 	replace, err := r.replacer(ctx, m, how)
 	if err != nil {
 		return err
@@ -70,8 +75,11 @@ func (r *run) recreate(ctx context.Context) error {
 		if err := r.checkWorkload(ctx, item.Object, next); err != nil {
 			return err
 		}
+		if err = replace(ctx, item, next); errors.Is(err, guard.ErrUnchanged) {
+			return nil
+		}
 		r.warnOfGit(item.Unassigned(), next)
-		return r.done(item.Object, next, replace(ctx, item, next))
+		return r.done(item.Object, next, err)
 	})
 }
 

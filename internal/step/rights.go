@@ -54,6 +54,19 @@ func (a Access) Rights(s *migration.Step) []rights.Right {
 	return list
 }
 
+// Escalations returns what rights.Escalations finds for a step. RBAC lets a write pass that changes nothing but
+// ownerReferences, as those of children and of storage do.
+func (a Access) Escalations(s migration.Step) []rights.Right {
+	if s.Storage != nil {
+		return nil
+	}
+	if s.Move != nil {
+		move := *s.Move
+		move.Children, s.Move = nil, &move
+	}
+	return rights.Escalations(a.Rights(&s))
+}
+
 func (a Access) matched(s *migration.Step) []kube.Resource {
 	return a.Resolver.Kind(s.Match.APIVersions, s.Match.Kind)
 }

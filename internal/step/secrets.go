@@ -32,35 +32,11 @@ func (c Confidential) Follow(s *migration.Step) bool {
 }
 
 func (c Confidential) reaches(s *migration.Step) bool {
-	kinds := kindsOf(s)
-	for _, read := range s.Reads {
-		kinds = append(kinds, schema.GroupKind{Group: object.Group(read.APIVersion), Kind: read.Kind})
-	}
-	return slices.ContainsFunc(kinds, func(kind schema.GroupKind) bool { return kind == object.Secret || c[kind] })
+	return slices.ContainsFunc(kindsSeen(s), func(kind schema.GroupKind) bool { return kind == object.Secret || c[kind] })
 }
 
 // touchesSecrets reports whether a step matches, reads or makes Secrets.
 func touchesSecrets(s *migration.Step) bool { return Confidential(nil).reaches(s) }
-
-// kindsOf returns the kinds that a step matches or makes.
-func kindsOf(s *migration.Step) []schema.GroupKind {
-	var kinds []schema.GroupKind
-	add := func(apiVersion, kind string) {
-		kinds = append(kinds, schema.GroupKind{Group: object.Group(apiVersion), Kind: kind})
-	}
-	for _, apiVersion := range s.Match.APIVersions {
-		add(apiVersion, s.Match.Kind)
-	}
-	if s.Create != nil {
-		for _, kind := range s.Create.Kinds {
-			add(kind.APIVersion, kind.Kind)
-		}
-	}
-	if s.Move != nil {
-		add(s.Move.To.APIVersion, s.Move.To.Kind)
-	}
-	return kinds
-}
 
 // hide keeps the values of an object that an expression gets to see out of all messages, if it is a Secret.
 func (r *run) hide(obj object.Object) {

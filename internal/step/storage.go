@@ -9,6 +9,7 @@ import (
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/object"
 	"github.com/upgrade/upgrade/internal/retire"
 	"github.com/upgrade/upgrade/internal/rights"
 )
@@ -56,8 +57,9 @@ func CheckScope(m *migration.Migration, namespaces []string) error {
 
 func (r *run) storage(ctx context.Context) error {
 	env, keys := r.cluster().Env, r.Step.Storage
-	targets, err := retire.Find(ctx, env.Client, keys.CRD, keys.Optional || r.Migration.Phase == migration.Pre)
-	if err != nil {
+	planned := r.Mode == Plan && r.cluster().Overlay.Has(object.Key{GroupKind: kube.CRDs.GroupKind(), Name: keys.CRD})
+	targets, err := retire.Find(ctx, env.Client, keys.CRD, keys.Optional || r.Migration.Phase == migration.Pre || planned)
+	if err != nil || len(targets) == 0 && retire.Unforeseeable(env, r.Env.Storage, keys.CRD, nil) {
 		return err
 	}
 	r.skipped = len(targets) == 0

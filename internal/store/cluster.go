@@ -180,10 +180,10 @@ func (l *live) Create(ctx context.Context, obj, _ object.Object) error {
 	return err
 }
 
-func (l *live) Update(ctx context.Context, base kube.Item, after object.Object) error {
+func (l *live) Update(ctx context.Context, base kube.Item, after object.Object, edit *guard.Edit) error {
 	writer, err := l.writer()
 	if err == nil {
-		_, err = writer.Update(ctx, base, after)
+		_, err = writer.Edit(ctx, base, after, edit)
 	}
 	return err
 }
@@ -198,7 +198,7 @@ func (l *live) handover(into *live, how Replacement) (*handover.Handover, error)
 		return nil, err
 	}
 	to, err := into.writer()
-	return &handover.Handover{Env: l.Env, From: from, To: to, Selects: how.Selects, Build: how.Build, Renamed: how.Renamed, Adopt: how.Adopt}, err
+	return &handover.Handover{Env: l.Env, From: from, To: to, Selects: how.Selects, Build: how.Build, Renamed: how.Renamed, Edit: how.Edit, Adopt: how.Adopt}, err
 }
 
 func (l *live) Replacer(ctx context.Context, how Replacement) (Replace, int, error) {

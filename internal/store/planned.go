@@ -170,6 +170,10 @@ func (p *planned) rehearseCreate(ctx context.Context, obj object.Object) (object
 	if errors.Is(err, guard.ErrExists) && p.Overlay.Has(obj.Key()) {
 		err = nil // The object that the cluster has will have gone.
 	}
+	if touched, _ := p.Overlay.state(obj.GroupKind()); touched && kube.IsAllocated(err) {
+		p.Env.Unchecked(obj.String(), "its port or address is taken now, but an earlier step may free it")
+		return obj, nil
+	}
 	return stored, err
 }
 
@@ -188,7 +192,7 @@ func (p *planned) Create(ctx context.Context, obj, _ object.Object) error {
 	return err
 }
 
-func (p *planned) Update(ctx context.Context, base kube.Item, after object.Object) error {
+func (p *planned) Update(ctx context.Context, base kube.Item, after object.Object, edit *guard.Edit) error {
 	writer, err := p.writer()
 	if err != nil {
 		return err
@@ -201,17 +205,21 @@ func (p *planned) Update(ctx context.Context, base kube.Item, after object.Objec
 		if !p.dependsOnPlan(after) {
 			p.Env.Unchecked(after.String(), "checked as a create, as an earlier step makes it: the rules for updates and for status had no say")
 		}
-		if err = writer.CheckUpdate(base, after); err == nil {
+		if err = writer.CheckEdit(ctx, base, after, edit); err == nil {
 			_, err = p.rehearseCreate(ctx, after)
 		}
 	case written:
 		// The server has not seen the earlier changes, so it is asked about all of them together.
-		if err = writer.CheckUpdate(base, after); err == nil {
-			err = p.rehearseTogether(ctx, writer, after, slices.ContainsFunc(changes, writer.IsStatus))
+		if err = writer.CheckEdit(ctx, base, after, edit); err == nil {
+			err = p.rehearseTogether(ctx, writer, after, edit, slices.ContainsFunc(changes, writer.IsStatus))
 		}
 		stored.Object = writer.Schema().Default(after)
 	default:
-		stored, err = writer.Update(ctx, base, after)
+		stored, err = writer.Edit(ctx, base, after, edit)
+	}
+	if key.GroupKind == kube.CRDs.GroupKind() && p.Overlay.Retired(key.Name) && kube.Says(err, "status.storedVersions") {
+		p.Env.Unchecked(base.String(), "the server cannot judge this change until an earlier step has trimmed storedVersions")
+		stored.Object, err = after, nil
 	}
 	if err != nil {
 		return err
@@ -223,7 +231,7 @@ func (p *planned) Update(ctx context.Context, base kube.Item, after object.Objec
 	return nil
 }
 
-func (p *planned) rehearseTogether(ctx context.Context, writer *guard.Writer, after object.Object, status bool) error {
+func (p *planned) rehearseTogether(ctx context.Context, writer *guard.Writer, after object.Object, edit *guard.Edit, status bool) error {
 	onCluster, err := writer.Get(ctx, after.Namespace(), after.Name())
 	if err != nil || !onCluster.Exists() {
 		return err
@@ -231,7 +239,9 @@ func (p *planned) rehearseTogether(ctx context.Context, writer *guard.Writer, af
 	changes := slices.DeleteFunc(object.Diff(onCluster.Object, after), func(change object.Change) bool {
 		return writer.IsStatus(change) != status || object.IsAssigned(change.Path) || change.Path.HasPrefix(owners.Path)
 	})
-	_, err = writer.Update(ctx, onCluster, onCluster.Apply(changes))
+	if _, err = writer.Edit(ctx, onCluster, onCluster.Apply(changes), edit); errors.Is(err, guard.ErrUnchanged) {
+		return nil // It takes back what the earlier steps did.
+	}
 	return err
 }
 

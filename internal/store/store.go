@@ -40,7 +40,8 @@ type Collection interface {
 	Get(ctx context.Context, namespace, name string) (kube.Item, error)
 	// Create fails with guard.ErrExists if the name is taken. source is the object that obj was made from.
 	Create(ctx context.Context, obj, source object.Object) error
-	Update(ctx context.Context, base kube.Item, after object.Object) error
+	// Update may fail with guard.ErrUnchanged, unless edit is nil.
+	Update(ctx context.Context, base kube.Item, after object.Object, edit *guard.Edit) error
 	Delete(ctx context.Context, item kube.Item, propagation metav1.DeletionPropagation) error
 	// Replacer prepares to put new objects, with new uids, in the place of these. It first finishes what an
 	// earlier run left half done, and returns how many objects that was.
@@ -56,6 +57,8 @@ type Replacement struct {
 	Build   func(ctx context.Context, original object.Object) (object.Object, error)
 	// Renamed holds the fields that Build moves.
 	Renamed []object.Rename
+	// Edit, if set, is what Build does in a recreate. With it, Replace may fail with guard.ErrUnchanged.
+	Edit *guard.Edit
 	// Adopt, if not nil, is to be called while both exist, with the new object's uid set.
 	Adopt func(ctx context.Context, original, replacement object.Object) error
 }

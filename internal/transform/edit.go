@@ -111,6 +111,15 @@ func (e *Edit) Paths() []object.Path {
 	return paths
 }
 
+// Places lists where the edit puts a whole value and what it removes, each as far as it is literal.
+// opaque says that jq or Go code may do either elsewhere.
+func (e *Edit) Places() (sets, removes []object.Path, opaque bool) {
+	for _, op := range e.operations {
+		sets, removes, opaque = append(sets, op.sets...), append(removes, op.removes...), opaque || !op.named
+	}
+	return sets, removes, opaque
+}
+
 // Renames lists the renames between plain paths.
 func (e *Edit) Renames() []object.Rename {
 	var renames []object.Rename

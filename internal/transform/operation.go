@@ -18,6 +18,8 @@ type Operation struct {
 	places      []object.Path
 	named       bool
 	readsSecret bool
+	// sets and removes are those of its named places that get a whole value, and that go.
+	sets, removes []object.Path
 	// renames holds the two paths of a rename, if both are plain.
 	renames []object.Rename
 }
@@ -43,6 +45,7 @@ func Default(line int, path *Program, value any) Operation {
 
 func assign(site Site, path *Program, value any, wanted func(old any) bool) Operation {
 	op := pathOperation(site, path)
+	op.sets = path.places
 	op.apply = func(ctx context.Context, env Env, obj object.Object) (object.Object, error) {
 		places, err := path.locate(ctx, env, site, obj)
 		if err != nil {
@@ -72,6 +75,7 @@ func assign(site Site, path *Program, value any, wanted func(old any) bool) Oper
 func Remove(line int, path *Program) Operation {
 	site := Site{"remove", line}
 	op := pathOperation(site, path)
+	op.removes = path.places
 	op.apply = func(ctx context.Context, env Env, obj object.Object) (object.Object, error) {
 		places, err := path.locate(ctx, env, site, obj)
 		if err != nil {
@@ -92,7 +96,7 @@ func Rename(line int, from, to *Program, overwrite bool) (Operation, error) {
 	}
 	r := rename{Site{"rename", line}, from, to, overwrite}
 	op := pathOperation(r.site, from, to)
-	op.apply = r.apply
+	op.apply, op.sets, op.removes = r.apply, to.places, from.places
 	if from.plain != nil && to.plain != nil {
 		op.renames = []object.Rename{{From: from.plain, To: to.plain}}
 	}

@@ -58,9 +58,13 @@ func (a *app) connect(ctx context.Context) (*runner.Runner, error) {
 	return a.runner, a.proxies.Wait(ctx, client.Patience(), a.log)
 }
 
+func (a *app) usesEmbedded() bool {
+	return a.options.Migrations != nil && !a.command.Flags().Changed("dir")
+}
+
 // migrationFiles returns the folder of migrations: --dir, or else those in the program.
 func (a *app) migrationFiles() fs.FS {
-	if a.options.Migrations != nil && !a.command.Flags().Changed("dir") {
+	if a.usesEmbedded() {
 		return runner.Embedded(a.options.Migrations)
 	}
 	return os.DirFS(cmp.Or(a.flags.dir, "."))

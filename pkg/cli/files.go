@@ -48,6 +48,9 @@ func (a *app) files(ctx context.Context, opts offline.FilesOptions) error {
 		return err
 	}
 	opts.Set, opts.Params, opts.Stdin, opts.Strict = a.flags.run.Set, a.flags.run.Params, a.stdin, a.flags.strict
+	if !a.usesEmbedded() {
+		opts.Dir = a.flags.dir
+	}
 	// Standard output is the diff or the manifests and nothing else, so that it can be piped.
 	a.ownsStdout = a.flags.output != outputJSON
 	result, migrated, err := offline.Files(ctx, opts)

@@ -191,6 +191,8 @@ func (a *app) salvageFlags(args []string) {
 	a.flags.addOutput(set)
 	a.flags.addSidecar(set)
 	set.BoolP("help", "h", false, "")
+	// The parser stops at what is neither a flag nor an argument.
+	args = slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return strings.HasPrefix(arg, "---") || strings.HasPrefix(arg, "--=") })
 	_ = set.ParseAll(args, func(flag *pflag.Flag, value string) error {
 		_ = set.Set(flag.Name, value)
 		return nil

@@ -54,7 +54,7 @@ func (a *app) jobRights(definitions []*crd.Definition, expressions *manifest.Exp
 				bound = append(bound, inAnyScope(m, opts.ObjectNamespaces, expressions))
 			}
 		}
-		needed := runner.Rights(bound, opts, runner.Guesser{
+		guesser := runner.Guesser{
 			CRDs: definitions,
 			Guessed: func(r kube.Resource) {
 				guessed(r.GroupKind().String(), "the namespaced resource "+r.Plural+", with a status subresource")
@@ -62,8 +62,9 @@ func (a *app) jobRights(definitions []*crd.Definition, expressions *manifest.Exp
 			Unknown: func(glob string) {
 				errs = append(errs, fmt.Errorf("RBAC has no globs, so the CRDs that %q stands for must be known. Give them with --crds PATH", glob))
 			},
-		})
-		runner.WarnOfEscalations(&a.findings, rights.Escalations(needed))
+		}
+		needed := runner.Rights(bound, opts, guesser)
+		runner.WarnOfEscalations(&a.findings, runner.Escalations(bound, opts, guesser))
 		return needed, errors.Join(errs...)
 	}, nil
 }

@@ -1,0 +1,48 @@
+package step
+
+import (
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+// kindsOf returns the kinds that a step matches or makes.
+func kindsOf(s *migration.Step) []schema.GroupKind {
+	var kinds []schema.GroupKind
+	add := func(apiVersion, kind string) {
+		kinds = append(kinds, schema.GroupKind{Group: object.Group(apiVersion), Kind: kind})
+	}
+	for _, apiVersion := range s.Match.APIVersions {
+		add(apiVersion, s.Match.Kind)
+	}
+	if s.Create != nil {
+		for _, kind := range s.Create.Kinds {
+			add(kind.APIVersion, kind.Kind)
+		}
+	}
+	if s.Move != nil {
+		add(s.Move.To.APIVersion, s.Move.To.Kind)
+	}
+	return kinds
+}
+
+// kindsSeen adds those that its expressions read.
+func kindsSeen(s *migration.Step) []schema.GroupKind {
+	kinds := kindsOf(s)
+	for _, read := range s.Reads {
+		kinds = append(kinds, schema.GroupKind{Group: object.Group(read.APIVersion), Kind: read.Kind})
+	}
+	return kinds
+}
+
+// Concerns returns the kinds that a step matches, reads, makes or re-parents.
+func Concerns(s *migration.Step) []schema.GroupKind {
+	kinds := kindsSeen(s)
+	if s.Move != nil {
+		for _, child := range s.Move.Children {
+			kinds = append(kinds, schema.GroupKind{Group: object.Group(child.APIVersion), Kind: child.Kind})
+		}
+	}
+	return kinds
+}
