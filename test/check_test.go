@@ -2,6 +2,7 @@ package test
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -80,6 +81,44 @@ func TestCheckFindsObjectsThatTheNewSchemaRefusesOrPrunes(t *testing.T) {
 		spec.Properties["tier"] = apiextensionsv1.JSONSchemaProps{Type: "string", Default: &apiextensionsv1.JSON{Raw: []byte(`"basic"`)}}
 		root.Properties["spec"] = spec
 	}), "--strict").Want(t, 0)
+}
+
+func TestCheckJudgesRulesAsAnUpdateWould(t *testing.T) {
+	r := oldRelease(t, plainConversion, 1)
+	ruling := func(rule apiextensionsv1.ValidationRule) string {
+		return r.nextCRD(func(crd *testenv.CRD) {
+			root := crd.Spec.Versions[0].Schema.OpenAPIV3Schema
+			spec := root.Properties["spec"]
+			spec.XValidations = apiextensionsv1.ValidationRules{rule}
+			root.Properties["spec"] = spec
+		})
+	}
+	// The Widget has no color, so every update of it would fail.
+	r.check(ruling(apiextensionsv1.ValidationRule{Rule: "self.color == oldSelf.color"})).Want(t, 3).WantFinding(t, report.Error, "object-invalid", "no such key")
+	r.check(ruling(apiextensionsv1.ValidationRule{Rule: "self.size == oldSelf.size"}), "--strict").Want(t, 0)
+}
+
+func TestCheckLetsPassWhatWasInvalidBeforeAndFindsWhatIsNew(t *testing.T) {
+	r := oldRelease(t, plainConversion, 1)
+	colours := func(names ...string) apiextensionsv1.JSONSchemaProps {
+		schema := apiextensionsv1.JSONSchemaProps{Type: "string"}
+		for _, name := range names {
+			schema.Enum = append(schema.Enum, apiextensionsv1.JSON{Raw: object.JSON(name)})
+		}
+		return schema
+	}
+	r.Update(func(crd *testenv.CRD) { testenv.SpecFields(crd, "v1")["colour"] = colours("blue") })
+	r.check(r.nextCRD(func(crd *testenv.CRD) { testenv.SpecFields(crd, "v1")["colour"] = colours("blue", "green") })).Want(t, 0)
+	r.check(r.nextCRD(func(crd *testenv.CRD) {
+		testenv.SpecFields(crd, "v1")["size"] = apiextensionsv1.JSONSchemaProps{Type: "integer", XValidations: apiextensionsv1.ValidationRules{{Rule: "self > 5", Message: "too few"}}}
+	})).Want(t, 3).WantFinding(t, report.Error, "object-invalid", "too few")
+}
+
+func TestCheckFindsAFieldThatOnlyAServedVersionLosesAndAMisspeltKey(t *testing.T) {
+	r := newRelease(t, plainConversion, 1)
+	r.retires()
+	r.check(r.nextCRD(func(crd *testenv.CRD) { delete(testenv.SpecFields(crd, "v1"), "note") })).Want(t, 3).WantFinding(t, report.Error, "field-pruned", ".spec.note")
+	r.check(strings.ReplaceAll(r.nextCRD(func(*testenv.CRD) {}), `"subresources"`, `"subresource"`)).Want(t, 3).WantFinding(t, report.Error, "crd-refused", "subresource")
 }
 
 func TestCheckFindsARenameWithNoWebhook(t *testing.T) {

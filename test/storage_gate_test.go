@@ -396,3 +396,39 @@ func TestStorageSeesWhatTheSchemaPrunesFromATemplatesMetadata(t *testing.T) {
 		})
 	}
 }
+
+func TestTheGateKnowsThatAnEmbeddedResourceKeepsOnlyStandardMetadata(t *testing.T) {
+	options := plainConversion
+	options.Alter = func(crd *testenv.CRD) {
+		for _, version := range crd.Spec.Versions {
+			testenv.SpecFields(crd, version.Name)["template"] = apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true), XEmbeddedResource: version.Name == "v2"}
+		}
+	}
+	r := oldRelease(t, options, 2)
+	r.env.Patch(r.Sample(0), "spec: {template: {apiVersion: v1, kind: Pod, metadata: {name: a, labels: {app: shop}}}}")
+	r.env.Patch(r.Sample(1), "spec: {template: {apiVersion: v1, kind: Pod, metadata: {name: b, custom: kept}}}")
+	r.AddV2()
+	r.refuses(nil, "w-0001", ".spec.template.metadata.custom")
+	r.env.Delete(r.Sample(1))
+	r.retires()
+}
+
+func TestGeneratedValuesDoNotCondemnASoundWebhookOfAnUnservedVersion(t *testing.T) {
+	r := oldRelease(t, testenv.WidgetOptions{Alter: func(crd *testenv.CRD) {
+		for version, name := range map[string]string{"v1": "size", "v2": "replicas"} {
+			if fields := testenv.SpecFields(crd, version); fields != nil {
+				fields[name] = apiextensionsv1.JSONSchemaProps{Type: "integer", Default: &apiextensionsv1.JSON{Raw: []byte("0")}}
+			}
+		}
+	}}, 1)
+	r.AddV2()
+	r.StopServingV1()
+	// As a Go type does that has omitempty, and a struct where the schema keeps any key.
+	r.Webhook.Serve(faultyUpward(func(o object.Object) {
+		if clear(o.Map("spec", "config")); o.Map("spec")["replicas"] == int64(0) {
+			delete(o.Map("spec"), "replicas")
+		}
+	}))
+	r.refuses(nil, "drops unknown keys", "--unverified")
+	r.retires("--unverified")
+}

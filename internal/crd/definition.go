@@ -24,6 +24,8 @@ import (
 // Definition is a CustomResourceDefinition. It is safe for concurrent use, and must not be changed.
 type Definition struct {
 	*apiextensionsv1.CustomResourceDefinition
+	// Source is the JSON that it was parsed from, if it was, with any keys that a CRD does not have.
+	Source  []byte
 	schemas map[string]func() *Schema
 }
 
@@ -48,7 +50,9 @@ func Parse(data []byte) (*Definition, error) {
 	if err := json.Unmarshal(data, &crd); err != nil {
 		return nil, fmt.Errorf("not a valid CustomResourceDefinition: %w", err)
 	}
-	return New(&crd), nil
+	def := New(&crd)
+	def.Source = data
+	return def, nil
 }
 
 // Get reads a CRD from the cluster. It returns nil if there is none.

@@ -1,7 +1,6 @@
 package crd
 
 import (
-	"context"
 	"maps"
 	"math"
 	"slices"
@@ -13,10 +12,10 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
 	"github.com/upgrade/upgrade/internal/object"
@@ -65,27 +64,14 @@ func (s *Schema) Prune(obj object.Object) object.Object {
 	return s.rework(obj, func(content map[string]any) {
 		pruning.Prune(content, s.Structural, true)
 		defaulting.PruneNonNullableNullsWithoutDefaults(content, s.Structural)
+		// The metadata of an embedded resource keeps only what ObjectMeta has. Told to drop the rest, this cannot fail.
+		_ = objectmeta.Coerce(nil, content, s.Structural, false, true)
 	})
 }
 
 // Default returns the object with the schema's defaults filled in.
 func (s *Schema) Default(obj object.Object) object.Object {
 	return s.rework(obj, func(content map[string]any) { defaulting.Default(content, s.Structural) })
-}
-
-// Validate returns why the server would refuse to create the object, its metadata apart.
-// The errors quote values.
-func (s *Schema) Validate(ctx context.Context, obj object.Object) field.ErrorList {
-	if s == nil {
-		return nil
-	}
-	content := map[string]any(obj)
-	errs := validation.ValidateCustomResource(nil, content, s.values())
-	errs = append(errs, listtype.ValidateListSetsAndMaps(nil, s.Structural, content)...)
-	if rules := s.rules(); rules != nil && len(errs) == 0 {
-		errs, _ = rules.Validate(ctx, nil, s.Structural, content, nil, celconfig.RuntimeCELCostBudget)
-	}
-	return errs
 }
 
 // Has reports whether the schema keeps something at a path or a pattern.
@@ -98,6 +84,12 @@ func (s *Schema) Has(path object.Path) bool {
 func (s *Schema) IsMap(path object.Path) bool {
 	node, _ := s.at(path)
 	return node != nil && node.AdditionalProperties != nil
+}
+
+// TellsNumbersFromText reports an integer or string that is no quantity, where "80" is a name and 80 is not.
+func (s *Schema) TellsNumbersFromText(path object.Path) bool {
+	node, _ := s.at(path)
+	return node != nil && node.XIntOrString && (node.ValueValidation == nil || node.ValueValidation.Pattern == "")
 }
 
 // at returns the node for a path. It is nil where the path is kept without one.
@@ -228,7 +220,7 @@ func keepsAll(node *structural.Structural) bool {
 			return false
 		}
 	}
-	return node.XPreserveUnknownFields && node.AdditionalProperties == nil && (node.Items == nil || keepsAll(node.Items))
+	return node.XPreserveUnknownFields && !node.XEmbeddedResource && node.AdditionalProperties == nil && (node.Items == nil || keepsAll(node.Items))
 }
 
 func dropped(path object.Path, from, to *structural.Structural) []object.Path {
@@ -241,6 +233,9 @@ func dropped(path object.Path, from, to *structural.Structural) []object.Path {
 		return nil
 	}
 	var paths []object.Path
+	if len(path) > 0 && to.XEmbeddedResource && !from.XEmbeddedResource && below(from, "metadata") != nil {
+		paths = append(paths, path.Key("metadata"))
+	}
 	keys := slices.Collect(maps.Keys(from.Properties))
 	if from.XEmbeddedResource {
 		keys = append(keys, "apiVersion", "kind", "metadata")

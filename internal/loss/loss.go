@@ -39,16 +39,30 @@ func Content(obj object.Object) object.Object {
 
 // Between lists the data of before that after does not hold, either in its place or where it was renamed to.
 func (r Rules) Between(before, after object.Object) []object.Leaf {
+	lost := r.missing(before, after)
+	// An item that has moved is found only if it is unchanged, so one that has also lost an empty string takes a second look.
+	if slices.ContainsFunc(lost, func(leaf object.Leaf) bool {
+		return slices.ContainsFunc(leaf.Path, func(segment object.Segment) bool { return segment.Is == object.IsIndex })
+	}) {
+		sorted, _ := aligned(map[string]any(before), map[string]any(after)).(map[string]any)
+		if fewer := r.missing(before, sorted); len(fewer) < len(lost) {
+			return fewer
+		}
+	}
+	return lost
+}
+
+func (r Rules) missing(before, after object.Object) []object.Leaf {
 	return slices.DeleteFunc(object.Missing(Content(before), after), func(leaf object.Leaf) bool {
 		if r.isEmpty(leaf) || leaf.Path.Under(r.Ignore) {
 			return true
 		}
-		if value, _ := after.Get(leaf.Path); !leaf.Path.HasPrefix(object.Keys("metadata")) && respelled(leaf.Value, value) {
+		if value, _ := after.Get(leaf.Path); !leaf.Path.HasPrefix(object.Keys("metadata")) && r.isRespelled(leaf, value) {
 			return true
 		}
 		moved, renamed := leaf.Path.Renamed(r.Renamed)
 		value, found := after.Get(moved)
-		return renamed && found && (object.Holds(value, leaf.Value) || respelled(leaf.Value, value))
+		return renamed && found && (object.Holds(value, leaf.Value) || r.isRespelled(leaf, value))
 	})
 }
 
@@ -65,6 +79,11 @@ func (r Rules) Stored(original, converted, back object.Object) []object.Leaf {
 	return slices.DeleteFunc(r.Between(original, converted), func(leaf object.Leaf) bool {
 		return !leaf.Path.HasPrefix(Labels) && !gone[leaf.Path.String()]
 	})
+}
+
+func (r Rules) isRespelled(leaf object.Leaf, now any) bool {
+	_, wasText := leaf.Value.(string)
+	return respelled(leaf.Value, now) && (wasText || !r.Schema.TellsNumbersFromText(leaf.Path))
 }
 
 // isEmpty reports a leaf that holds no data, and that a Go struct with omitempty drops.

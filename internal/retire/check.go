@@ -80,19 +80,20 @@ func (c *Check) keepsStoredVersions() bool {
 
 // askServer has the API server validate the CRD, by a dry-run.
 func (c *Check) askServer(ctx context.Context) error {
-	spec, err := object.Decode(object.JSON(c.Next.Spec))
+	source, err := object.Decode(c.Next.Source)
 	if err != nil {
 		return err
 	}
+	spec, asKubectl := source.Map("spec"), kube.Write{DryRun: true, Strict: true}
 	manifest := object.Object{"apiVersion": kube.CRDs.APIVersion, "kind": kube.CRDs.Kind, "spec": map[string]any(spec), "metadata": map[string]any{"name": c.Next.Name}}
 	for key, value := range c.Next.Annotations {
 		manifest = manifest.With(loss.Annotations.Key(key), value)
 	}
 	if c.live == nil {
-		_, err = c.Walker.Client.Create(ctx, kube.CRDs, manifest, kube.Write{DryRun: true})
+		_, err = c.Walker.Client.Create(ctx, kube.CRDs, manifest, asKubectl)
 	} else {
 		patch := []object.Object{{"op": "replace", "path": "/spec", "value": spec}}
-		_, err = c.Walker.Client.Patch(ctx, kube.CRDs, manifest, types.JSONPatchType, object.JSON(patch), kube.Write{DryRun: true})
+		_, err = c.Walker.Client.Patch(ctx, kube.CRDs, manifest, types.JSONPatchType, object.JSON(patch), asKubectl)
 	}
 	switch {
 	case kube.IsForbidden(err) || kube.IsDryRunUnsupported(err):
@@ -133,9 +134,11 @@ func (c *Check) checkOwners(ctx context.Context) error {
 
 // pairs lists the versions at which to read live objects, each with the new schema that they must fit.
 func (c *Check) pairs() (pairs [][2]string) {
-	for _, version := range c.live.Status.StoredVersions {
+	// A write at a version that is served drops what its schema lacks, also where another is stored.
+	for _, version := range c.live.Served() {
 		before, after := c.live.Schema(version), c.Next.Schema(version)
-		if c.live.Serves(version) && after != nil && (before == nil || !reflect.DeepEqual(before.Structural, after.Structural)) {
+		inUse := c.Next.Serves(version) || slices.Contains(c.live.Status.StoredVersions, version)
+		if inUse && after != nil && (before == nil || !reflect.DeepEqual(before.Structural, after.Structural)) {
 			pairs = append(pairs, [2]string{version, version})
 		}
 	}
@@ -191,24 +194,15 @@ func (c *Check) checkObjects(ctx context.Context, read, version string) error {
 					"the new schema of %s lacks this field, so the next write would drop it. %s. To let it go: --ignore '%s'", version, cure, path))
 			}
 		}
-		problems := after.Validate(ctx, after.Default(pruned).With(object.Keys("apiVersion"), c.Next.APIVersion(version)))
-		if len(problems) == 0 {
-			return nil
-		}
-		known := map[string]bool{}
-		for _, problem := range before.Validate(ctx, item.Object) {
-			known[problem.Error()] = true
-		}
-		for _, problem := range problems {
-			if !known[problem.Error()] {
-				path := "." + problem.Field
-				if problem.Field == "<nil>" {
-					path = "."
-				}
-				c.Findings.Error("object-invalid", item.String(), path, fmt.Sprintf(
-					"the new schema of %s refuses it: %s: %s. Mend the value with a `phase: pre` migration, and: upgrade run --phase pre",
-					version, problem.Type, problem.Detail))
+		stored := after.Default(pruned).With(object.Keys("apiVersion"), c.Next.APIVersion(version))
+		for _, problem := range after.NewlyRefuses(ctx, stored, before, item.Object) {
+			path := "." + problem.Field
+			if problem.Field == "<nil>" {
+				path = "."
 			}
+			c.Findings.Error("object-invalid", item.String(), path, fmt.Sprintf(
+				"the new schema of %s refuses it: %s: %s. Mend the value with a `phase: pre` migration, and: upgrade run --phase pre",
+				version, problem.Type, problem.Detail))
 		}
 		return nil
 	})

@@ -33,13 +33,14 @@ func rejected(err error) bool {
 // source is the generator of one version, and the objects that it made.
 type source struct {
 	*generate.Generator
-	// objects have canaries. The last, if there are several, has the edge values.
+	// objects have canaries. The first has the most fields.
 	objects []object.Object
 }
 
 func newSource(generator *generate.Generator, namespace string) *source {
 	s := &source{Generator: generator}
-	for _, obj := range append(generator.Objects(), generator.Edges()) {
+	objects := append(generator.Objects(), generator.Edges())
+	for _, obj := range append(objects, generator.Switches(objects[0])...) {
 		if obj == nil {
 			continue
 		}

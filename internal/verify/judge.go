@@ -164,7 +164,7 @@ func (j judge) dropped(leaf object.Leaf) problem {
 		default:
 			verb, advice = "drops false or 0, which the schema's default then replaces, at", "Make the Go field a pointer"
 		}
-	case j.origin == fromSchema && changed && now != nil && leaf.Value == any(generate.Huge):
+	case j.origin == fromSchema && isRounded(leaf, now):
 		p.severity, p.code, verb = report.Warning, precisionLost, "changes an integer above 2^53 at"
 		advice = "Keep it in an int64 all the way, or give the field a maximum"
 	case j.origin == fromSchema && parentKept && leaf.Path[len(leaf.Path)-1].Key == generate.FreeKey:
@@ -175,6 +175,11 @@ func (j judge) dropped(leaf object.Leaf) problem {
 	}
 	p.message = fmt.Sprintf("%s %s %s. %s", j.converting(p.direction), verb, p.path, advice)
 	return p
+}
+
+// isRounded reports that the generated large integer has passed through a float64. An int32 does worse, to real values.
+func isRounded(leaf object.Leaf, now any) bool {
+	return leaf.Value == any(generate.Huge) && object.Equal(now, generate.Huge-1)
 }
 
 // shown returns the path to report for a lost leaf: the whole part that after lacks, so that a status

@@ -31,7 +31,7 @@ func Unserved(ctx context.Context, hook *webhook.Client, def *crd.Definition, fr
 	}
 	route := &direct{def: def, hook: hook}
 	walk := explorer{source: newSource(generate.New(def, from, 0), namespaceFor(def, "default")), tries: directTries}
-	var lost []object.Leaf
+	var lost, unlikely []object.Leaf
 	seen, exercised := map[string]bool{}, map[string]bool{}
 	walk.try = func(obj object.Object) error {
 		trip, err := route.trip(ctx, obj, to)
@@ -39,7 +39,12 @@ func Unserved(ctx context.Context, hook *webhook.Client, def *crd.Definition, fr
 			return forGenerated(err)
 		}
 		walk.Mark(exercised, obj)
-		for _, leaf := range rules.Stored(obj, trip.converted, trip.back) {
+		for _, leaf := range rules.Stored(obj, trip.converted, def.Schema(from).Default(trip.back)) {
+			// No real object need have such a value.
+			if now, _ := trip.back.Get(leaf.Path); isRounded(leaf, now) || leaf.Path[len(leaf.Path)-1].Key == generate.FreeKey {
+				unlikely = append(unlikely, leaf)
+				continue
+			}
 			if pattern := walk.Pattern(leaf.Path).String(); !seen[pattern] {
 				// Our own keys mean nothing to the user: what is lost is any label, or any annotation.
 				if last := len(leaf.Path) - 1; leaf.Path[last].Key == canary {
@@ -60,6 +65,9 @@ func Unserved(ctx context.Context, hook *webhook.Client, def *crd.Definition, fr
 		}
 		return nil, fault.Refusedf("only %d of the %s of %s could be sent through the webhook, too few to show that it loses nothing (%s)",
 			len(exercised), fault.Count(fields, "field"), from, cause)
+	}
+	if len(lost) == 0 && len(unlikely) > 0 {
+		return nil, fault.Refusedf("it drops unknown keys or rounds integers above 2^53, as at %s, which matters only if an object has such", unlikely[0].Path.Pattern())
 	}
 	return lost, nil
 }

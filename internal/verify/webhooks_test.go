@@ -2,6 +2,7 @@ package verify_test
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -15,6 +16,8 @@ import (
 
 const (
 	extraField = `extra: {type: string}`
+	portField  = `port: {x-kubernetes-int-or-string: true}`
+	envField   = `env: {type: array, items: {type: object, properties: {name: {type: string}, value: {type: string}}}}`
 	refField   = `ref: {type: object, required: [name], properties: {name: {type: string}, kind: {type: string}}}`
 	podField   = `template: {type: object, x-kubernetes-embedded-resource: true, x-kubernetes-preserve-unknown-fields: true}`
 	// bigSample is a v2 Widget whose extra is to be filled in.
@@ -79,6 +82,32 @@ func TestEachLossIsCaughtWithItsCodeAndPath(t *testing.T) {
 			handler: towards("v2", func(o object.Object) {
 				if colour, has := o.Map("spec")["colour"]; has {
 					o.Map("spec")["color"] = colour
+				}
+			})},
+		{name: "copies one boolean into another", v1: `tls: {type: boolean}`, v2: `tls: {type: boolean}`, want: []string{"error field-lost .spec.tls"},
+			handler: towards("v2", func(o object.Object) {
+				if paused, has := o.Map("spec")["paused"]; has {
+					o.Map("spec")["tls"] = paused
+				} else {
+					delete(o.Map("spec"), "tls")
+				}
+			})},
+		{name: "keeps only the integer of an integer or string", v1: portField, v2: portField, want: []string{"error field-lost .spec.port"},
+			handler: towards("v2", func(o object.Object) {
+				if o.Text("spec", "port") != "" {
+					o.Map("spec")["port"] = int64(0)
+				}
+			})},
+		{name: "turns a port's number into a name", v1: portField, v2: portField, want: []string{"error field-lost .spec.port"},
+			handler: towards("v2", func(o object.Object) {
+				if port, has := o.Map("spec")["port"]; has {
+					o.Map("spec")["port"] = fmt.Sprint(port)
+				}
+			})},
+		{name: "cuts an int64 to 32 bits", want: []string{"error field-lost .spec.quota"},
+			handler: towards("v2", func(o object.Object) {
+				if quota, has := o.Map("spec")["quota"].(int64); has {
+					o.Map("spec")["quota"] = int64(int32(quota))
 				}
 			})},
 		{name: "forgets one value of an enum", v1: `mode: {type: string, enum: [A, B, C, D]}`, v2: `mode: {type: string, enum: [A, B, C, D]}`,
@@ -237,6 +266,16 @@ func TestSoundWebhooksHaveNoError(t *testing.T) {
 				return nil
 			})},
 		{name: "sorts a list", handler: towards("v2", func(o object.Object) { slices.Reverse(o.List("spec", "listeners")) })},
+		{name: "sorts a list and omits empty strings", v1: envField, v2: envField,
+			sample: `{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}, spec: {env: [{name: b, value: ""}, {name: c, value: ""}, {name: a, value: x}]}}`,
+			handler: towards("v2", func(o object.Object) {
+				slices.Reverse(o.List("spec", "env"))
+				for _, item := range o.List("spec", "env") {
+					if fields := item.(map[string]any); fields["value"] == "" {
+						delete(fields, "value")
+					}
+				}
+			})},
 		{name: "a new default", v1: extraField, v2: `extra: {type: string, default: x}`, handler: towards("", nil)},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -51,6 +51,27 @@ func (g *Generator) Keep(obj object.Object, places []object.Path) object.Object 
 	return kept
 }
 
+// Switches cuts an object down to some of its booleans at a time, so that for any two there is a part with the first
+// and not the second. While all are true, a conversion that mixes two up loses nothing.
+func (g *Generator) Switches(obj object.Object) []object.Object {
+	var booleans []object.Path
+	seen := map[string]bool{}
+	for _, place := range Places(obj) {
+		if value, _ := obj.Get(place); value == true && !seen[g.Pattern(place).String()] {
+			seen[g.Pattern(place).String()], booleans = true, append(booleans, place)
+		}
+	}
+	var parts []object.Object
+	for bit := 1; bit < len(booleans); bit *= 2 {
+		sides := map[bool][]object.Path{}
+		for i, place := range booleans {
+			sides[i&bit == 0] = append(sides[i&bit == 0], place)
+		}
+		parts = append(parts, g.Keep(obj, sides[true]), g.Keep(obj, sides[false]))
+	}
+	return parts
+}
+
 func (n *node) keep(value any, places []object.Path) any {
 	wanted := map[object.Segment][]object.Path{}
 	for _, place := range places {

@@ -64,8 +64,8 @@ func (g *Generator) Objects() []object.Object {
 	return objects
 }
 
-// Edges returns an object with the values that Go types mishandle: integers that a float64 cannot hold,
-// and false or 0 where the default is something else. It is nil if none could be made.
+// Edges returns an object with the values that Go types mishandle: integers that a float64 cannot hold, a string where
+// an integer is allowed too, and false or 0 where the default is something else. It is nil if none could be made.
 func (g *Generator) Edges() object.Object {
 	g.edges = true
 	defer func() { g.edges = false }()

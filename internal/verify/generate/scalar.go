@@ -30,6 +30,8 @@ func (g *Generator) scalar(n *node) (any, bool) {
 	case n.schema.XIntOrString && n.limits.Pattern != "":
 		// Most are quantities, which come back as strings however they were sent.
 		candidates = append([]any{fmt.Sprint(g.small())}, g.numbers(n)...)
+	case n.schema.XIntOrString && g.edges:
+		candidates = append([]any{fmt.Sprint(g.small(), "%")}, g.numbers(n)...)
 	case n.schema.XIntOrString, n.schema.Type == "integer", n.schema.Type == "number":
 		candidates = g.numbers(n)
 	case n.schema.Type == "boolean":

@@ -1,0 +1,60 @@
+package crd
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+
+	"github.com/upgrade/upgrade/internal/object"
+)
+
+// Validate returns why the server would refuse to create the object, its metadata apart.
+// The errors quote values.
+func (s *Schema) Validate(ctx context.Context, obj object.Object) field.ErrorList {
+	if errs := s.checkValues(ctx, obj); len(errs) > 0 {
+		return errs
+	}
+	return s.checkRules(ctx, obj, nil)
+}
+
+// NewlyRefuses returns what this schema holds against an object that is stored already, and that an earlier schema
+// did not hold against it as it was then. Rules see it as in an update that changes nothing.
+func (s *Schema) NewlyRefuses(ctx context.Context, obj object.Object, earlier *Schema, was object.Object) field.ErrorList {
+	values, rules := s.checkValues(ctx, obj), s.checkRules(ctx, obj, map[string]any(obj))
+	if len(values) > 0 {
+		// A message quotes the bound or the enum, which may have changed while the value still breaks it.
+		known := earlier.checkValues(ctx, was)
+		values = slices.DeleteFunc(values, func(problem *field.Error) bool {
+			return slices.ContainsFunc(known, func(old *field.Error) bool { return old.Field == problem.Field && old.Type == problem.Type })
+		})
+	}
+	if len(values) > 0 || len(rules) == 0 {
+		return values
+	}
+	known := earlier.checkRules(ctx, was, map[string]any(was))
+	return slices.DeleteFunc(rules, func(problem *field.Error) bool {
+		return slices.ContainsFunc(known, func(old *field.Error) bool { return old.Error() == problem.Error() })
+	})
+}
+
+func (s *Schema) checkValues(ctx context.Context, content map[string]any) field.ErrorList {
+	if s == nil {
+		return nil
+	}
+	return slices.Concat(validation.ValidateCustomResource(nil, content, s.values()),
+		objectmeta.Validate(ctx, nil, content, s.Structural, false), listtype.ValidateListSetsAndMaps(nil, s.Structural, content))
+}
+
+// checkRules runs the CEL rules. old is nil for a create.
+func (s *Schema) checkRules(ctx context.Context, content map[string]any, old any) field.ErrorList {
+	if s == nil || s.rules() == nil {
+		return nil
+	}
+	errs, _ := s.rules().Validate(ctx, nil, s.Structural, content, old, celconfig.RuntimeCELCostBudget)
+	return errs
+}
