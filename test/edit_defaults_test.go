@@ -30,6 +30,8 @@ func TestAnEditOverItsOwnStoredResultWritesNothing(t *testing.T) {
 	for name, operation := range map[string]string{
 		"a whole value":       "set: {path: '" + containers + ".livenessProbe', value: {httpGet: {path: /new, port: 80}}}",
 		"a whole value by jq": "jq: '" + containers + ".readinessProbe = {httpGet: {path: \"/new\", port: 80}}'",
+		"beside a removal of other items": "set: {path: '" + containers + ".readinessProbe', value: {httpGet: {port: 80}}}\n" +
+			"      - remove: '" + containers + " | select(.name == \"old\")'",
 		"a struct that stays": "remove: '" + containers + ".resources'",
 		"a zero value":        "set: {path: .spec.template.spec.hostNetwork, value: false}",
 		"a quantity":          "set: {path: '" + containers + ".resources.limits.cpu', value: '0.5'}",
@@ -93,10 +95,15 @@ func TestOneDryRunDoesNotSpeakForAnotherBuiltInObject(t *testing.T) {
 func TestUndoTakesAwayWhatAChangeBroughtWithIt(t *testing.T) {
 	b, _ := sharedVerbBed(t, 0)
 	deployment := b.deployment()
-	set := b.Set(map[string]string{"0001_a.yaml": b.expand("undo: true\n" + matchDeployments + "edit: [set: {path: .spec.strategy.type, value: RollingUpdate}]\n")})
+	service := b.Create(b.parse("{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80}]}}"))
+	set := b.Set(map[string]string{"0001_a.yaml": b.expand("undo: true\n" + matchDeployments + "edit: [set: {path: .spec.strategy.type, value: RollingUpdate}]\n" +
+		"  - match: {apiVersion: v1, kind: Service, namespace: $NS}\n    edit: [set: {path: .spec.type, value: NodePort}]\n")})
 	set.Run("run").Want(t, 0)
-	set.Run("undo", "1", "--strict").Want(t, 0)
+	// This type needs what the last one brought.
+	service = b.Patch(service, "spec: {type: LoadBalancer}")
+	set.Run("undo", "1").Want(t, 0).WantFinding(t, report.Warning, "changed-since", ".spec.type")
 	b.equal("the spec", b.Get(deployment)["spec"], deployment["spec"])
+	b.untouched(service)
 }
 
 func TestRecreateLeavesAnObjectThatHasTheChangeInTheServersSpelling(t *testing.T) {
@@ -107,4 +114,23 @@ func TestRecreateLeavesAnObjectThatHasTheChangeInTheServersSpelling(t *testing.T
 		set.Run(command, "--wait-timeout=5s").Want(t, 0).WantCounts(t, 1, 1, 0, 0)
 	}
 	b.untouched(deployment)
+}
+
+func TestAFieldThatTheServerTakesAsAnInstructionIsAChange(t *testing.T) {
+	b, _ := sharedVerbBed(t, 0)
+	secret := b.Create(b.parse("{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {mode: old}}"))
+	set, _ := b.migration("steps:\n  - match: {apiVersion: v1, kind: Secret, namespace: $NS}\n    ignore: [.stringData]\n    edit: [set: {path: .stringData.mode, value: new}]\n")
+	set.Run("run").Want(t, 0).WantCounts(t, 1, 1, 1, 0)
+	b.same("the data", b.Get(secret)["data"], "{mode: bmV3}")
+}
+
+func TestWhatAWebhookPutsBackIsNeverPassedOver(t *testing.T) {
+	b, w := sharedVerbBed(t, 1)
+	b.Patch(w.Sample(0), "spec: {paused: false, config: {pool: old}}")
+	b.Mutate(w.Rule(), func(a testenv.Admission) error {
+		a.Object.Map("spec")["paused"], a.Object.Map("spec", "config")["pool"] = false, "old"
+		return nil
+	})
+	w.Set(map[string]string{"0001_a.yaml": editing("remove: .spec.paused")}).Run("run").Want(t, 3, "overrides the change to .spec.paused")
+	w.Set(map[string]string{"0001_a.yaml": setting("config", "{tier: new}")}).Run("run").Want(t, 0).WantFinding(t, report.Warning, "comes-back", ".spec.config.pool")
 }

@@ -273,7 +273,10 @@ func TestABackupBringsAJobBackAndSaysWhatItLacks(t *testing.T) {
   - match: {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, name: $CRD}
     delete: {withContents: true}
 `})
-	file := filepath.Join(t.TempDir(), "backup.yaml")
+	edited, file := filepath.Join(t.TempDir(), "edited.yaml"), filepath.Join(t.TempDir(), "backup.yaml")
+	w.Set(map[string]string{"0001_a.yaml": "steps: [{match: {apiVersion: batch/v1, kind: Job, namespace: $NAMESPACE}, edit: [set: {path: .spec.suspend, value: true}]}]"}).
+		Run("run", "--backup", edited).Want(t, 0)
+	b.Run(testenv.Command{Path: b.Tool("kubectl"), Args: []string{"replace", "-f", edited}}).Want(t, 0)
 	set.Run("run", "--backup", file).Want(t, 0).WantFinding(t, report.Warning, "contents-not-saved", w.CRDName)
 	b.gone(job)
 	text, err := os.ReadFile(file)

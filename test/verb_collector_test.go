@@ -65,6 +65,7 @@ func TestVerbsUnderTheGarbageCollector(t *testing.T) {
 		"recreate keeps the pods through a mishap":            recreateKeepsPods,
 		"recreate refuses before it writes":                   recreateRefusesBeforeWriting,
 		"recreate keeps the address of a Service":             recreateKeepsAnAddress,
+		"recreate drops the address of a Service":             recreateDropsAnAddress,
 		"recreate gets past a controller that is running":     recreateOutrunsAController,
 		"recreate outlives a late delete":                     recreateOutlivesALateDelete,
 		"recreate waits for its quota":                        recreateWaitsForQuota,

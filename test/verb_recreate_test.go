@@ -121,6 +121,14 @@ func recreateKeepsAnAddress(b verbBed) {
 	b.noIntents(set)
 }
 
+func recreateDropsAnAddress(b verbBed) {
+	original := b.Create(b.parse("{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {clusterIP: None, selector: {app: db}, ports: [{port: 80}]}}"))
+	set, _ := b.migration("steps:\n  - match: {apiVersion: v1, kind: Service, namespace: $NS, where: .spec.clusterIP == \"None\"}\n" +
+		"    recreate: {edit: [set: {path: .spec, value: {selector: {app: db}, ports: [{port: 80}]}}]}\n")
+	set.Run("run").Want(b.t, 0).WantCounts(b.t, 1, 1, 1, 0)
+	b.equal("it is headless", b.Get(original).Text("spec", "clusterIP") == "None", false)
+}
+
 func recreateOutrunsAController(b verbBed) {
 	original := b.lived("a")
 	set, proxy := b.migration(matchOld + recreateNote)

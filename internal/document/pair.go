@@ -13,6 +13,8 @@ type slot struct {
 	value any
 	// old is the entry whose text it keeps, and place the one whose place it takes. Both may be nil.
 	old, place *entry
+	// in is the map that a new key is in.
+	in map[string]any
 }
 
 // maxCompared bounds the quadratic search for entries that were renamed or changed.
@@ -32,7 +34,7 @@ func (ed *editor) pairKeys(n *node, want map[string]any) []slot {
 	added := maps.Clone(want)
 	for i, e := range n.entries {
 		if value, kept := want[e.key]; kept && !e.merge {
-			slots[i] = slot{e.key, value, e, e}
+			slots[i] = slot{key: e.key, value: value, old: e, place: e}
 			delete(added, e.key)
 		} else if e.merge {
 			slots[i] = ed.pairMerge(n, i, want, added)
@@ -47,7 +49,7 @@ func (ed *editor) pairKeys(n *node, want map[string]any) []slot {
 			if slots[i].place != nil || e.merge || len(keys)*len(n.entries) > maxCompared {
 				continue
 			}
-			if j := best(len(keys), func(j int) float64 { return pass.score(e, slot{key: keys[j], value: want[keys[j]]}) }); j >= 0 {
+			if j := best(len(keys), func(j int) float64 { return pass.score(e, slot{key: keys[j], value: want[keys[j]], in: want}) }); j >= 0 {
 				slots[i] = slot{key: keys[j], value: want[keys[j]], place: e}
 				if pass.keepsText {
 					slots[i].old = e
@@ -58,7 +60,7 @@ func (ed *editor) pairKeys(n *node, want map[string]any) []slot {
 	}
 	slots = slices.DeleteFunc(slots, func(s slot) bool { return s.place == nil })
 	for _, key := range keys {
-		slots = append(slots, slot{key: key, value: want[key]})
+		slots = append(slots, slot{key: key, value: want[key], in: want})
 	}
 	return slots
 }
@@ -82,7 +84,7 @@ func (ed *editor) pairMerge(n *node, i int, want, added map[string]any) slot {
 			delete(added, key)
 		}
 	}
-	return slot{e.key, source, e, e}
+	return slot{key: e.key, value: source, old: e, place: e}
 }
 
 // current returns what the value of a "<<" means once the anchors above it are rewritten,
@@ -142,7 +144,7 @@ func (ed *editor) guessedScore(e *entry, to slot) float64 {
 func (ed *editor) nestedScore(e *entry, to slot) float64 {
 	content, _ := to.value.(map[string]any)
 	for key, value := range content {
-		if below := (slot{key: key, value: value}); ed.isMove(e, below) || ed.nestedScore(e, below) > 0 {
+		if below := (slot{key: key, value: value, in: content}); ed.isMove(e, below) || ed.nestedScore(e, below) > 0 {
 			return 1
 		}
 	}

@@ -1,13 +1,14 @@
 package document
 
 import (
+	"reflect"
 	"regexp"
 	"strings"
 
 	"github.com/upgrade/upgrade/internal/object"
 )
 
-// renamedEntries returns the key and the value that each renamed entry of a document ends up with.
+// renamedEntries returns the key and the map that each renamed entry of a document ends up in.
 // Values alone cannot tell that where two are equal, or where one also changes.
 func renamedEntries(root *node, want any, renames []object.Rename) map[*entry]slot {
 	found := map[*entry]slot{}
@@ -23,10 +24,11 @@ func renamedEntries(root *node, want any, renames []object.Rename) map[*entry]sl
 			for _, later := range renames[i+1:] {
 				to, _ = to.Renamed([]object.Rename{later})
 			}
-			value, arrived := after.Get(to)
+			_, arrived := after.Get(to)
 			_, stayed := after.Get(rename.From)
 			if e := n.entryAt(rename.From); e != nil && arrived && !stayed && n.entryAt(to) == nil {
-				found[e] = slot{key: to[len(to)-1].Key, value: value}
+				parent, _ := after.Get(to[:len(to)-1])
+				found[e] = slot{key: to[len(to)-1].Key, in: asItem(parent, nil)}
 			}
 		}
 	}
@@ -48,7 +50,7 @@ func (n *node) entryAt(path object.Path) (e *entry) {
 // becomes reports whether an entry is known to have been renamed, and whether it was to this.
 func (ed *editor) becomes(e *entry, to slot) (known, yes bool) {
 	target, known := ed.renamed[e]
-	return known, known && target.key == to.key && object.Equal(target.value, to.value)
+	return known, known && target.key == to.key && reflect.ValueOf(target.in).UnsafePointer() == reflect.ValueOf(to.in).UnsafePointer()
 }
 
 var commentText = regexp.MustCompile(`(?m)(?:^|[ \t])(#.*)$`)
@@ -56,6 +58,9 @@ var commentText = regexp.MustCompile(`(?m)(?:^|[ \t])(#.*)$`)
 // losesComments reports whether a comment of a renamed entry is not in the new body, as when it moves into brackets.
 func (ed *editor) losesComments(body string) bool {
 	for e := range ed.renamed {
+		if ed.reused[e] {
+			continue
+		}
 		for _, match := range commentText.FindAllStringSubmatch(ed.text[e.start:e.end], -1) {
 			if strings.Count(body, match[1]) < strings.Count(ed.text, match[1]) {
 				return true

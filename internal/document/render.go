@@ -89,7 +89,7 @@ func slotsOf(value any) []slot {
 	switch value := value.(type) {
 	case map[string]any:
 		for _, key := range keysOf(value) {
-			slots = append(slots, slot{key: key, value: value[key]})
+			slots = append(slots, slot{key: key, value: value[key], in: value})
 		}
 	case []any:
 		for _, item := range value {

@@ -12,8 +12,8 @@ import (
 
 // Backup keeps objects as they were before their first write.
 type Backup interface {
-	// Save takes the views of one object, the oldest first.
-	Save(views ...object.Object) error
+	// Save takes the views of one object, the oldest first, and whether it is about to be deleted.
+	Save(views []object.Object, going bool) error
 	// Retract says that someone else changed this revision of an object before our write of it could land.
 	Retract(obj object.Object)
 }
@@ -28,24 +28,24 @@ func (e *Env) failed(base object.Object, err error) error {
 
 // Announce calls Backup and Before, if this write is real.
 func (e *Env) Announce(ctx context.Context, before, after object.Object) error {
-	return e.announce(ctx, before, after, func() ([]object.Object, error) { return []object.Object{before}, nil })
+	return e.announce(ctx, before, after, nil, func() ([]object.Object, error) { return []object.Object{before}, nil })
 }
 
 // announce is Env.Announce for an update. What the write drops or moves may show only at an older version,
 // so a backup gets that view first.
-func (w *Writer) announce(ctx context.Context, base kube.Item, after object.Object) error {
-	return w.env.announce(ctx, base.Object, after, func() ([]object.Object, error) { return w.fullerViews(ctx, base) })
+func (w *Writer) announce(ctx context.Context, base kube.Item, after object.Object, implied ...object.Change) error {
+	return w.env.announce(ctx, base.Object, after, implied, func() ([]object.Object, error) { return w.fullerViews(ctx, base) })
 }
 
 // announce asks for the views of before only if there is a backup, as they may cost requests.
-func (e *Env) announce(ctx context.Context, before, after object.Object, viewsOfBefore func() ([]object.Object, error)) error {
+func (e *Env) announce(ctx context.Context, before, after object.Object, implied []object.Change, viewsOfBefore func() ([]object.Object, error)) error {
 	if e.Forbid != nil || e.Mode != Write {
 		return e.Forbid
 	}
 	if e.Backup != nil && before != nil {
 		views, err := viewsOfBefore()
 		if err == nil {
-			err = e.Backup.Save(views...)
+			err = e.Backup.Save(views, after == nil)
 		}
 		if err != nil {
 			return err
@@ -54,7 +54,7 @@ func (e *Env) announce(ctx context.Context, before, after object.Object, viewsOf
 	if e.Before == nil {
 		return nil
 	}
-	return e.Before(ctx, before, after)
+	return e.Before(ctx, before, after, implied)
 }
 
 // fullerViews returns the views of an object that together hold all that can be read of it.

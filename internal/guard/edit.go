@@ -27,7 +27,12 @@ type Edit struct {
 
 // mayComeBack reports a removal that was not asked for by name.
 func (e *Edit) mayComeBack(change object.Change) bool {
-	return e != nil && change.Removed && change.Path[0].Key != "metadata" && !change.Path.Under(e.Removes)
+	return e != nil && change.Removed && change.Path[0].Key != "metadata" && !e.Names(change)
+}
+
+// Names reports whether the edit removes the very place of a change. A pattern above it may stand for other items of a list.
+func (e *Edit) Names(change object.Change) bool {
+	return slices.ContainsFunc(e.Removes, func(path object.Path) bool { return len(path) == len(change.Path) && change.Path.HasPrefix(path) })
 }
 
 // leftOut reports a field that goes only because a new value above it lacks it.
@@ -43,15 +48,20 @@ func (u update) isUndoneIn(answer object.Object) bool {
 	})
 }
 
-// unmet lists the changes that an answer does not show. excused holds those that an opaque edit may not have meant.
-func (w *Writer) unmet(u update, answer object.Object) (unmet, excused []object.Leaf) {
-	changes := slices.DeleteFunc(w.unignored(u.changes), u.edit.leftOut)
-	unmet = loss.Unmet(changes, answer, w.def == nil)
-	if len(unmet) > 0 && u.edit != nil && u.edit.Opaque && u.isUndoneIn(answer) &&
-		len(loss.Unmet(slices.DeleteFunc(changes, u.edit.mayComeBack), answer, w.def == nil)) == 0 {
-		return nil, unmet
+// unmet lists the changes that an answer does not show. doubtful holds those that the edit may not have meant.
+func (w *Writer) unmet(u update, answer object.Object) (unmet, doubtful []object.Leaf) {
+	all, typed := w.unignored(u.changes), w.def == nil
+	meant := slices.DeleteFunc(slices.Clone(all), u.edit.leftOut)
+	if unmet = loss.Unmet(meant, answer, typed); len(unmet) > 0 {
+		if u.edit != nil && u.edit.Opaque && u.isUndoneIn(answer) && len(loss.Unmet(slices.DeleteFunc(meant, u.edit.mayComeBack), answer, typed)) == 0 {
+			return nil, unmet
+		}
+		return unmet, nil
 	}
-	return unmet, nil
+	if w.mutated && len(meant) < len(all) { // What comes back may be a webhook's work, and no default.
+		return nil, loss.Unmet(all, answer, typed)
+	}
+	return nil, nil
 }
 
 // checkOutcome holds an edit to what the server would store: that must differ from what is there, and must settle.
@@ -59,11 +69,11 @@ func (w *Writer) checkOutcome(ctx context.Context, u update, expected object.Obj
 	if u.edit == nil || len(u.changes) == 0 {
 		return nil
 	}
-	if len(u.dropped) == 0 && u.isUndoneIn(expected) {
-		if _, excused := w.unmet(u, expected); len(excused) > 0 {
-			w.env.Findings.Warn("comes-back", u.base.String(), excused[0].Path.Pattern().String(),
-				"the edit takes this out, and a default or a webhook puts it back, so the object stays as it is")
-		}
+	if _, doubtful := w.unmet(u, expected); len(doubtful) > 0 {
+		w.env.Findings.Warn("comes-back", u.base.String(), doubtful[0].Path.Pattern().String(), "the edit takes this out, and a default or a webhook puts it back")
+	}
+	// The server may take a field for an instruction and change another, as with a Secret's stringData.
+	if len(u.dropped) == 0 && u.isUndoneIn(expected) && object.Equal(loss.Content(u.base.Object), loss.Content(expected)) {
 		return ErrUnchanged
 	}
 	if u.edit.Again == nil || w.safety.Unverified || object.Equal(loss.Content(u.sent), loss.Content(expected)) {

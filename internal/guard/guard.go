@@ -45,7 +45,8 @@ type Env struct {
 	InPod bool
 	// Before, if set, is called just before each real write, which its error stops.
 	// before is nil for a create, after for a delete, and both for a write to what is not a user's object.
-	Before func(ctx context.Context, before, after object.Object) error
+	// implied holds what the server will add to after.
+	Before func(ctx context.Context, before, after object.Object, implied []object.Change) error
 	// Backup, if set, gets the object before that.
 	Backup Backup
 	// Forbid, if set, is the error with which every write fails, in a plan too.

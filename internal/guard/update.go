@@ -50,7 +50,8 @@ func (w *Writer) Edit(ctx context.Context, base kube.Item, after object.Object, 
 	if err := w.checkOutcome(ctx, u, expected.Object); err != nil || w.env.Mode != Write {
 		return expected, err
 	}
-	if err := w.announce(ctx, base, w.asStored(u, expected.Object)); err != nil {
+	stored := asStored(u, expected.Object)
+	if err := w.announce(ctx, base, stored, w.implied(u, stored, expected.Object)...); err != nil {
 		return kube.Item{}, err
 	}
 	written, err := w.commit(ctx, u)
@@ -277,9 +278,8 @@ func (w *Writer) send(ctx context.Context, u update, dryRun bool) (kube.Item, er
 	return answer, err
 }
 
-// asStored returns the changed object with each changed value as the server will hold it. A built-in object also gets
-// the fields that the change brings with it, since it may not be valid with those alone left.
-func (w *Writer) asStored(u update, expected object.Object) object.Object {
+// asStored returns the changed object with each changed value as the server will hold it.
+func asStored(u update, expected object.Object) object.Object {
 	after := u.base.Apply(u.changes)
 	for _, change := range u.changes {
 		if value, ok := expected.Get(change.Path); ok {
@@ -288,15 +288,18 @@ func (w *Writer) asStored(u update, expected object.Object) object.Object {
 			after = after.Without(change.Path)
 		}
 	}
-	if w.def != nil {
-		return after
-	}
-	for _, more := range object.Diff(after, expected) {
-		if more.Added && more.Path[0].Key != "metadata" && w.IsStatus(more) == u.options.Status {
-			after = after.With(more.Path, more.New)
-		}
-	}
 	return after
+}
+
+// implied lists the fields that the server adds to a built-in object along with a change. It may not be valid with those
+// alone left, as a Deployment is not that has the strategy Recreate and a rolling update's limits.
+func (w *Writer) implied(u update, after, expected object.Object) []object.Change {
+	if w.def != nil || w.mutated || !w.env.Journalled {
+		return nil
+	}
+	return slices.DeleteFunc(object.Diff(after, expected), func(more object.Change) bool {
+		return !more.Added || more.Path[0].Key == "metadata" || w.IsStatus(more) != u.options.Status
+	})
 }
 
 func namesUnlisted(def *crd.Definition, obj object.Object) bool {

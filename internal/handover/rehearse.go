@@ -19,12 +19,8 @@ import (
 // Rehearse finds out whether the server would take each write of a replacement, as far as a dry-run can tell.
 // It returns what would be stored.
 func (h *Handover) Rehearse(ctx context.Context, original kube.Item, next object.Object) (object.Object, error) {
-	// The same change as an update shows whether the object has it already, in the server's spelling.
-	if h.Edit != nil && original.Exists() {
-		edited := original.Apply(object.Diff(original.Unassigned(), next))
-		if _, err := h.From.Foresee(ctx, original, edited, h.Edit); errors.Is(err, guard.ErrUnchanged) {
-			return nil, err
-		}
+	if h.Edit != nil && original.Exists() && h.hasAlready(ctx, original, next) {
+		return nil, guard.ErrUnchanged
 	}
 	stored, err := h.rehearseCreate(ctx, original, next)
 	if err != nil {
@@ -51,11 +47,25 @@ func (h *Handover) Rehearse(ctx context.Context, original kube.Item, next object
 	return stored, h.From.RehearseDelete(ctx, original.Object, metav1.DeletePropagationOrphan)
 }
 
+func isService(obj object.Object) bool { return obj.GroupKind() == schema.GroupKind{Kind: "Service"} }
+
+// hasAlready dry-runs the change as an update, to see whether the object has it in the server's spelling.
+func (h *Handover) hasAlready(ctx context.Context, original kube.Item, next object.Object) bool {
+	changes := object.Diff(original.Unassigned(), next)
+	// An update may take over from the old object what a create would not have: a Service keeps its addresses so.
+	if slices.ContainsFunc(changes, func(change object.Change) bool {
+		return change.Removed && (isService(next) || h.From.Mutated() || h.Edit.Names(change) && !object.Equal(change.Old, map[string]any{}))
+	}) {
+		return false
+	}
+	_, err := h.From.Foresee(ctx, original, original.Apply(changes), h.Edit)
+	return errors.Is(err, guard.ErrUnchanged)
+}
+
 func (h *Handover) rehearseCreate(ctx context.Context, original kube.Item, next object.Object) (object.Object, error) {
 	stored, err := h.To.RehearseCreate(ctx, next)
 	// The server allocates a Service's ports and addresses before it validates, and the original still has its own.
-	isService := next.GroupKind() == schema.GroupKind{Kind: "Service"}
-	if !h.moves() && isService && kube.IsAllocated(err) {
+	if !h.moves() && isService(next) && kube.IsAllocated(err) {
 		_, err = h.To.RehearseCreate(ctx, withoutAllocations(next, original))
 	}
 	switch {
@@ -66,7 +76,7 @@ func (h *Handover) rehearseCreate(ctx context.Context, original kube.Item, next 
 		}
 		return existing.Object, h.differs(next, existing.Object)
 	case err == nil, errors.Is(err, guard.ErrExists):
-	case !h.moves() && (isOverQuota(err) || !isService && kube.IsAllocated(err)): // Admission says these, after validation.
+	case !h.moves() && (isOverQuota(err) || !isService(next) && kube.IsAllocated(err)): // Admission says these, after validation.
 	default:
 		return nil, fmt.Errorf("its replacement would be refused: %w", err)
 	}

@@ -44,6 +44,8 @@ type FieldEdit struct {
 	New     any    `json:"new,omitempty"`
 	Added   bool   `json:"added,omitempty"`
 	Removed bool   `json:"removed,omitempty"`
+	// Implied marks a field that the server added along with the others.
+	Implied bool `json:"implied,omitempty"`
 	// Within maps the path of the name of each list item on the way to that name, so that a reordered list is noticed.
 	Within map[string]string `json:"within,omitempty"`
 }

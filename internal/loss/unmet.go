@@ -18,8 +18,8 @@ func Unmet(changes []object.Change, answer object.Object, typed bool) []object.L
 		have, _ := answer.Get(change.Path)
 		typed := typed || change.Path[0].Key == "metadata"
 		switch {
-		// A struct or a default may keep a zero value. An empty label or annotation is one that is still there.
-		case change.Removed && isZero(have) && (have == nil || change.Path[0].Key != "metadata" || !object.Equal(have, change.Old)):
+		case change.Removed && isZero(have) && (have == nil || !object.Equal(have, change.Old)):
+		case change.Removed && typed && object.Equal(have, map[string]any{}): // A Go struct is written even if it is empty.
 		case change.Removed, isShortened(change) && object.Equal(have, change.Old):
 			unmet = append(unmet, object.Leaf{Path: change.Path, Value: change.Old})
 		default:

@@ -167,11 +167,11 @@ func (a *attempt) stepEnv(index int) step.Env {
 		env.Forbid = fault.Fatal(fault.Refusedf("it would change objects while the lower post migration %s is pending. "+
 			"Run that first, with the release that is installed now: upgrade run --to %d", a.overtaken.File, a.overtaken.Version))
 	}
-	env.Before = func(ctx context.Context, before, after object.Object) error {
+	env.Before = func(ctx context.Context, before, after object.Object, implied []object.Change) error {
 		if a.journal == nil || before == nil || after == nil {
 			return nil
 		}
-		edit := journalled(index, before, after)
+		edit := journalled(index, before, after, implied...)
 		edit.Confidential = a.confidential[index]
 		if err := a.journal.Record(ctx, edit); err != nil {
 			return fmt.Errorf("journalling its change: %w", err)

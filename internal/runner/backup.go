@@ -64,7 +64,7 @@ func endsLine(path string, size int64) bool {
 }
 
 // Save implements guard.Backup.
-func (b *backup) Save(views ...object.Object) error {
+func (b *backup) Save(views []object.Object, going bool) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if _, done := b.saved[views[0].UID()]; done {
@@ -72,7 +72,7 @@ func (b *backup) Save(views ...object.Object) error {
 	}
 	text := b.lead
 	for _, view := range views {
-		text += "---\n" + document.Render(applicable(view))
+		text += "---\n" + document.Render(applicable(view, going))
 	}
 	if _, err := b.file.WriteString(text); err != nil {
 		return fault.Fatal(fault.Refusedf("it could not be backed up, so it was not changed: %w", err))
@@ -91,10 +91,10 @@ func (b *backup) Retract(obj object.Object) {
 }
 
 // applicable leaves out what an apply fails on: managedFields, and a uid or a resourceVersion that is not the live one.
-// A Job has its uid in its selector and labels too.
-func applicable(obj object.Object) object.Object {
+// A Job has its uid in its selector and labels too, which must stay for as long as it does.
+func applicable(obj object.Object, going bool) object.Object {
 	obj = obj.Unassigned().Without(owners.Path)
-	if obj.GroupKind() != (schema.GroupKind{Group: "batch", Kind: "Job"}) || obj.Map("spec")["manualSelector"] == true {
+	if !going || obj.GroupKind() != (schema.GroupKind{Group: "batch", Kind: "Job"}) || obj.Map("spec")["manualSelector"] == true {
 		return obj
 	}
 	for _, label := range []string{"controller-uid", "batch.kubernetes.io/controller-uid"} {

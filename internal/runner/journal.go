@@ -11,10 +11,11 @@ import (
 var itemKeys = []string{"name", "key", "type", "id", "uid"}
 
 // journalled makes the record of a write. One that the server turns into no change has no fields, and still counts.
-func journalled(stepIndex int, before, after object.Object) ledger.Edit {
+func journalled(stepIndex int, before, after object.Object, implied ...object.Change) ledger.Edit {
 	edit := ledger.Edit{Step: stepIndex, APIVersion: before.APIVersion(), Kind: before.Kind(), Namespace: before.Namespace(), Name: before.Name(), UID: before.UID()}
-	for _, change := range object.Diff(before, after) {
-		field := ledger.FieldEdit{Path: change.Path.String(), Old: change.Old, New: change.New, Added: change.Added, Removed: change.Removed}
+	own := object.Diff(before, after)
+	for n, change := range slices.Concat(own, implied) {
+		field := ledger.FieldEdit{Path: change.Path.String(), Old: change.Old, New: change.New, Added: change.Added, Removed: change.Removed, Implied: n >= len(own)}
 		for i, segment := range change.Path {
 			if segment.Is != object.IsIndex {
 				continue
@@ -49,7 +50,18 @@ func joinFields(earlier, later []ledger.FieldEdit) []ledger.FieldEdit {
 }
 
 // reverted takes back each field that still holds what was written, and returns the places that it left.
+// What the server added goes only if all else does, since a value that is left may need it.
 func reverted(obj object.Object, fields []ledger.FieldEdit) (object.Object, []string) {
+	isImplied := func(field ledger.FieldEdit) bool { return field.Implied }
+	own, left := takenBack(obj, slices.DeleteFunc(slices.Clone(fields), isImplied))
+	if len(left) > 0 || !slices.ContainsFunc(fields, isImplied) {
+		return own, left
+	}
+	all, _ := takenBack(obj, fields)
+	return all, nil
+}
+
+func takenBack(obj object.Object, fields []ledger.FieldEdit) (object.Object, []string) {
 	var left []string
 	original := obj
 	for _, field := range slices.Backward(fields) {

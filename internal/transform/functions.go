@@ -201,11 +201,12 @@ func (m *machine) toYAML(input any, _ []any) any {
 	if (&scale{left: yaml12.MaxValues * nodeWeight}).weigh(input, maxDepth-yaml12.MaxDepth) != nil {
 		return m.pass(nil, fmt.Errorf("gives toyaml more than %d values or %d levels", yaml12.MaxValues, yaml12.MaxDepth))
 	}
-	var source *yaml12.Node
-	if len(m.parsed) > 0 {
-		source = m.parsed[len(m.parsed)-1].root
+	const mostCompared = 8
+	var texts []*yaml12.Node
+	for _, parsed := range m.parsed[max(len(m.parsed)-mostCompared, 0):] {
+		texts = append(texts, parsed.root)
 	}
-	text, err := yaml12.Format(value, source)
+	text, err := yaml12.Format(value, texts...)
 	if err != nil {
 		return fmt.Errorf("toyaml: %w", err)
 	}

@@ -12,13 +12,14 @@ import (
 )
 
 // Format writes a JSON value with sorted keys, so that YAML 1.1 and 1.2 both read the same value back.
-// What it still has of source, which may be nil, is spelt as it was there: to the program that reads the text,
+// What it still has of the one of texts that it is most like is spelt as it was there: to the program that reads it,
 // off may be a boolean and 1.10 a version.
-func Format(value any, source *Node) (string, error) {
+func Format(value any, texts ...*Node) (string, error) {
+	spelt, source := spellingsOf(value, texts)
 	var out strings.Builder
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
-	if err := encoder.Encode(spellingsOf(source).encode(value, "", source)); err != nil {
+	if err := encoder.Encode(spelt.encode(value, "", source)); err != nil {
 		return "", err
 	}
 	err := encoder.Close()
@@ -45,7 +46,7 @@ func (s spellings) encode(value any, key string, old *Node) *yaml.Node {
 	case []any:
 		node := &yaml.Node{Kind: yaml.SequenceNode}
 		for i, item := range value {
-			node.Content = append(node.Content, s.encode(item, key, old.item(i)))
+			node.Content = append(node.Content, s.encode(item, key, old.item(i, len(value))))
 		}
 		return node
 	}

@@ -88,7 +88,7 @@ func TestFormatReadsBackUnderBothVersions(t *testing.T) {
 	for _, value := range values {
 		key, _ := value.(string)
 		want := map[string]any{key: []any{value, map[string]any{"k": value}}}
-		text, err := Format(want, nil)
+		text, err := Format(want)
 		if err != nil {
 			t.Fatalf("%q: %v", value, err)
 		}
