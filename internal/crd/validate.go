@@ -25,7 +25,7 @@ func (s *Schema) Validate(ctx context.Context, obj object.Object) field.ErrorLis
 // NewlyRefuses returns what this schema holds against an object that is stored already, and that an earlier schema
 // did not hold against it as it was then. Rules see it as in an update that changes nothing.
 func (s *Schema) NewlyRefuses(ctx context.Context, obj object.Object, earlier *Schema, was object.Object) field.ErrorList {
-	values, rules := s.checkValues(ctx, obj), s.checkRules(ctx, obj, map[string]any(obj))
+	values := s.checkValues(ctx, obj)
 	if len(values) > 0 {
 		// A message quotes the bound or the enum, which may have changed while the value still breaks it.
 		known := earlier.checkValues(ctx, was)
@@ -33,8 +33,12 @@ func (s *Schema) NewlyRefuses(ctx context.Context, obj object.Object, earlier *S
 			return slices.ContainsFunc(known, func(old *field.Error) bool { return old.Field == problem.Field && old.Type == problem.Type })
 		})
 	}
-	if len(values) > 0 || len(rules) == 0 {
+	if len(values) > 0 {
 		return values
+	}
+	rules := s.checkRules(ctx, obj, map[string]any(obj))
+	if len(rules) == 0 {
+		return nil
 	}
 	known := earlier.checkRules(ctx, was, map[string]any(was))
 	return slices.DeleteFunc(rules, func(problem *field.Error) bool {

@@ -1,7 +1,6 @@
 package document
 
 import (
-	"reflect"
 	"regexp"
 	"strings"
 
@@ -50,7 +49,7 @@ func (n *node) entryAt(path object.Path) (e *entry) {
 // becomes reports whether an entry is known to have been renamed, and whether it was to this.
 func (ed *editor) becomes(e *entry, to slot) (known, yes bool) {
 	target, known := ed.renamed[e]
-	return known, known && target.key == to.key && reflect.ValueOf(target.in).UnsafePointer() == reflect.ValueOf(to.in).UnsafePointer()
+	return known, known && target.key == to.key && object.SameMap(target.in, to.in)
 }
 
 var commentText = regexp.MustCompile(`(?m)(?:^|[ \t])(#.*)$`)

@@ -72,8 +72,16 @@ func (r *replacement) refresh(ctx context.Context, current object.Object) error 
 }
 
 func (r *replacement) rebuild(ctx context.Context, current object.Object) (object.Object, error) {
-	if selected, err := r.Selects(ctx, current); err != nil || !selected {
-		return nil, cmp.Or(err, errPassedOver)
+	if err := r.checkSelected(ctx, current); err != nil {
+		return nil, err
 	}
 	return r.Build(ctx, current)
+}
+
+// checkSelected returns errPassedOver if the step would leave the original alone as it is now.
+func (r *replacement) checkSelected(ctx context.Context, current object.Object) error {
+	if selected, err := r.Selects(ctx, current); err != nil || !selected {
+		return cmp.Or(err, errPassedOver)
+	}
+	return nil
 }

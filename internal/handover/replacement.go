@@ -126,10 +126,7 @@ func (r *replacement) copy(ctx context.Context) error {
 		return err
 	}
 	if r.ReplacementUID == "" && !target.Exists() && original.ResourceVersion() != r.Original.ResourceVersion() {
-		selected, err := r.Selects(ctx, original.Object)
-		if err == nil && !selected {
-			err = errPassedOver
-		}
+		err := r.checkSelected(ctx, original.Object)
 		if r.settled = fault.OneObject(err); err != nil {
 			return err
 		}

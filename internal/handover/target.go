@@ -146,12 +146,14 @@ func (r *replacement) complete(ctx context.Context) error {
 	if r.Adopted || len(owners.Entries(r.Replacement)) == 0 {
 		return nil
 	}
-	owned := r.To.Relabelled(r.Replacement, anyVersion)
+	var owned object.Object
 	if r.moves() {
 		var err error
 		if owned, _, err = r.movedOwners(r.Replacement); err != nil {
 			return err
 		}
+	} else {
+		owned = r.To.Relabelled(r.Replacement, anyVersion)
 	}
 	entries := owners.Entries(owned)
 	return r.onReplacement(ctx, false, func(obj object.Object) object.Object {

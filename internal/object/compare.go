@@ -2,6 +2,7 @@ package object
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 )
 
@@ -28,6 +29,11 @@ func Equal(a, b any) bool {
 	default:
 		return a == b
 	}
+}
+
+// SameMap reports whether two maps are one in memory.
+func SameMap(a, b map[string]any) bool {
+	return reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer()
 }
 
 // Change is one difference between two objects.

@@ -1,7 +1,6 @@
 package offline
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -78,9 +77,10 @@ func (r *filesRun) all(ctx context.Context) error {
 			return err
 		}
 	}
+	renames := renamesOf(set)
 	var changed []document.Rewritten
 	for _, file := range files {
-		result, err := r.rewrite(file, renamesOf(set))
+		result, err := r.rewrite(file, renames)
 		if err != nil {
 			return err
 		}
@@ -150,7 +150,8 @@ func (r *filesRun) stores(files []*document.File, set migration.Set) []*memory {
 		r.findings.Warn("no-objects", "", "", "there is no manifest to migrate. Check the paths")
 	}
 	parts := groups(all, 0)
-	if first, second := duplicate(all, 0); len(parts) > 1 {
+	if len(parts) > 1 {
+		first, second := duplicate(all, 0)
 		r.findings.Info("duplicate-object", second.String(), "", fmt.Sprintf(
 			"it is also at %s, so the files or folders are migrated apart, and lookup and list do not see from one into another", first.position))
 	}
@@ -180,7 +181,7 @@ func (r *filesRun) warnOfUnseen(m *migration.Migration, files []*document.File) 
 	dataOnly := slices.Contains(kinds, "Secret") && readsData.MatchString(source) && !strings.Contains(source, "stringData")
 	for _, file := range files {
 		for _, skipped := range file.Skipped {
-			if skipped.Opaque && mentioned.MatchString(cmp.Or(skipped.Text, string(file.Data))) {
+			if skipped.Opaque && (mentioned.MatchString(skipped.Text) || skipped.Text == "" && mentioned.Match(file.Data)) {
 				r.findings.Warn("not-migrated", skipped.Path, "", "it may hold a kind that the migrations match, but is "+skipped.Reason)
 			}
 		}

@@ -42,11 +42,12 @@ func (r *run) create(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		known := append([]object.Object{source.Object}, made...)
 		for _, obj := range made {
 			if targets[migration.Kind{APIVersion: obj.APIVersion(), Kind: obj.Kind()}] == nil {
 				return fault.Refusedf("jq yields a %s %s, which `kinds` does not list. Add it there", obj.APIVersion(), obj.Kind())
 			}
-			if err := r.checkSettles(ctx, m, obj, append([]object.Object{source.Object}, made...)); err != nil {
+			if err := r.checkSettles(ctx, m, obj, known); err != nil {
 				return err
 			}
 		}

@@ -33,7 +33,7 @@ func (e *Edit) apply(ctx context.Context, env Env, obj object.Object, observe fu
 	for _, op := range e.operations {
 		result, err := op.apply(ctx, env, obj)
 		// Where a jq operation lost the object altogether, that says more than a null in what it made.
-		if result != nil && !sameMap(obj, result) {
+		if result != nil && !object.SameMap(obj, result) {
 			if err := checkIdentity(op.site, obj, result); err != nil {
 				return nil, err
 			}
@@ -56,7 +56,7 @@ func (e *Edit) Settled(ctx context.Context, env Env, where *Condition, obj objec
 	if err != nil {
 		return nil, err
 	}
-	if sameMap(obj, result) || object.Equal(obj, result) {
+	if object.SameMap(obj, result) || object.Equal(obj, result) {
 		return obj, nil
 	}
 	env.Secret = env.Secret || e.readsSecret
@@ -76,7 +76,7 @@ func (e *Edit) Settled(ctx context.Context, env Env, where *Condition, obj objec
 	if err != nil {
 		return nil, onOwnResult(err)
 	}
-	if sameMap(result, again) || object.Equal(result, again) {
+	if object.SameMap(result, again) || object.Equal(result, again) {
 		return result, nil
 	}
 	path := object.Diff(result, again)[0].Path

@@ -138,7 +138,7 @@ func TestAnEditMustSettle(t *testing.T) {
 		t.Errorf("with where: got %v, %v", got["spec"], err)
 	}
 	got, err = NewEdit(o.jq(".spec.size |= .")).Settled(t.Context(), Env{}, nil, input)
-	if err != nil || !sameMap(got, input) {
+	if err != nil || !object.SameMap(got, input) {
 		t.Errorf("an edit that changes nothing gave another object, or %v", err)
 	}
 }

@@ -151,7 +151,7 @@ func (c *listCache) convert(r request, objects []object.Object, own bool) []any 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// Objects never change in place, so the same maps have the same content.
-	same := func(a, b object.Object) bool { return sameMap(a, b) }
+	same := func(a, b object.Object) bool { return object.SameMap(a, b) }
 	if entry := c.entries[r].Value(); entry != nil && slices.EqualFunc(entry.source, objects, same) {
 		return entry.items
 	}
@@ -217,7 +217,7 @@ func (m *machine) toYAML(input any, _ []any) any {
 func (m *machine) originalText(value any) (text string, found bool) {
 	content, isMap := value.(map[string]any)
 	for _, parsed := range slices.Backward(m.parsed) {
-		if other, _ := parsed.value.(map[string]any); isMap && sameMap(content, other) {
+		if other, _ := parsed.value.(map[string]any); isMap && object.SameMap(content, other) {
 			return parsed.text, true
 		}
 		if !found && gojq.Compare(value, parsed.value) == 0 {

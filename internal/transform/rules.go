@@ -17,7 +17,7 @@ func checkIdentity(site Site, before, after object.Object) error {
 		return site.refusef("changes more of .apiVersion than its version: %s", advice)
 	}
 	old, metadata := before.Map("metadata"), after.Map("metadata")
-	if sameMap(old, metadata) {
+	if object.SameMap(old, metadata) {
 		return nil
 	}
 	var changed []string
@@ -67,7 +67,7 @@ func hasNewNull(value, was any, had bool) bool {
 		return !had || was != nil
 	case map[string]any:
 		old, _ := was.(map[string]any)
-		if sameMap(value, old) {
+		if object.SameMap(value, old) {
 			return false
 		}
 		for key, item := range value {

@@ -72,11 +72,6 @@ func jqValue(value any, own bool) any {
 	return value
 }
 
-// sameMap reports whether two maps are one in memory.
-func sameMap(a, b map[string]any) bool {
-	return reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer()
-}
-
 // badValue is a value that no object can hold. Its text quotes no value.
 type badValue struct {
 	path object.Path
@@ -136,7 +131,7 @@ func (e *exporter) text(text string) error {
 
 func (e *exporter) exportMap(value map[string]any, was any, depth int) (any, error) {
 	old, _ := was.(map[string]any)
-	if old != nil && sameMap(value, old) {
+	if old != nil && object.SameMap(value, old) {
 		return was, nil
 	}
 	content := make(map[string]any, len(value))
