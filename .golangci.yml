@@ -10,6 +10,7 @@ linters:
     - bodyclose
     - copyloopvar
     - errorlint
+    - forbidigo
     - gocritic
     - misspell
     - nilerr
@@ -18,6 +19,9 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    forbidigo:
+      forbid:
+        - {pattern: '^errors\.Join$', msg: "use fault.Join, which keeps the exit code"}
     revive:
       # revive's defaults without error-strings: errors here are sentences for the user.
       rules:
@@ -50,6 +54,7 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
+      - {linters: [forbidigo], path: '_test\.go$|^(hack|examples|test|internal/testenv)/'}
       # A test's Go edit must have upgrade.Func's signature, also where it cannot fail.
       - {linters: [unparam], text: '^Test\w+\$\d+ - result 0 \(error\) is always nil'}
 

@@ -10,5 +10,5 @@ soak: tools ## Run every verb under seeded faults, then prove that the checker c
 
 FUZZTIME = 2m
 fuzz: ## Fuzz the migration loader and the manifest rewriter (FUZZTIME each)
-	go test ./internal/migration -run='^$$' -fuzz=FuzzLoad -fuzztime=$(FUZZTIME) -fuzzminimizetime=2s
-	go test ./internal/document -run='^$$' -fuzz=FuzzRewrite -fuzztime=$(FUZZTIME) -fuzzminimizetime=2s
+	go test ./internal/migrate/spec -run='^$$' -fuzz=FuzzLoad -fuzztime=$(FUZZTIME) -fuzzminimizetime=2s
+	go test ./internal/yamlfile -run='^$$' -fuzz=FuzzRewrite -fuzztime=$(FUZZTIME) -fuzzminimizetime=2s

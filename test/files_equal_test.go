@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/upgrade/upgrade/internal/document"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/yamlfile"
 )
 
 // randomNested returns a value of any type, with the numbers and strings that YAML readers disagree on.
@@ -58,7 +58,7 @@ func TestPlanRunFilesAndUndoAgreeOnRandomEdits(t *testing.T) {
 				}
 				env.Create(o)
 				// Block style and flow style are edited differently.
-				manifests += "---\n" + []string{document.Render(o), string(object.JSON(o)) + "\n"}[i%2]
+				manifests += "---\n" + []string{yamlfile.Render(o), string(object.JSON(o)) + "\n"}[i%2]
 			}
 			original, set := undoContent(w), w.Set(map[string]string{"0001_random.yaml": "undo: true\nsteps:\n" + randomWidgetEdits(r)})
 			if plan, run := set.Run("plan").Want(t, 0), set.Run("run").Want(t, 0); stepCounts(plan) != stepCounts(run) {

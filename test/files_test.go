@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/upgrade/upgrade/internal/document"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/yamlfile"
 )
 
 // randomSteps returns a migration over the ConfigMaps of a namespace that edits, creates and deletes.
@@ -51,7 +51,7 @@ func TestFilesAndRunGiveTheSameObjects(t *testing.T) {
 				o = o.With(object.Keys("data", string(rune('a'+r.IntN(4)))), textsToMisread[r.IntN(len(textsToMisread))])
 			}
 			env.Create(o)
-			manifests += "---\n" + document.Render(o)
+			manifests += "---\n" + yamlfile.Render(o)
 		}
 		dir := env.Files(map[string]string{"migrations/0001_random.yaml": randomSteps(r, namespace), "all.yaml": manifests})
 		migrations := filepath.Join(dir, "migrations")
@@ -70,7 +70,7 @@ func TestFilesAndRunGiveTheSameObjects(t *testing.T) {
 		for i, o := range onCluster {
 			onCluster[i] = o.Unassigned().Without(object.Keys("metadata", "managedFields"))
 		}
-		if diff := document.DiffObjects("run", "files", onCluster, inFiles, nil); diff != "" {
+		if diff := yamlfile.DiffObjects("run", "files", onCluster, inFiles, nil); diff != "" {
 			t.Errorf("seed %d:\n%s", seed, diff)
 		}
 	}

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/upgrade/upgrade/internal/document"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/yamlfile"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -41,7 +41,7 @@ func TestPlanAndRunNameEachManagerThatWouldPutAChangeBack(t *testing.T) {
 func TestTheCommandThatTheWarningNamesEndsTheTugOfWar(t *testing.T) {
 	env, w := withWidgets(t, 0)
 	const manager = "kustomize-controller"
-	manifest := filepath.Join(env.Files(map[string]string{"widget.yaml": document.Render(w.Sample(0))}), "widget.yaml")
+	manifest := filepath.Join(env.Files(map[string]string{"widget.yaml": yamlfile.Render(w.Sample(0))}), "widget.yaml")
 	env.Apply(manager, w.Sample(0))
 	set := w.Set(map[string]string{"0001_color.yaml": "params: {note: null, unused: kept}\n" + editing(renameColour, `set: {path: .metadata.labels.note, value: "${note}"}`)})
 	set.Dir = gitopsAwkwardDir(t, set.Dir)

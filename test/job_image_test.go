@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 func TestTheImageHoldsOneProgramAndRunsItWithoutRoot(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 func TestAnEventTellsTheOutcomeOfEachRunThatDidSomething(t *testing.T) {

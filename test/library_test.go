@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
 	"github.com/upgrade/upgrade/pkg/report"
 	"github.com/upgrade/upgrade/pkg/upgrade"

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/upgrade/upgrade/examples/widget"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
 )
 

@@ -11,12 +11,12 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"github.com/upgrade/upgrade/internal/crd"
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/runner"
+	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/internal/testenv"
 )
 
@@ -75,7 +75,7 @@ func (b verbBed) migration(text string, params ...string) (*testenv.Set, *testen
 
 func (b verbBed) declaredUser(set *testenv.Set, params ...string) testenv.User {
 	b.t.Helper()
-	loaded, err := migration.Load(os.DirFS(set.Dir), set.Dir, migration.Options{})
+	loaded, err := spec.Load(os.DirFS(set.Dir), set.Dir, spec.Options{})
 	b.must(err)
 	given := map[string]string{}
 	for _, name := range params {
@@ -92,7 +92,7 @@ func (b verbBed) declaredUser(set *testenv.Set, params ...string) testenv.User {
 		}
 	}
 	rules := map[string][]rbacv1.PolicyRule{}
-	for _, rule := range rights.Rules(runner.Rights(loaded, runner.Options{Home: ledger.Home{Name: set.Name, Namespace: set.Namespace}}, guesser)) {
+	for _, rule := range rbac.Rules(runner.Permissions(loaded, runner.Options{Home: state.Home{Name: set.Name, Namespace: set.Namespace}}, guesser)) {
 		rules[rule.Namespace] = append(rules[rule.Namespace],
 			rbacv1.PolicyRule{APIGroups: rule.APIGroups, Resources: rule.Resources, ResourceNames: rule.ResourceNames, Verbs: rule.Verbs})
 	}

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/upgrade/upgrade/examples/widget"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
 	"github.com/upgrade/upgrade/pkg/report"
 )

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/upgrade/upgrade/examples/widget"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 const full = `{"apiVersion": "example.com/v1", "kind": "Widget",

@@ -1,6 +1,5 @@
 // Package widget is the API of a small sample operator: the Widget CRD of its old and new release, and a
 // conversion webhook on controller-runtime with switches for the faults that real webhooks have had.
-// It imports nothing from this module.
 package widget
 
 import (

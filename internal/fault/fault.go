@@ -1,5 +1,5 @@
 // Package fault sorts errors by what the caller should do about them, and collects findings.
-// It owns the one mapping from error to exit code. It imports only report.
+// It owns the one mapping from error to exit code.
 package fault
 
 import (
@@ -72,3 +72,6 @@ func OneObject(err error) bool {
 	_, stops := errors.AsType[fatal](err)
 	return !stops && ExitCode(err) == ExitRefused
 }
+
+// Fatalf reports a refusal that ends the whole step.
+func Fatalf(format string, args ...any) error { return fatal{Refusedf(format, args...)} }

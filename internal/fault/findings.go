@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/upgrade/upgrade/internal/redact"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -18,7 +19,7 @@ const (
 // The zero value is ready to use.
 type Findings struct {
 	// Hidden holds the values that List leaves out.
-	Hidden Hidden
+	Hidden redact.Values
 
 	mu     sync.Mutex
 	index  map[cause]int

@@ -1,4 +1,4 @@
-package sweep
+package fault
 
 import (
 	"cmp"
@@ -9,13 +9,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
 const (
 	maxNamed   = 10
-	maxMessage = 1000
+	maxRefusal = 1000
 )
 
 // Tally counts the objects of a walk, and keeps the first refusals. It is safe for concurrent use.
@@ -35,14 +34,14 @@ func (t *Tally) Absorb(name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	if !fault.OneObject(err) {
+	if !OneObject(err) {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	t.Failed.Add(1)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	// Sorted, so that which ones are named does not depend on timing.
-	t.named = append(t.named, refusal{name, fault.Cut(err.Error(), maxMessage)})
+	t.named = append(t.named, refusal{name, Cut(err.Error(), maxRefusal)})
 	slices.SortFunc(t.named, func(a, b refusal) int { return cmp.Compare(a.Object, b.Object) })
 	t.named = t.named[:min(len(t.named), maxNamed)]
 	return nil
@@ -56,7 +55,7 @@ func (t *Tally) refusals() []refusal {
 }
 
 // Step returns the counts of a walk that began at start, and records the first refusals as findings.
-func (t *Tally) Step(findings *fault.Findings, start time.Time) report.Step {
+func (t *Tally) Step(findings *Findings, start time.Time) report.Step {
 	for _, one := range t.refusals() {
 		findings.Error("object-refused", one.Object, "", one.Message)
 	}
@@ -71,7 +70,7 @@ func (t *Tally) Err() error {
 	case 0:
 		return nil
 	case 1:
-		return fault.Refusedf("%s: %s", named[0].Object, named[0].Message)
+		return Refusedf("%s: %s", named[0].Object, named[0].Message)
 	}
 	var causes []string
 	objects := map[string][]string{}
@@ -88,5 +87,5 @@ func (t *Tally) Err() error {
 	if failed > len(named) {
 		fmt.Fprintf(&text, "\n  and %d more", failed-len(named))
 	}
-	return fault.Refusedf("%d objects were refused:%s", failed, text.String())
+	return Refusedf("%d objects were refused:%s", failed, text.String())
 }

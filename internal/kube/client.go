@@ -29,14 +29,14 @@ const Manager = "upgrade"
 
 // Defaults for Options.
 const (
-	DefaultPatience    = 4 * time.Minute
+	DefaultWaitTimeout = 4 * time.Minute
 	DefaultConcurrency = 64
 )
 
 // Options tune a Client. The zero value gives the defaults.
 type Options struct {
-	// Patience is how long any one wait or outage may last.
-	Patience time.Duration
+	// WaitTimeout is how long any one wait or outage may last.
+	WaitTimeout time.Duration
 	// Concurrency is the most requests in flight. Below it, the client follows the server's latency.
 	Concurrency int
 	// QPS caps requests a second. Zero means no cap.
@@ -48,16 +48,17 @@ type Options struct {
 type Client struct {
 	Log *slog.Logger
 
-	http     *http.Client
-	base     string
-	patience time.Duration
-	timeout  time.Duration
-	once     bool
-	urgent   bool
-	fence    func() error
-	load     *limiter
-	rate     *rate.Limiter
-	server   *serverState
+	http        *http.Client
+	base        string
+	waitTimeout time.Duration
+	timeout     time.Duration
+	once        bool
+	urgent      bool
+	dryOnly     bool
+	fence       func() error
+	load        *limiter
+	rate        *rate.Limiter
+	server      *serverState
 }
 
 // New makes a client. It sends nothing.
@@ -83,15 +84,15 @@ func New(config *rest.Config, opts Options) (*Client, error) {
 	if opts.QPS > 0 {
 		c.rate = rate.NewLimiter(rate.Limit(opts.QPS), 1)
 	}
-	return c.WithPatience(cmp.Or(opts.Patience, DefaultPatience)), nil
+	return c.WithWaitTimeout(cmp.Or(opts.WaitTimeout, DefaultWaitTimeout)), nil
 }
 
-// WithPatience returns a client that gives up on an outage after d.
-func (c *Client) WithPatience(d time.Duration) *Client {
+// WithWaitTimeout returns a client that gives up on an outage after d.
+func (c *Client) WithWaitTimeout(d time.Duration) *Client {
 	// The server ends a request after 60 s. One that takes longer was lost on the way.
 	const longest, shortest = 65 * time.Second, 5 * time.Second
 	variant := *c
-	variant.patience, variant.timeout = d, min(longest, max(d/2, shortest))
+	variant.waitTimeout, variant.timeout = d, min(longest, max(d/2, shortest))
 	return &variant
 }
 
@@ -109,6 +110,13 @@ func (c *Client) Urgent() *Client {
 	return &variant
 }
 
+// DryRunOnly returns a client that sends reads and dry-runs and nothing else. So do all variants made from it.
+func (c *Client) DryRunOnly() *Client {
+	variant := *c
+	variant.dryOnly = true
+	return &variant
+}
+
 // Fenced returns a client that asks fence before each try of a write, and fails with its error.
 func (c *Client) Fenced(fence func() error) *Client {
 	variant := *c
@@ -116,8 +124,8 @@ func (c *Client) Fenced(fence func() error) *Client {
 	return &variant
 }
 
-// Patience is how long any one wait or outage may last.
-func (c *Client) Patience() time.Duration { return c.patience }
+// WaitTimeout is how long any one wait or outage may last.
+func (c *Client) WaitTimeout() time.Duration { return c.waitTimeout }
 
 // Concurrency is the most requests that may be in flight.
 func (c *Client) Concurrency() int { return c.load.most }
@@ -136,10 +144,16 @@ type Request struct {
 	MaxBytes int64
 	// Bulk marks a list, which neither waits for a slot nor counts as a sample of latency.
 	Bulk bool
+	// Review marks a POST that only asks a question.
+	Review bool
 	// Stream, if set, reads as much as it needs of a successful answer. Its error counts as a broken connection.
 	Stream func(body io.Reader) error
 	// Retrying, if set, is told of each passing failure. It may change Query for the next try.
 	Retrying func(error)
+}
+
+func (r Request) writes() bool {
+	return r.Method != http.MethodGet && !r.Review && !r.Query.Has("dryRun")
 }
 
 // ErrTooLong says that an answer was longer than Request.MaxBytes.
@@ -150,6 +164,9 @@ var ErrTooLong = errors.New("the answer is too long")
 // A write whose answer was lost is sent again, so each must carry a precondition or be harmless to repeat.
 // If the repeat then fails, MayHaveWritten is true of the error.
 func (c *Client) Do(ctx context.Context, req Request) ([]byte, error) {
+	if c.dryOnly && req.writes() {
+		return nil, fault.Fatalf("internal error, please report it: a plan tried to send %s %s", req.Method, req.Path)
+	}
 	var body []byte
 	unsure := false
 	err := c.retry(ctx, func() (err error) {
@@ -186,7 +203,7 @@ func (c *Client) try(ctx context.Context, req Request) (body []byte, err error) 
 		defer func(start time.Time) { c.load.release(time.Since(start), err) }(time.Now())
 	}
 	// Last of all, since the waits above can outlast a lease.
-	if c.fence != nil && req.Method != http.MethodGet && !req.Query.Has("dryRun") {
+	if c.fence != nil && req.writes() {
 		if err := c.fence(); err != nil {
 			return nil, err
 		}
@@ -252,7 +269,7 @@ func (c *Client) unanswered(ctx, timed context.Context, err error) error {
 	case timed.Err() != nil:
 		err = fmt.Errorf("no answer within %s", c.timeout)
 	case isSetupError(err):
-		return fault.Fatal(fault.Refusedf("cannot connect to the API server at %s: %w. Check the kubeconfig", c.base, err))
+		return fault.Fatalf("cannot connect to the API server at %s: %w. Check the kubeconfig", c.base, err)
 	case isDialError(err):
 		c.server.down.Store(true)
 	}

@@ -14,8 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/object"
 )
 
 // failing starts a server that fails the first requests with a Status, and counts all.
@@ -93,9 +93,9 @@ func TestAnOutageUsesUpNoneOfTheTriesOfARefusal(t *testing.T) {
 func TestGivingUpNamesTheLastRealCause(t *testing.T) {
 	t.Parallel()
 	client, _ := failing(t, 1000, 500, "etcdserver: no leader")
-	_, err := client.WithPatience(100*time.Millisecond).Do(t.Context(), patch)
+	_, err := client.WithWaitTimeout(100*time.Millisecond).Do(t.Context(), patch)
 	if fault.ExitCode(err) != fault.ExitRetry || Passing(err) || !strings.Contains(err.Error(), "no leader") {
-		t.Errorf("out of patience: %v", err)
+		t.Errorf("out of waitTimeout: %v", err)
 	}
 
 	stop := errors.New("stopped by a signal")

@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/redact"
 )
 
 // Error is an answer of the API server other than success.
@@ -71,17 +72,14 @@ func newError(ctx context.Context, req Request, response *http.Response, body []
 	if seconds, err := strconv.Atoi(response.Header.Get("Retry-After")); err == nil && seconds > 0 {
 		e.retryAfter = time.Duration(min(seconds, 60)) * time.Second
 	}
-	sensitive := req.Method != http.MethodGet && (Withheld(ctx) || secretsPath.MatchString(req.Path))
-	e.text = e.describe(req, sensitive)
-	if scrub, ok := ctx.Value(scrubKey).(func(string) string); ok {
-		e.text = scrub(e.text)
-	}
+	sensitive := req.Method != http.MethodGet && (redact.Withheld(ctx) || secretsPath.MatchString(req.Path))
+	e.text = redact.Scrub(ctx, e.describe(req, sensitive))
 
 	switch {
 	case code == http.StatusTooManyRequests || code == http.StatusRequestTimeout:
 		e.passing = true
 	case IsDenied(e): // A webhook may give its denial any code.
-		more, _ := ctx.Value(retryDeniedKey).(int)
+		more, _ := ctx.Value(retryDeniedKey{}).(int)
 		e.passing, e.tries = more > 0, more+1
 	case code >= http.StatusInternalServerError:
 		e.passing = !e.says(permanent...) && code != http.StatusNotImplemented

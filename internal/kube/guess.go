@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // builtInGroups are the groups with a dot that Kubernetes serves itself. Others under k8s.io,

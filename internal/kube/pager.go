@@ -1,4 +1,4 @@
-package sweep
+package kube
 
 import (
 	"context"
@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/kube"
 )
 
 const (
@@ -29,7 +28,7 @@ const (
 
 // Query selects objects of one resource.
 type Query struct {
-	Resource kube.Resource
+	Resource Resource
 	// Each of these is empty for "any".
 	Namespace, Name, Labels string
 	// MetadataOnly leaves out everything else.
@@ -38,7 +37,7 @@ type Query struct {
 
 // Pager reads a list one page at a time, in the order of etcd's keys. It is not safe for concurrent use.
 type Pager struct {
-	client *kube.Client
+	client *Client
 	query  Query
 	limit  int
 	token  string
@@ -50,7 +49,7 @@ type Pager struct {
 }
 
 // NewPager sends nothing.
-func NewPager(client *kube.Client, query Query) *Pager {
+func NewPager(client *Client, query Query) *Pager {
 	return &Pager{client: client, query: query, limit: firstPage}
 }
 
@@ -76,14 +75,14 @@ func (p *Pager) Next(ctx context.Context) ([]json.RawMessage, error) {
 		switch {
 		case err == nil:
 			return p.accept(body)
-		case errors.Is(err, kube.ErrTooLong):
+		case errors.Is(err, ErrTooLong):
 			p.limit = max(p.limit/8, 1)
-		case kube.Code(err) == http.StatusGone && p.restarts == maxRestarts:
+		case Code(err) == http.StatusGone && p.restarts == maxRestarts:
 			return nil, listError{fault.Retryf("listing %s at %s: the list expired %d times in one place: %w", p.query.Resource.Plural, p.query.Resource.APIVersion, maxRestarts+1, err)}
-		case kube.Code(err) == http.StatusGone:
+		case Code(err) == http.StatusGone:
 			// etcd compacted the list's revision. The token in the error goes on from the same key at a newer one.
 			p.restarts++
-			if p.token = kube.Continue(err); p.token == "" {
+			if p.token = Continue(err); p.token == "" {
 				p.read = 0
 			}
 		default:
@@ -102,7 +101,7 @@ func IsListError(err error) bool {
 	return ok
 }
 
-func (p *Pager) request() kube.Request {
+func (p *Pager) request() Request {
 	query := url.Values{"limit": {strconv.Itoa(p.limit)}}
 	if p.token != "" {
 		query.Set("continue", p.token)
@@ -113,7 +112,7 @@ func (p *Pager) request() kube.Request {
 	if p.query.Name != "" {
 		query.Set("fieldSelector", fields.OneTermEqualSelector("metadata.name", p.query.Name).String())
 	}
-	req := kube.Request{Method: http.MethodGet, Path: p.query.Resource.Path(p.query.Namespace, ""), Query: query, Bulk: true}
+	req := Request{Method: http.MethodGet, Path: p.query.Resource.Path(p.query.Namespace, ""), Query: query, Bulk: true}
 	if p.limit > 1 {
 		req.MaxBytes = maxPageBytes
 	}
@@ -122,7 +121,7 @@ func (p *Pager) request() kube.Request {
 	}
 	// A page fails whole when one conversion does, or when all of them take too long. A shorter one may pass.
 	req.Retrying = func(err error) {
-		if kube.IsConversion(err) || kube.Code(err) == http.StatusGatewayTimeout {
+		if IsConversion(err) || Code(err) == http.StatusGatewayTimeout {
 			p.limit = max(p.limit/4, 1)
 			query.Set("limit", strconv.Itoa(p.limit))
 		}
@@ -153,22 +152,22 @@ func (p *Pager) accept(body []byte) ([]json.RawMessage, error) {
 }
 
 // First returns one object that the query selects, if there is any.
-func First(ctx context.Context, client *kube.Client, query Query) (kube.Item, error) {
+func First(ctx context.Context, client *Client, query Query) (Item, error) {
 	pager := NewPager(client, query)
 	for pager.limit = 1; !pager.Done(); {
 		page, err := pager.Next(ctx)
 		if err != nil {
-			return kube.Item{}, err
+			return Item{}, err
 		}
 		if len(page) > 0 {
 			return query.Resource.Item(page[0])
 		}
 	}
-	return kube.Item{}, nil
+	return Item{}, nil
 }
 
 // Each calls visit for every object, one at a time and in order. It is for short lists and cheap visits.
-func Each(ctx context.Context, client *kube.Client, query Query, visit func(kube.Item) error) error {
+func Each(ctx context.Context, client *Client, query Query, visit func(Item) error) error {
 	for pager := NewPager(client, query); !pager.Done(); {
 		page, err := pager.Next(ctx)
 		if err != nil {

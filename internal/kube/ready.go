@@ -1,6 +1,4 @@
-// Package ready waits until workloads have rolled out and conversion webhooks answer. It writes nothing.
-// It may import crd, sweep, kube, rights, object and fault.
-package ready
+package kube
 
 import (
 	"cmp"
@@ -10,17 +8,17 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/object"
 )
 
 var jobKind = schema.GroupKind{Group: "batch", Kind: "Job"}
 
-// Check reports whether an object is ready, and if not, why. Neither why nor the error names the object.
+// Ready reports whether an object is ready, and if not, why. Neither why nor the error names the object.
 //
 // Ready is kstatus's Current, but a Job must be Complete. Only a failed Job is an error: whatever else
 // kstatus calls Failed, such as a Deployment past its progress deadline, can still recover.
-func Check(obj object.Object) (ready bool, why string, err error) {
+func Ready(obj object.Object) (ready bool, why string, err error) {
 	const longest = 300
 	if obj.GroupKind() == jobKind {
 		if failed := condition(obj, "Failed"); failed != nil {

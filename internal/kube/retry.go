@@ -48,10 +48,10 @@ func newBackOff() backoff.BackOff {
 	)
 }
 
-// Await calls try until it succeeds, fails with an error that is not passing, or patience runs out.
-// Giving up, for want of patience or because ctx ended, names the last real cause.
+// Await calls try until it succeeds, fails with an error that is not passing, or the timeout runs out.
+// Giving up, at the timeout or because ctx ended, names the last real cause.
 // waiting, if not nil, is told of each passing error.
-func Await(ctx context.Context, patience time.Duration, waiting func(error), try func() error) error {
+func Await(ctx context.Context, timeout time.Duration, waiting func(error), try func() error) error {
 	var schedule backoff.BackOff
 	var last error
 	start, refusals := time.Now(), 0
@@ -70,9 +70,9 @@ func Await(ctx context.Context, patience time.Duration, waiting func(error), try
 				return err
 			}
 		}
-		left := patience - time.Since(start)
+		left := timeout - time.Since(start)
 		if left <= 0 {
-			return gaveUp{fault.Retryf("gave up after %s: %w", patience, err)}
+			return gaveUp{fault.Retryf("gave up after %s: %w", timeout, err)}
 		}
 		if schedule == nil {
 			schedule = newBackOff()
@@ -94,9 +94,9 @@ func stopped(ctx context.Context, last error) error {
 	return gaveUp{fault.Retryf("%w; it was waiting on this: %s", context.Cause(ctx), last.Error())}
 }
 
-// Await is the package's Await with the client's patience, and with what it waits on in the log.
+// Await is the package's Await with the client's timeout, and with what it waits on in the log.
 func (c *Client) Await(ctx context.Context, try func() error) error {
-	return Await(ctx, c.patience, c.logWait, try)
+	return Await(ctx, c.waitTimeout, c.logWait, try)
 }
 
 func (c *Client) retry(ctx context.Context, try func() error) error {
@@ -129,3 +129,10 @@ func Sleep(ctx context.Context, d time.Duration) error {
 
 // Pause waits for a short, random time, which lets writers that keep colliding fall out of step.
 func Pause(ctx context.Context) error { return Sleep(ctx, rand.N(100*time.Millisecond)) }
+
+type retryDeniedKey struct{}
+
+// RetryDenied makes the writes under ctx try n more times when admission denies them.
+func RetryDenied(ctx context.Context, n int) context.Context {
+	return context.WithValue(ctx, retryDeniedKey{}, n)
+}

@@ -1,6 +1,4 @@
-// Package sweep is the one walk over objects: paged, concurrent and bounded in memory.
-// It may import kube, object, fault and report.
-package sweep
+package kube
 
 import (
 	"context"
@@ -9,8 +7,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
-
-	"github.com/upgrade/upgrade/internal/kube"
 )
 
 // workingBytes bounds the JSON of the objects being worked on. Each takes several times its size meanwhile.
@@ -36,23 +32,23 @@ func (noMeter) Done()        {}
 func (noMeter) Close()       {}
 
 // Visit works on one object. An error ends the walk; see Tally for going on past a refusal.
-type Visit func(ctx context.Context, item kube.Item) error
+type Visit func(ctx context.Context, item Item) error
 
 // Walker walks lists on one cluster.
 type Walker struct {
-	Client   *kube.Client
+	Client   *Client
 	Progress Progress
 }
 
 // Walk calls visit for every object that the query selects, many at once. It returns when all calls have.
 // The label says what the walk does; without one it shows no progress.
 func (w Walker) Walk(ctx context.Context, label string, query Query, visit Visit) error {
-	return w.WalkInOrder(ctx, label, query, func(context.Context, kube.Item) (Visit, error) { return visit, nil })
+	return w.WalkInOrder(ctx, label, query, func(context.Context, Item) (Visit, error) { return visit, nil })
 }
 
 // WalkInOrder is Walk with a first stage, which sees the objects one at a time in the list's order
 // and returns the work to do on each, or nil.
-func (w Walker) WalkInOrder(ctx context.Context, label string, query Query, prepare func(context.Context, kube.Item) (Visit, error)) error {
+func (w Walker) WalkInOrder(ctx context.Context, label string, query Query, prepare func(context.Context, Item) (Visit, error)) error {
 	meter := Meter(noMeter{})
 	if w.Progress != nil && label != "" {
 		meter = w.Progress(label)

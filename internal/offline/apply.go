@@ -3,13 +3,13 @@ package offline
 import (
 	"context"
 
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/step"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/step"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
 // pending returns the outcome of a migration that has not run.
-func pending(m *migration.Migration) report.Migration {
+func pending(m *spec.Migration) report.Migration {
 	outcome := report.Migration{Version: m.Version, Name: m.Name, Description: m.Description, Phase: string(m.Phase), State: report.Pending}
 	for i := range m.Steps {
 		outcome.Steps = append(outcome.Steps, report.Step{Verb: string(m.Steps[i].Verb), Target: step.Target(&m.Steps[i]), State: report.Pending})
@@ -18,7 +18,7 @@ func pending(m *migration.Migration) report.Migration {
 }
 
 // apply runs a bound migration on each of the stores, and adds up the counts.
-func apply(ctx context.Context, m *migration.Migration, stores ...*memory) (report.Migration, error) {
+func apply(ctx context.Context, m *spec.Migration, stores ...*memory) (report.Migration, error) {
 	outcome := pending(m)
 	outcome.Ran, outcome.State = true, report.Applied
 	for i := range m.Steps {

@@ -8,17 +8,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/document"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/step"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/step"
+	"github.com/upgrade/upgrade/internal/yamlfile"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
 // Test runs the test cases at the root of fsys, which is where the set was loaded from. dir is the path to show for it.
 // The report has Migrations, Cases and Findings, also with an error.
-func Test(ctx context.Context, set migration.Set, fsys fs.FS, dir string) (report.Report, error) {
+func Test(ctx context.Context, set spec.Set, fsys fs.FS, dir string) (report.Report, error) {
 	run := &testRun{set: set, fsys: fsys, dir: dir}
 	run.report.Migrations = []report.Migration{}
 	err := run.all(ctx)
@@ -27,7 +27,7 @@ func Test(ctx context.Context, set migration.Set, fsys fs.FS, dir string) (repor
 }
 
 type testRun struct {
-	set      migration.Set
+	set      spec.Set
 	fsys     fs.FS
 	dir      string
 	cases    []testCase
@@ -37,8 +37,8 @@ type testRun struct {
 
 // testCase is a case with its files read and its params bound.
 type testCase struct {
-	migration.Case
-	bound       *migration.Migration
+	spec.Case
+	bound       *spec.Migration
 	given, want []object.Object
 }
 
@@ -77,7 +77,7 @@ func (r *testRun) all(ctx context.Context) error {
 }
 
 // untested returns a migration's outcome before its cases run, and says what they will not cover.
-func (r *testRun) untested(m *migration.Migration) report.Migration {
+func (r *testRun) untested(m *spec.Migration) report.Migration {
 	for _, warning := range m.Warnings {
 		r.findings.Add(warning)
 	}
@@ -99,7 +99,7 @@ func (r *testRun) untested(m *migration.Migration) report.Migration {
 }
 
 func (r *testRun) load() error {
-	cases, err := migration.LoadCases(r.fsys, r.dir, r.set)
+	cases, err := spec.LoadCases(r.fsys, r.dir, r.set)
 	if err != nil {
 		return err
 	}
@@ -121,14 +121,14 @@ func (r *testRun) load() error {
 	return nil
 }
 
-func (r *testRun) read(position string, from migration.Objects) ([]object.Object, error) {
+func (r *testRun) read(position string, from spec.Objects) ([]object.Object, error) {
 	objects := from.Inline
 	if from.File != "" {
 		data, err := fs.ReadFile(r.fsys, from.File)
 		if err != nil {
 			return nil, fault.Usagef("%s: %w. Name a file of manifests", position, err)
 		}
-		found, err := document.ParseObjects(filepath.Join(r.dir, from.File), data)
+		found, err := yamlfile.ParseObjects(filepath.Join(r.dir, from.File), data)
 		if err != nil {
 			return nil, err
 		}
@@ -171,7 +171,7 @@ func (c testCase) run(ctx context.Context, total *report.Migration) report.Case 
 	}
 	objects := sandbox(c.given)
 	diff := func(fromName, toName string, from []object.Object) string {
-		return document.DiffObjects(fromName, toName, canonical(from), canonical(objects.objects()), objects.secrets.hider())
+		return yamlfile.DiffObjects(fromName, toName, canonical(from), canonical(objects.objects()), objects.secrets.hider())
 	}
 	outcome, err := apply(ctx, c.bound, objects)
 	for i, s := range outcome.Steps {

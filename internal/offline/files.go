@@ -10,17 +10,17 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/upgrade/upgrade/internal/document"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/step"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/step"
+	"github.com/upgrade/upgrade/internal/yamlfile"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
 // FilesOptions says which migrations to apply to which manifests.
 type FilesOptions struct {
-	Set migration.Set
+	Set spec.Set
 	// Dir is the folder that Set came from, if any.
 	Dir string
 	// The migrations with From < version <= To run. A To of 0 sets no limit.
@@ -36,7 +36,7 @@ type FilesOptions struct {
 // Files migrates manifests. The report has Migrations, Files and Findings, also with an error, after which nothing
 // was written. For "-", migrated is the new content.
 func Files(ctx context.Context, opts FilesOptions) (result report.Report, migrated []byte, err error) {
-	run := &filesRun{FilesOptions: opts, records: map[*document.File][]*record{}}
+	run := &filesRun{FilesOptions: opts, records: map[*yamlfile.File][]*record{}}
 	run.report.Migrations = []report.Migration{}
 	err = run.all(ctx)
 	run.report.Findings = run.findings.List()
@@ -48,7 +48,7 @@ type filesRun struct {
 	findings fault.Findings
 	secrets  secrets
 	// records are those of each file's Objects.
-	records  map[*document.File][]*record
+	records  map[*yamlfile.File][]*record
 	report   report.Report
 	migrated []byte
 }
@@ -66,7 +66,7 @@ func (r *filesRun) all(ctx context.Context) error {
 	if r.Dir != "" {
 		own = append(own, r.Dir)
 	}
-	files, err := document.Load(r.Paths, r.Stdin, own...)
+	files, err := yamlfile.Load(r.Paths, r.Stdin, own...)
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (r *filesRun) all(ctx context.Context) error {
 		}
 	}
 	renames := renamesOf(set)
-	var changed []document.Rewritten
+	var changed []yamlfile.Rewritten
 	for _, file := range files {
 		result, err := r.rewrite(file, renames)
 		if err != nil {
@@ -99,18 +99,18 @@ func (r *filesRun) all(ctx context.Context) error {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	}
-	return document.Write(changed)
+	return yamlfile.Write(changed)
 }
 
 // selected binds the migrations in the range.
-func (r *filesRun) selected() (migration.Set, error) {
+func (r *filesRun) selected() (spec.Set, error) {
 	if r.To != 0 && r.To < r.From {
 		return nil, fault.Usagef("--to %d is below --from %d, and migrations do not run backwards. Swap them", r.To, r.From)
 	}
 	if err := r.Set.CheckParams(r.Params); err != nil {
 		return nil, err
 	}
-	var set migration.Set
+	var set spec.Set
 	for _, m := range r.Set {
 		if m.Version <= r.From || r.To != 0 && m.Version > r.To {
 			continue
@@ -131,7 +131,7 @@ func (r *filesRun) selected() (migration.Set, error) {
 }
 
 // stores returns one store for all the objects, unless some are there more than once.
-func (r *filesRun) stores(files []*document.File, set migration.Set) []*memory {
+func (r *filesRun) stores(files []*yamlfile.File, set spec.Set) []*memory {
 	var concerned []schema.GroupKind
 	for _, m := range set {
 		for i := range m.Steps {
@@ -165,7 +165,7 @@ func (r *filesRun) stores(files []*document.File, set migration.Set) []*memory {
 var readsData = regexp.MustCompile(`\.data\b`)
 
 // warnOfUnseen warns of what a cluster would show to a migration, and files do not.
-func (r *filesRun) warnOfUnseen(m *migration.Migration, files []*document.File) {
+func (r *filesRun) warnOfUnseen(m *spec.Migration, files []*yamlfile.File) {
 	var kinds []string
 	for i := range m.Steps {
 		if s := &m.Steps[i]; !step.NeedsCluster(s) {
@@ -194,7 +194,7 @@ func (r *filesRun) warnOfUnseen(m *migration.Migration, files []*document.File) 
 	}
 }
 
-func renamesOf(set migration.Set) []object.Rename {
+func renamesOf(set spec.Set) []object.Rename {
 	var renames []object.Rename
 	for _, m := range set {
 		for i := range m.Steps {
@@ -207,14 +207,14 @@ func renamesOf(set migration.Set) []object.Rename {
 }
 
 // rewrite reports on a file. If it does not change, the result's After is the file itself.
-func (r *filesRun) rewrite(file *document.File, renames []object.Rename) (document.Rewritten, error) {
-	changes := map[int]document.Change{}
+func (r *filesRun) rewrite(file *yamlfile.File, renames []object.Rename) (yamlfile.Rewritten, error) {
+	changes := map[int]yamlfile.Change{}
 	for i, now := range r.records[file] {
 		if after := now.descendants(); len(after) > 0 || now.current == nil || !object.Equal(now.current, file.Objects[i].Object) {
-			changes[i] = document.Change{Object: now.current, After: after}
+			changes[i] = yamlfile.Change{Object: now.current, After: after}
 		}
 	}
-	result := document.Rewritten{Before: file, After: file}
+	result := yamlfile.Rewritten{Before: file, After: file}
 	switch {
 	case len(changes) > 0:
 		var err error

@@ -1,5 +1,5 @@
 // Package offline runs migrations with no cluster: over manifests on disk, and over test cases. The steps are those
-// of a real run, on a store in memory. It may import step, store, migration, document and what those import.
+// of a real run, on a store in memory.
 package offline
 
 import (
@@ -11,15 +11,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/step"
+	"github.com/upgrade/upgrade/internal/migrate/step"
 	"github.com/upgrade/upgrade/internal/store"
-	"github.com/upgrade/upgrade/internal/sweep"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
 // record is one object through all the steps. One that is moved or recreated keeps its record, and so its place.
@@ -92,7 +91,7 @@ func (m *memory) objects() []object.Object {
 func (m *memory) replace(read, next object.Object) error {
 	r := m.find(read)
 	if r == nil {
-		return guard.ErrConflict
+		return kube.ErrConflict
 	}
 	m.named[read.Key()] = slices.DeleteFunc(m.named[read.Key()], func(other *record) bool { return other == r })
 	if r.current = next; next != nil {
@@ -165,7 +164,7 @@ func (c *collection) isKind(obj object.Object) bool {
 	})
 }
 
-func (c *collection) Walk(ctx context.Context, _ string, tally *sweep.Tally, visit sweep.Visit) error {
+func (c *collection) Walk(ctx context.Context, _ string, tally *fault.Tally, visit kube.Visit) error {
 	for _, r := range c.records {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -214,11 +213,11 @@ func (c *collection) Create(_ context.Context, obj, source object.Object) error 
 		obj = obj.Without(object.Keys("metadata", "namespace"))
 	}
 	if len(c.named[obj.Key()]) > 0 {
-		return guard.ErrExists
+		return kube.ErrExists
 	}
 	parent := c.find(source)
 	if parent == nil {
-		return guard.ErrConflict
+		return kube.ErrConflict
 	}
 	made := &record{current: c.born(obj), position: parent.position}
 	parent.made = append(parent.made, made)
@@ -228,9 +227,9 @@ func (c *collection) Create(_ context.Context, obj, source object.Object) error 
 	return nil
 }
 
-func (c *collection) Update(_ context.Context, base kube.Item, after object.Object, _ *guard.Edit) error {
+func (c *collection) Update(_ context.Context, base kube.Item, after object.Object, _ *write.Edit) error {
 	if c.mode == step.Test {
-		after = step.FoldStringData(after)
+		after = after.FoldStringData()
 	}
 	return c.replace(base.Object, after)
 }
@@ -254,8 +253,8 @@ func (c *collection) Replacer(_ context.Context, how store.Replacement) (store.R
 		moved := c.born(next)
 		inPlace := moved
 		if twins := c.named[next.Key()]; len(twins) > 0 && next.Name() != "" {
-			if lacking := loss.Lacks(next, twins[0].current, kube.IsBuiltIn(next.GroupKind().Group)); len(lacking) > 0 {
-				return fault.Refusedf("its target, %s, exists already and differs in %s. Delete one of the two, or make them match", twins[0], loss.Paths(lacking))
+			if lacking := (compare.Tolerance{Typed: kube.IsBuiltIn(next.GroupKind().Group)}).Lacks(next, twins[0].current); len(lacking) > 0 {
+				return fault.Refusedf("its target, %s, exists already and differs in %s. Delete one of the two, or make them match", twins[0], compare.Paths(lacking))
 			}
 			moved, inPlace = twins[0].current, nil
 		}

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/upgrade/upgrade/internal/step"
+	"github.com/upgrade/upgrade/internal/migrate/step"
 )
 
 // warnOfMisspelling warns of a type that differs from the step's only in case, width, spaces or punctuation.

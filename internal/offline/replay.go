@@ -5,14 +5,14 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 )
 
 // replay runs the whole set over a case's objects, then over its own output, and warns of what that changes.
 // A cluster sees the same when its ledger is lost, and a new install when old migrations meet new objects.
 func (r *testRun) replay(ctx context.Context, c testCase) {
 	objects := c.given
-	var ran migration.Set
+	var ran spec.Set
 	for _, m := range r.set {
 		bound, err := m.Bind(r.paramsFor(m, c))
 		if err != nil {
@@ -42,7 +42,7 @@ func (r *testRun) replay(ctx context.Context, c testCase) {
 }
 
 // paramsFor returns the case's params, and for the required ones that it lacks, those of the migration's own first case.
-func (r *testRun) paramsFor(m *migration.Migration, c testCase) map[string]string {
+func (r *testRun) paramsFor(m *spec.Migration, c testCase) map[string]string {
 	params := map[string]string{}
 	for _, own := range r.cases {
 		if own.Migration == m {

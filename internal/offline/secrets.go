@@ -6,10 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/document"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/step"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/step"
+	"github.com/upgrade/upgrade/internal/redact"
+	"github.com/upgrade/upgrade/internal/yamlfile"
 )
 
 // minInside is the length from which a Secret's value is hidden also as part of a longer text.
@@ -31,7 +32,7 @@ type secrets struct {
 }
 
 // follow begins a step, and reports whether that may meet a Secret's value.
-func (s *secrets) follow(m *migration.Migration, next *migration.Step) bool {
+func (s *secrets) follow(m *spec.Migration, next *spec.Step) bool {
 	if s.kinds == nil {
 		s.kinds = step.Confidential{}
 	}
@@ -62,7 +63,7 @@ func (s *secrets) note(from, written object.Object) {
 	if !written.IsSecret() {
 		return
 	}
-	had, data := step.FoldStringData(from).Map("data"), step.FoldStringData(written).Map("data")
+	had, data := from.FoldStringData().Map("data"), written.FoldStringData().Map("data")
 	for key := range data {
 		if value, err := base64.StdEncoding.DecodeString(data.Text(key)); err == nil && len(value) > 0 && (!from.IsSecret() || had.Text(key) != data.Text(key)) {
 			s.stored = append(s.stored, string(value))
@@ -71,11 +72,11 @@ func (s *secrets) note(from, written object.Object) {
 }
 
 func isSecretValue(obj object.Object, leaf object.Leaf) bool {
-	return obj.IsSecret() && slices.ContainsFunc(leaf.Path, func(segment object.Segment) bool { return document.IsSecretKey(segment.Key) })
+	return obj.IsSecret() && slices.ContainsFunc(leaf.Path, func(segment object.Segment) bool { return redact.IsSecretKey(segment.Key) })
 }
 
 // hider returns nil if there is nothing to hide outside the Secrets themselves.
-func (s *secrets) hider() document.Hider {
+func (s *secrets) hider() yamlfile.Hider {
 	if len(s.derived)+len(s.stored) == 0 {
 		return nil
 	}

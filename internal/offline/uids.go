@@ -7,8 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/uuid"
 
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/step"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 func withNewUID(obj object.Object) object.Object {
@@ -33,7 +32,7 @@ func asStored(objects []object.Object) []object.Object {
 		}
 	}
 	for i := range objects {
-		if objects[i] = step.FoldStringData(objects[i]); objects[i].UID() == "" {
+		if objects[i] = objects[i].FoldStringData(); objects[i].UID() == "" {
 			objects[i] = withNewUID(objects[i])
 		}
 	}

@@ -1,13 +1,13 @@
-package fault_test
+package redact_test
 
 import (
 	"testing"
 
-	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/redact"
 )
 
 func TestHiddenValuesAreScrubbedInAnyCaseUnlessShortOrPublic(t *testing.T) {
-	var hidden fault.Hidden
+	var hidden redact.Values
 	for _, value := range []string{"Swordfish\n", "swordfish-2", "1234", "password", ""} {
 		hidden.Add(value, "Secret shop/db password")
 	}

@@ -2,15 +2,14 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/step"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/step"
+	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/internal/store"
 	"github.com/upgrade/upgrade/pkg/report"
 )
@@ -18,25 +17,25 @@ import (
 // attempt is one try at one migration.
 type attempt struct {
 	*session
-	*migration.Migration
+	*spec.Migration
 	result  *report.Migration
 	overlay *store.Overlay
 	// overtaken is a lower post migration that is still pending, which forbids this one to change anything.
-	overtaken *migration.Migration
+	overtaken *spec.Migration
 	// provisional says that overtaken may yet give this one something to change, so that it must run again in its turn.
 	provisional bool
 	// confidential says of each step whether it may meet a Secret's value.
 	confidential []bool
 
-	entry   ledger.Entry
-	journal *ledger.Journal
+	entry   state.Entry
+	journal *state.Journal
 	// stopped says that the failure was more than refused objects.
 	stopped bool
 }
 
 func now() time.Time { return time.Now().UTC().Truncate(time.Second) }
 
-func (a *attempt) run(ctx context.Context, last ledger.Entry) (err error) {
+func (a *attempt) run(ctx context.Context, last state.Entry) (err error) {
 	a.stopped = true
 	if a.entry, err = resume(a.Migration, last, a.ObjectNamespaces); err != nil {
 		return err
@@ -91,7 +90,7 @@ func (a *attempt) run(ctx context.Context, last ledger.Entry) (err error) {
 }
 
 // postpone puts the ledger back as it was, for the post phase to run the migration in order.
-func (a *attempt) postpone(ctx context.Context, last ledger.Entry) error {
+func (a *attempt) postpone(ctx context.Context, last state.Entry) error {
 	a.result.State = report.Pending
 	a.Findings.Info("postponed", a.File, "", fmt.Sprintf("it has nothing to change yet, and stays pending so that it runs again after %s", a.overtaken.File))
 	if a.book.Remove(a.Version); last.State != "" {
@@ -132,7 +131,7 @@ func (a *attempt) save(ctx context.Context) error {
 
 func (a *attempt) steps(ctx context.Context) (err error) {
 	if a.Undo && a.book != nil && a.overlay == nil {
-		if a.journal, err = ledger.OpenJournal(ctx, a.client, a.Home, a.Version); err != nil {
+		if a.journal, err = state.OpenJournal(ctx, a.client, a.Home, a.Version); err != nil {
 			return err
 		}
 	}
@@ -148,7 +147,7 @@ func (a *attempt) steps(ctx context.Context) (err error) {
 		result.Changed += a.result.Steps[i].Changed
 		a.result.Steps[i] = result
 		if refused = append(refused, err); err != nil && (a.overlay == nil || result.Failed == 0 || fault.ExitCode(err) != fault.ExitRefused) {
-			return errors.Join(refused...)
+			return fault.Join(refused...)
 		}
 		if i < len(a.Steps)-1 && a.overtaken == nil {
 			if err := a.save(ctx); err != nil {
@@ -157,15 +156,15 @@ func (a *attempt) steps(ctx context.Context) (err error) {
 		}
 	}
 	a.stopped = false
-	return errors.Join(refused...)
+	return fault.Join(refused...)
 }
 
 func (a *attempt) stepEnv(index int) step.Env {
 	env := a.newEnv()
 	env.Journalled = a.journal != nil
 	if a.overtaken != nil {
-		env.Forbid = fault.Fatal(fault.Refusedf("it would change objects while the lower post migration %s is pending. "+
-			"Run that first, with the release that is installed now: upgrade run --to %d", a.overtaken.File, a.overtaken.Version))
+		env.Forbid = fault.Fatalf("it would change objects while the lower post migration %s is pending. "+
+			"Run that first, with the release that is installed now: upgrade run --to %d", a.overtaken.File, a.overtaken.Version)
 	}
 	env.Before = func(ctx context.Context, before, after object.Object, implied []object.Change) error {
 		if a.journal == nil || before == nil || after == nil {

@@ -1,16 +1,15 @@
 package runner
 
 import (
-	"errors"
 	"os"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/upgrade/upgrade/internal/document"
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
+	"github.com/upgrade/upgrade/internal/yamlfile"
 )
 
 // backup appends objects to a file that kubectl can apply.
@@ -38,7 +37,7 @@ func (r *Runner) withBackup(work func() error) error {
 	regular := err == nil && info.Mode().IsRegular()
 	if regular && info.Mode().Perm() != private {
 		if err := file.Chmod(private); err != nil {
-			return errors.Join(fault.Usagef("--backup: others could read the file, and that cannot be changed: %w", err), file.Close())
+			return fault.Join(fault.Usagef("--backup: others could read the file, and that cannot be changed: %w", err), file.Close())
 		}
 	}
 	r.backup = &backup{file: file, saved: map[string]string{}}
@@ -47,9 +46,9 @@ func (r *Runner) withBackup(work func() error) error {
 	}
 	err = work()
 	if regular {
-		err = errors.Join(err, file.Sync())
+		err = fault.Join(err, file.Sync())
 	}
-	return errors.Join(err, file.Close())
+	return fault.Join(err, file.Close())
 }
 
 func endsLine(path string, size int64) bool {
@@ -72,10 +71,10 @@ func (b *backup) Save(views []object.Object, going bool) error {
 	}
 	text := b.lead
 	for _, view := range views {
-		text += "---\n" + document.Render(applicable(view, going))
+		text += "---\n" + yamlfile.Render(applicable(view, going))
 	}
 	if _, err := b.file.WriteString(text); err != nil {
-		return fault.Fatal(fault.Refusedf("it could not be backed up, so it was not changed: %w", err))
+		return fault.Fatalf("it could not be backed up, so it was not changed: %w", err)
 	}
 	b.saved[views[0].UID()], b.lead = views[0].ResourceVersion(), ""
 	return nil
@@ -93,7 +92,7 @@ func (b *backup) Retract(obj object.Object) {
 // applicable leaves out what an apply fails on: managedFields, and a uid or a resourceVersion that is not the live one.
 // A Job has its uid in its selector and labels too, which must stay for as long as it does.
 func applicable(obj object.Object, going bool) object.Object {
-	obj = obj.Unassigned().Without(owners.Path)
+	obj = obj.Unassigned().Without(managedfields.Path)
 	if !going || obj.GroupKind() != (schema.GroupKind{Group: "batch", Kind: "Job"}) || obj.Map("spec")["manualSelector"] == true {
 		return obj
 	}

@@ -7,13 +7,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/crds/check"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/retire"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/store"
-	"github.com/upgrade/upgrade/internal/sweep"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -30,13 +30,13 @@ func (r *Runner) Check(ctx context.Context, next []*crd.Definition) (err error) 
 	}
 	r.Report.Migrations = h.report()
 	for _, def := range next {
-		check := retire.Check{Walker: sweep.Walker{Client: r.Client, Progress: r.Progress}, Findings: r.Findings, Next: def, Ignore: r.StorageOptions.Ignore}
-		if err := check.Run(ctx); err != nil {
+		next := check.CRD{Walker: kube.Walker{Client: r.Client, Progress: r.Progress}, Findings: r.Findings, Next: def, Ignore: r.StorageOptions.Ignore}
+		if err := next.Run(ctx); err != nil {
 			return fmt.Errorf("checking CRD %s: %w", def.Name, err)
 		}
 		for _, s := range h {
 			// A pre migration runs while the old CRD is still in place.
-			if !s.open() || s.Phase == migration.Pre {
+			if !s.open() || s.Phase == spec.Pre {
 				continue
 			}
 			for i := range s.Steps {
@@ -53,7 +53,7 @@ func (r *Runner) Check(ctx context.Context, next []*crd.Definition) (err error) 
 }
 
 // checkStep reports a pending step that would be refused once the CRD is applied.
-func (r *Runner) checkStep(ctx context.Context, m *migration.Migration, s *migration.Step, next *crd.Definition) error {
+func (r *Runner) checkStep(ctx context.Context, m *spec.Migration, s *spec.Step, next *crd.Definition) error {
 	if s.Storage != nil && s.Storage.CRD == next.Name && s.Storage.Version != "" && crd.Older(next.Storage(), s.Storage.Version) {
 		r.Findings.Error("storage-version-too-old", s.Position, "", fmt.Sprintf(
 			"the step expects %s to store %s, but the new CRD stores %s. Set `storage: true` on that version", next.Name, s.Storage.Version, next.Storage()))
@@ -69,7 +69,7 @@ func (r *Runner) checkStep(ctx context.Context, m *migration.Migration, s *migra
 	if err != nil {
 		return err
 	}
-	first, err := sweep.First(ctx, r.Client, sweep.Query{Resource: resource, MetadataOnly: true})
+	first, err := kube.First(ctx, r.Client, kube.Query{Resource: resource, MetadataOnly: true})
 	if first.Exists() {
 		r.Findings.Error("migration-version-dropped", s.Position, "", fmt.Sprintf(
 			"this pending step matches %s at %s, which the new CRD does not serve. Run it first: upgrade run --to %d", s.Match.Kind, strings.Join(own, ", "), m.Version))

@@ -7,17 +7,17 @@ import (
 	"slices"
 
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/step"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/step"
+	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/internal/version"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
 // standing is where one migration stands. Migration is nil for one that only the ledger knows.
 type standing struct {
-	*migration.Migration
-	entry ledger.Entry
+	*spec.Migration
+	entry state.Entry
 	state report.State
 }
 
@@ -30,14 +30,14 @@ func (s standing) open() bool {
 type history []standing
 
 // assess lays the ledger's entries beside the set, for a run in some namespaces or, with none, the whole cluster.
-func assess(set migration.Set, entries []ledger.Entry, scope []string) history {
+func assess(set spec.Set, entries []state.Entry, scope []string) history {
 	var h history
 	for _, m := range set {
 		s := standing{Migration: m, state: report.Pending}
-		if i := slices.IndexFunc(entries, func(e ledger.Entry) bool { return e.Version == m.Version }); i >= 0 {
+		if i := slices.IndexFunc(entries, func(e state.Entry) bool { return e.Version == m.Version }); i >= 0 {
 			s.entry = entries[i]
 		}
-		sameSteps := slices.EqualFunc(m.Steps, s.entry.Steps, func(a migration.Step, b ledger.StepEntry) bool { return a.Hash == b.Hash })
+		sameSteps := slices.EqualFunc(m.Steps, s.entry.Steps, func(a spec.Step, b state.StepEntry) bool { return a.Hash == b.Hash })
 		switch applied := s.entry.AppliedIn(scope); {
 		case applied && sameSteps:
 			s.state = report.Applied
@@ -49,7 +49,7 @@ func assess(set migration.Set, entries []ledger.Entry, scope []string) history {
 		h = append(h, s)
 	}
 	for _, entry := range entries {
-		if !slices.ContainsFunc(set, func(m *migration.Migration) bool { return m.Version == entry.Version }) {
+		if !slices.ContainsFunc(set, func(m *spec.Migration) bool { return m.Version == entry.Version }) {
 			h = append(h, standing{entry: entry, state: report.Unknown})
 		}
 	}
@@ -67,10 +67,10 @@ func (s standing) version() uint64 {
 }
 
 // due returns the indexes of the migrations that a run takes up, in order.
-func (h history) due(phase migration.Phase, to uint64) []int {
+func (h history) due(phase spec.Phase, to uint64) []int {
 	var due []int
 	for i, s := range h {
-		if s.open() && (to == 0 || s.Version <= to) && (phase != migration.Pre || s.Phase == migration.Pre) {
+		if s.open() && (to == 0 || s.Version <= to) && (phase != spec.Pre || s.Phase == spec.Pre) {
 			due = append(due, i)
 		}
 	}
@@ -78,9 +78,9 @@ func (h history) due(phase migration.Phase, to uint64) []int {
 }
 
 // overtaken returns a post migration below h[i] that is still open, or nil.
-func (h history) overtaken(i int) *migration.Migration {
+func (h history) overtaken(i int) *spec.Migration {
 	for _, s := range h[:i] {
-		if s.open() && s.Phase != migration.Pre {
+		if s.open() && s.Phase != spec.Pre {
 			return s.Migration
 		}
 	}
@@ -90,7 +90,7 @@ func (h history) overtaken(i int) *migration.Migration {
 // isUpgrade tells an install on which a post migration has been applied from a new one.
 func (h history) isUpgrade() bool {
 	return slices.ContainsFunc(h, func(s standing) bool {
-		return s.entry.State == report.Applied && s.entry.Phase != string(migration.Pre)
+		return s.entry.State == report.Applied && s.entry.Phase != string(spec.Pre)
 	})
 }
 
@@ -112,7 +112,7 @@ func (h history) warn(findings *fault.Findings) {
 			}
 			// A pre migration rightly runs ahead of the post ones below it.
 			if s.entry.State == "" && slices.ContainsFunc(h[i+1:], func(later standing) bool {
-				return later.entry.State == report.Applied && (later.entry.Phase != string(migration.Pre) || s.Phase == migration.Pre)
+				return later.entry.State == report.Applied && (later.entry.Phase != string(spec.Pre) || s.Phase == spec.Pre)
 			}) {
 				findings.Warn("out-of-order", s.File, "", "it is pending though a higher migration is applied, so it runs out of order")
 			}
@@ -149,16 +149,16 @@ func (h history) report() []report.Migration {
 }
 
 // newEntry is the record of a migration that has not begun.
-func newEntry(m *migration.Migration) ledger.Entry {
-	entry := ledger.Entry{Version: m.Version, Name: m.Name, Phase: string(m.Phase), Undo: m.Undo, Tool: version.String()}
+func newEntry(m *spec.Migration) state.Entry {
+	entry := state.Entry{Version: m.Version, Name: m.Name, Phase: string(m.Phase), Undo: m.Undo, Tool: version.String()}
 	for i := range m.Steps {
-		entry.Steps = append(entry.Steps, ledger.StepEntry{Hash: m.Steps[i].Hash, Verb: string(m.Steps[i].Verb), Target: step.Target(&m.Steps[i])})
+		entry.Steps = append(entry.Steps, state.StepEntry{Hash: m.Steps[i].Hash, Verb: string(m.Steps[i].Verb), Target: step.Target(&m.Steps[i])})
 	}
 	return entry
 }
 
 // countedAsApplied is the record of a migration that is taken as applied without running.
-func countedAsApplied(m *migration.Migration, by string, scope []string) ledger.Entry {
+func countedAsApplied(m *spec.Migration, by string, scope []string) state.Entry {
 	entry := newEntry(m)
 	entry.State, entry.By, entry.Scope = report.Applied, by, scope
 	for i := range entry.Steps {
@@ -169,7 +169,7 @@ func countedAsApplied(m *migration.Migration, by string, scope []string) ledger.
 
 // resume returns the record with which a bound migration starts or goes on. Steps that an interrupted attempt
 // finished stay done, if they are unchanged and that attempt had the same scope.
-func resume(m *migration.Migration, last ledger.Entry, scope []string) (ledger.Entry, error) {
+func resume(m *spec.Migration, last state.Entry, scope []string) (state.Entry, error) {
 	entry := newEntry(m)
 	entry.State, entry.Params, entry.Scope = report.Running, m.ParamHashes(), scope
 	entry.Covered, _ = last.Finished()
@@ -189,7 +189,7 @@ func resume(m *migration.Migration, last ledger.Entry, scope []string) (ledger.E
 	}
 	earlier := slices.Clone(last.Steps)
 	for i := range entry.Steps {
-		if j := slices.IndexFunc(earlier, func(s ledger.StepEntry) bool { return s.Hash == entry.Steps[i].Hash }); j >= 0 {
+		if j := slices.IndexFunc(earlier, func(s state.StepEntry) bool { return s.Hash == entry.Steps[i].Hash }); j >= 0 {
 			entry.Steps[i] = earlier[j]
 			earlier = slices.Delete(earlier, j, j+1)
 		}

@@ -8,8 +8,8 @@ import (
 	"testing/fstest"
 
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -23,13 +23,13 @@ func removing(keys ...string) string {
 }
 
 // setOf numbers the migrations from 1.
-func setOf(t *testing.T, texts ...string) migration.Set {
+func setOf(t *testing.T, texts ...string) spec.Set {
 	t.Helper()
 	files := fstest.MapFS{}
 	for i, text := range texts {
 		files[fmt.Sprintf("%d_m.yaml", i+1)] = &fstest.MapFile{Data: []byte(text)}
 	}
-	set, err := migration.Load(files, "migrations", migration.Options{})
+	set, err := spec.Load(files, "migrations", spec.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -38,7 +38,7 @@ func setOf(t *testing.T, texts ...string) migration.Set {
 
 func TestWhatIsPending(t *testing.T) {
 	set := setOf(t, removing("a"), "phase: pre\n"+removing("b"), removing("c"))
-	in := func(version int, state report.State, scope ...string) ledger.Entry {
+	in := func(version int, state report.State, scope ...string) state.Entry {
 		entry := countedAsApplied(set[version-1], "", scope)
 		entry.State = state
 		return entry
@@ -47,26 +47,26 @@ func TestWhatIsPending(t *testing.T) {
 	widened.Covered, edited.Steps[0].Hash = []string{"a"}, "other"
 
 	for name, test := range map[string]struct {
-		entries  []ledger.Entry
+		entries  []state.Entry
 		scope    []string
-		phase    migration.Phase
+		phase    spec.Phase
 		to       uint64
 		due      []uint64
 		findings []string
 	}{
 		"all, with no ledger":         {due: []uint64{1, 2, 3}},
 		"up to a version":             {to: 2, due: []uint64{1, 2}},
-		"only pre in the pre phase":   {phase: migration.Pre, due: []uint64{2}},
-		"failed and killed ones":      {entries: []ledger.Entry{in(1, report.Applied), in(2, report.Failed), in(3, report.Running)}, due: []uint64{2, 3}},
-		"not an undone one":           {entries: []ledger.Entry{in(1, report.Undone)}, due: []uint64{2, 3}, findings: []string{"undone-migration"}},
-		"not a changed one":           {entries: []ledger.Entry{edited}, due: []uint64{2, 3}, findings: []string{"changed-migration"}},
-		"not one of a later release":  {entries: []ledger.Entry{{Version: 9, State: report.Failed}}, due: []uint64{1, 2, 3}, findings: []string{"unknown-migration"}},
-		"one below an applied post":   {entries: []ledger.Entry{in(2, report.Applied), in(3, report.Applied)}, due: []uint64{1}, findings: []string{"out-of-order"}},
-		"one below an applied pre":    {entries: []ledger.Entry{in(2, report.Applied)}, due: []uint64{1, 3}},
-		"not in a narrower scope":     {entries: []ledger.Entry{in(1, report.Applied)}, scope: []string{"a"}, to: 1},
-		"not where scopes add up":     {entries: []ledger.Entry{widened}, scope: []string{"a", "b"}, to: 1},
-		"again in another namespace":  {entries: []ledger.Entry{widened}, scope: []string{"a", "c"}, to: 1, due: []uint64{1}},
-		"again for the whole cluster": {entries: []ledger.Entry{widened}, to: 1, due: []uint64{1}},
+		"only pre in the pre phase":   {phase: spec.Pre, due: []uint64{2}},
+		"failed and killed ones":      {entries: []state.Entry{in(1, report.Applied), in(2, report.Failed), in(3, report.Running)}, due: []uint64{2, 3}},
+		"not an undone one":           {entries: []state.Entry{in(1, report.Undone)}, due: []uint64{2, 3}, findings: []string{"undone-migration"}},
+		"not a changed one":           {entries: []state.Entry{edited}, due: []uint64{2, 3}, findings: []string{"changed-migration"}},
+		"not one of a later release":  {entries: []state.Entry{{Version: 9, State: report.Failed}}, due: []uint64{1, 2, 3}, findings: []string{"unknown-migration"}},
+		"one below an applied post":   {entries: []state.Entry{in(2, report.Applied), in(3, report.Applied)}, due: []uint64{1}, findings: []string{"out-of-order"}},
+		"one below an applied pre":    {entries: []state.Entry{in(2, report.Applied)}, due: []uint64{1, 3}},
+		"not in a narrower scope":     {entries: []state.Entry{in(1, report.Applied)}, scope: []string{"a"}, to: 1},
+		"not where scopes add up":     {entries: []state.Entry{widened}, scope: []string{"a", "b"}, to: 1},
+		"again in another namespace":  {entries: []state.Entry{widened}, scope: []string{"a", "c"}, to: 1, due: []uint64{1}},
+		"again for the whole cluster": {entries: []state.Entry{widened}, to: 1, due: []uint64{1}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := assess(set, test.entries, test.scope)
@@ -88,14 +88,14 @@ func TestWhatIsPending(t *testing.T) {
 }
 
 func TestWhichStepsAResumedMigrationSkips(t *testing.T) {
-	bound := func(text, param string) *migration.Migration {
+	bound := func(text, param string) *spec.Migration {
 		m, err := setOf(t, "params: {p: null}\n"+text)[0].Bind(map[string]string{"p": param})
 		if err != nil {
 			t.Fatal(err)
 		}
 		return m
 	}
-	first, err := resume(bound(removing("a", "b", "c"), "same"), ledger.Entry{}, nil)
+	first, err := resume(bound(removing("a", "b", "c"), "same"), state.Entry{}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,8 +7,8 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
 
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/state"
 )
 
 func parsed(t *testing.T, text string) object.Object {
@@ -54,10 +54,10 @@ func TestWhatAnUndoRevertsAndWhatItLeaves(t *testing.T) {
 		"two writes, and a change since": {[]string{"a: 1 -> a: 2", "a: 2 -> a: 3"}, "a: 4", "a: 4", ".a"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var fields []ledger.FieldEdit
+			var fields []state.FieldEdit
 			for _, write := range test.writes {
 				before, after, _ := strings.Cut(write, " -> ")
-				var stored ledger.Edit
+				var stored state.Edit
 				if err := kjson.Unmarshal(object.JSON(journalled(0, parsed(t, before), parsed(t, after))), &stored); err != nil {
 					t.Fatal(err)
 				}

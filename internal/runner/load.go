@@ -4,8 +4,8 @@ import (
 	"context"
 	"io/fs"
 
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/transform"
+	"github.com/upgrade/upgrade/internal/migrate/jq"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 )
 
 // Embedded returns the folder of a program's own file system that holds its migrations.
@@ -19,8 +19,8 @@ func Embedded(fsys fs.FS) fs.FS {
 }
 
 // LoadOptions makes a program's Go edits known to the loader.
-func LoadOptions(funcs map[string]func(context.Context, map[string]any) error) migration.Options {
-	opts := migration.Options{Funcs: map[string]transform.Func{}}
+func LoadOptions(funcs map[string]func(context.Context, map[string]any) error) spec.Options {
+	opts := spec.Options{Funcs: map[string]jq.Func{}}
 	for name, fn := range funcs {
 		opts.Funcs[name] = fn
 	}

@@ -11,19 +11,18 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/rights"
-	"github.com/upgrade/upgrade/internal/sweep"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
 // preflight refuses, before any write, a run that lacks rights, and lists all that it lacks.
-func (r *Runner) preflight(ctx context.Context, bound migration.Set) error {
+func (r *Runner) preflight(ctx context.Context, bound spec.Set) error {
 	resolver := newDiscoverer(ctx, r.Client)
-	needed, escalations := Rights(bound, r.Options, resolver), Escalations(bound, r.Options, resolver)
+	needed, escalations := Permissions(bound, r.Options, resolver), Escalations(bound, r.Options, resolver)
 	if resolver.err != nil {
 		return resolver.err
 	}
@@ -33,9 +32,9 @@ func (r *Runner) preflight(ctx context.Context, bound migration.Set) error {
 // explainForbidden answers a 403 that came before the preflight with the whole list of what is missing.
 // What is pending may not be known yet, so it takes every migration to be.
 func (r *Runner) explainForbidden(ctx context.Context, cause error) error {
-	var bound migration.Set
+	var bound spec.Set
 	for _, m := range r.Set {
-		if m, err := m.Bind(r.Params); err == nil && (r.Phase != migration.Pre || m.Phase == migration.Pre) {
+		if m, err := m.Bind(r.Params); err == nil && (r.Phase != spec.Pre || m.Phase == spec.Pre) {
 			bound = append(bound, m)
 		}
 	}
@@ -45,7 +44,7 @@ func (r *Runner) explainForbidden(ctx context.Context, cause error) error {
 	return cause
 }
 
-func (r *Runner) require(ctx context.Context, needed []rights.Right, escalations ...rights.Right) error {
+func (r *Runner) require(ctx context.Context, needed []rbac.Permission, escalations ...rbac.Permission) error {
 	missing, err := lacking(ctx, r.Client, slices.Concat(needed, escalations))
 	if fault.ExitCode(err) == fault.ExitRefused && kube.Code(err) != http.StatusUnauthorized {
 		r.Findings.Warn("rights-unchecked", "", "", "the API server would not say which rights this run has: "+err.Error())
@@ -54,16 +53,16 @@ func (r *Runner) require(ctx context.Context, needed []rights.Right, escalations
 	if err != nil {
 		return fmt.Errorf("checking rights: %w", err)
 	}
-	WarnOfEscalations(r.Findings, slices.DeleteFunc(slices.Clone(escalations), func(right rights.Right) bool { return !slices.Contains(missing, right) }))
-	missing = slices.DeleteFunc(missing, func(right rights.Right) bool { return slices.Contains(escalations, right) })
-	optional := slices.DeleteFunc(slices.Clone(missing), func(right rights.Right) bool { return !right.Optional })
-	for _, rule := range rights.Rules(optional) {
+	WarnOfEscalations(r.Findings, slices.DeleteFunc(slices.Clone(escalations), func(right rbac.Permission) bool { return !slices.Contains(missing, right) }))
+	missing = slices.DeleteFunc(missing, func(right rbac.Permission) bool { return slices.Contains(escalations, right) })
+	optional := slices.DeleteFunc(slices.Clone(missing), func(right rbac.Permission) bool { return !right.Optional })
+	for _, rule := range rbac.Rules(optional) {
 		r.Findings.Warn("missing-right", "", "", "the run is slower, or says less, without this rule "+describe(rule))
 	}
 	var lines []string
-	for _, rule := range rights.Rules(slices.DeleteFunc(missing, func(right rights.Right) bool { return right.Optional })) {
+	for _, rule := range rbac.Rules(slices.DeleteFunc(missing, func(right rbac.Permission) bool { return right.Optional })) {
 		// Whoever plans need not be whoever runs.
-		if r.DryRun != guard.Write {
+		if r.DryRun != write.Write {
 			r.Findings.Warn("missing-right", "", "", "a run by this user would need this rule "+describe(rule))
 			continue
 		}
@@ -77,15 +76,15 @@ func (r *Runner) require(ctx context.Context, needed []rights.Right, escalations
 }
 
 // WarnOfEscalations names the rules that rights.Escalations found.
-func WarnOfEscalations(findings *fault.Findings, escalations []rights.Right) {
-	for _, rule := range rights.Rules(escalations) {
+func WarnOfEscalations(findings *fault.Findings, escalations []rbac.Permission) {
+	for _, rule := range rbac.Rules(escalations) {
 		findings.Warn("rbac-escalation", "", "", "a step writes roles or bindings, which Kubernetes refuses unless the run holds every right that they grant. "+
 			"Give it those rights, or else this far stronger rule "+describe(rule))
 	}
 }
 
 // describe writes a rule so that it can be pasted into a role.
-func describe(rule rights.Rule) string {
+func describe(rule rbac.Rule) string {
 	const mostNames = 8
 	where := "in a ClusterRole"
 	if rule.Namespace != "" {
@@ -101,10 +100,10 @@ func describe(rule rights.Rule) string {
 }
 
 // lacking asks the API server which of the rights the client does not have.
-func lacking(ctx context.Context, client *kube.Client, needed []rights.Right) ([]rights.Right, error) {
+func lacking(ctx context.Context, client *kube.Client, needed []rbac.Permission) ([]rbac.Permission, error) {
 	// Whoever has a right over every name has it over each, and a journal has many names.
-	answers := map[rights.Right]func() (bool, error){}
-	unnamed := func(right rights.Right) rights.Right {
+	answers := map[rbac.Permission]func() (bool, error){}
+	unnamed := func(right rbac.Permission) rbac.Permission {
 		right.Name, right.Optional = "", false
 		return right
 	}
@@ -116,7 +115,7 @@ func lacking(ctx context.Context, client *kube.Client, needed []rights.Right) ([
 	group.SetLimit(min(client.Concurrency(), atOnce))
 	allowed := make([]bool, len(needed))
 	for i, right := range needed {
-		group.Go(sweep.Safely(func() (err error) {
+		group.Go(kube.Safely(func() (err error) {
 			if allowed[i], err = answers[unnamed(right)](); err == nil && !allowed[i] && right.Name != "" {
 				allowed[i], err = mayDo(ctx, client, right)
 			}
@@ -126,7 +125,7 @@ func lacking(ctx context.Context, client *kube.Client, needed []rights.Right) ([
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	var missing []rights.Right
+	var missing []rbac.Permission
 	for i, right := range needed {
 		if !allowed[i] {
 			missing = append(missing, right)
@@ -135,7 +134,7 @@ func lacking(ctx context.Context, client *kube.Client, needed []rights.Right) ([
 	return missing, nil
 }
 
-func mayDo(ctx context.Context, client *kube.Client, right rights.Right) (bool, error) {
+func mayDo(ctx context.Context, client *kube.Client, right rbac.Permission) (bool, error) {
 	resource, subresource, _ := strings.Cut(right.Resource, "/")
 	namespace := right.Namespace
 	// The server takes a request for a Namespace to be within that namespace.
@@ -148,7 +147,7 @@ func mayDo(ctx context.Context, client *kube.Client, right rights.Right) (bool, 
 			"group": right.Group, "resource": resource, "subresource": subresource, "verb": right.Verb, "namespace": namespace, "name": right.Name,
 		}},
 	}
-	body, err := client.Do(ctx, kube.Request{Method: http.MethodPost, Path: "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", Body: object.JSON(review), Bulk: true})
+	body, err := client.Do(ctx, kube.Request{Method: http.MethodPost, Path: "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", Body: object.JSON(review), Bulk: true, Review: true})
 	if err != nil {
 		return false, err
 	}

@@ -6,13 +6,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/upgrade/upgrade/internal/sweep"
+	"github.com/upgrade/upgrade/internal/kube"
 )
 
 // LogProgress shows progress as a log line every few seconds. A walk that is quick shows none.
-func LogProgress(log *slog.Logger) sweep.Progress {
+func LogProgress(log *slog.Logger) kube.Progress {
 	const interval = 3 * time.Second
-	return func(label string) sweep.Meter {
+	return func(label string) kube.Meter {
 		m := &logMeter{closed: make(chan struct{})}
 		go func(start time.Time) {
 			ticker := time.NewTicker(interval)

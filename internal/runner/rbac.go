@@ -8,62 +8,62 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
+	"github.com/upgrade/upgrade/internal/conversion/verify"
+	"github.com/upgrade/upgrade/internal/job/ready"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/ready"
-	"github.com/upgrade/upgrade/internal/retire"
-	"github.com/upgrade/upgrade/internal/rights"
-	"github.com/upgrade/upgrade/internal/step"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/step"
+	"github.com/upgrade/upgrade/internal/migrate/storageversion"
 	"github.com/upgrade/upgrade/internal/store"
-	"github.com/upgrade/upgrade/internal/verify"
 )
 
-// Rights returns all that a run of some bound migrations may do. The preflight and `manifests` both use it.
-func Rights(bound migration.Set, o Options, resolver step.Resolver) []rights.Right {
-	list := slices.Concat(o.ExtraRights, ready.Rights(o.Home.Namespace, o.WaitFor))
+// Permissions returns all that a run of some bound migrations may do. The preflight and `manifests` both use it.
+func Permissions(bound spec.Set, o Options, resolver step.Resolver) []rbac.Permission {
+	list := slices.Concat(o.ExtraPermissions, ready.Permissions(o.Home.Namespace, o.WaitFor))
 	if o.Home.Name != "" {
-		list = append(list, o.Home.LockRights()...)
+		list = append(list, o.Home.LockPermissions()...)
 	}
 	if !o.OneOff {
-		list = append(list, o.Home.WriteRights()...)
+		list = append(list, o.Home.WritePermissions()...)
 	}
 	access := step.Access{Resolver: resolver, Scope: store.Scope{Only: o.ObjectNamespaces}, Home: o.Home}
 	for _, m := range bound {
 		for i := range m.Steps {
-			list = append(list, access.Rights(&m.Steps[i])...)
+			list = append(list, access.Permissions(&m.Steps[i])...)
 		}
 		if m.Undo && !o.OneOff {
-			list = append(list, o.Home.JournalRights(m.Version, "get", "create", "update")...)
+			list = append(list, o.Home.JournalPermissions(m.Version, "get", "create", "update")...)
 		}
 	}
 	for _, pattern := range o.Verify {
-		list = append(list, step.PatternRights(pattern)...)
+		list = append(list, step.PatternPermissions(pattern)...)
 		for _, r := range resolver.Pattern(pattern) {
-			list = slices.Concat(list, step.PatternRights(r.GroupResource().String()), verify.Rights(r.GroupResource(), o.ObjectNamespaces))
+			list = slices.Concat(list, step.PatternPermissions(r.GroupResource().String()), verify.Permissions(r.GroupResource(), o.ObjectNamespaces))
 		}
 	}
 	for _, pattern := range o.Storage {
-		keys := &migration.Storage{CRD: pattern, ViaStatus: o.StorageOptions.ViaStatus}
+		keys := &spec.Storage{CRD: pattern, ViaStatus: o.StorageOptions.ViaStatus}
 		for _, child := range o.StorageOptions.Children {
-			keys.Children = append(keys.Children, migration.Kind(child))
+			keys.Children = append(keys.Children, spec.Kind(child))
 		}
-		list = append(list, access.Rights(&migration.Step{Verb: migration.VerbStorage, Storage: keys})...)
+		list = append(list, access.Permissions(&spec.Step{Verb: spec.VerbStorage, Storage: keys})...)
 	}
-	return rights.Minimal(list)
+	return rbac.Minimal(list)
 }
 
-// Escalations returns what a run may need besides its Rights, to write roles and bindings.
-func Escalations(bound migration.Set, o Options, resolver step.Resolver) []rights.Right {
-	var list []rights.Right
+// Escalations returns what a run may need besides its Permissions, to write roles and bindings.
+func Escalations(bound spec.Set, o Options, resolver step.Resolver) []rbac.Permission {
+	var list []rbac.Permission
 	access := step.Access{Resolver: resolver, Scope: store.Scope{Only: o.ObjectNamespaces}, Home: o.Home}
 	for _, m := range bound {
 		for _, s := range m.Steps {
 			list = append(list, access.Escalations(s)...)
 		}
 	}
-	return rights.Minimal(list)
+	return rbac.Minimal(list)
 }
 
 // Guesser resolves kinds with no cluster: from CRDs where it has them, and otherwise by Kubernetes' conventions.
@@ -85,7 +85,7 @@ func (g Guesser) Kind(apiVersions []string, kind string) []kube.Resource {
 			if !g.CRDs[i].Lists(version) {
 				version = g.CRDs[i].Storage()
 			}
-			r = g.CRDs[i].Resource(version)
+			r = kube.ResourceOf(g.CRDs[i], version)
 		} else if !kube.IsBuiltIn(r.Group()) && g.Guessed != nil {
 			g.Guessed(r)
 		}
@@ -99,7 +99,7 @@ func (g Guesser) Pattern(pattern string) []kube.Resource {
 	var resources []kube.Resource
 	for _, def := range g.CRDs {
 		if matches, _ := path.Match(pattern, def.Name); matches {
-			resources = append(resources, def.Resource(def.Storage()))
+			resources = append(resources, kube.ResourceOf(def, def.Storage()))
 		}
 	}
 	switch {
@@ -117,7 +117,7 @@ func (g Guesser) Pattern(pattern string) []kube.Resource {
 func (g Guesser) Namespaced() []kube.Resource {
 	resources := kube.NamespacedBuiltIns()
 	for _, def := range g.CRDs {
-		if r := def.Resource(def.Storage()); r.Namespaced {
+		if r := kube.ResourceOf(def, def.Storage()); r.Namespaced {
 			resources = append(resources, r)
 		}
 	}
@@ -155,7 +155,7 @@ func (d *discoverer) Kind(apiVersions []string, kind string) []kube.Resource {
 
 func (d *discoverer) Pattern(pattern string) []kube.Resource {
 	return d.once(pattern, func() (resources []kube.Resource, err error) {
-		targets, err := retire.Find(d.ctx, d.client, pattern, true)
+		targets, err := storageversion.Find(d.ctx, d.client, pattern, true)
 		if kube.IsForbidden(err) { // That right is on the list too, and a guess lets the others be named with it.
 			return Guesser{}.Pattern(pattern), nil
 		}

@@ -2,16 +2,15 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/step"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/step"
+	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/internal/store"
+	"github.com/upgrade/upgrade/internal/write"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -39,7 +38,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	if err := r.verify(ctx, todo.bound); err != nil || !r.Worked {
 		return err
 	}
-	if r.DryRun != guard.Write {
+	if r.DryRun != write.Write {
 		return s.plan(ctx, todo)
 	}
 	if err := r.checkStrict(); err != nil {
@@ -78,7 +77,7 @@ func (r *Runner) checkRun() error {
 		switch {
 		case m.Undo:
 			r.Findings.Warn("no-journal", m.File, "", "a one-off run keeps no journal, so it cannot be undone. Use --backup")
-		case r.DryRun == guard.Write && slices.ContainsFunc(m.Steps, func(s migration.Step) bool { return s.Verb.Replaces() }):
+		case r.DryRun == write.Write && slices.ContainsFunc(m.Steps, func(s spec.Step) bool { return s.Verb.Replaces() }):
 			return fault.Usagef("%s replaces objects, and saves each in a Secret meanwhile. Give --name and -n, which say where", m.File)
 		}
 	}
@@ -94,7 +93,7 @@ func (r *Runner) look(ctx context.Context) (s *session, todo agenda, err error) 
 	}
 	s = &session{Runner: r, client: r.Client}
 	if !r.OneOff {
-		if s.book, err = ledger.Read(ctx, r.Client, r.Home); err != nil {
+		if s.book, err = state.Read(ctx, r.Client, r.Home); err != nil {
 			return nil, todo, err
 		}
 	}
@@ -114,13 +113,13 @@ type agenda struct {
 	history history
 	// due indexes history, and bound holds those migrations with their params.
 	due   []int
-	bound migration.Set
+	bound spec.Set
 	// baselined says that the ledger has entries that are not saved yet.
 	baselined bool
 }
 
 func (s *session) agenda() (todo agenda, err error) {
-	var entries []ledger.Entry
+	var entries []state.Entry
 	if s.book != nil {
 		if !s.book.HasHistory() {
 			for _, m := range s.Set {
@@ -144,7 +143,7 @@ func (s *session) agenda() (todo agenda, err error) {
 		}
 		errs, todo.bound = append(errs, err), append(todo.bound, m)
 	}
-	return todo, errors.Join(errs...)
+	return todo, fault.Join(errs...)
 }
 
 // updateReport shows the history, and keeps the results of what this command has already finished.
@@ -174,18 +173,18 @@ func (s *session) work(ctx context.Context, todo agenda, overlay *store.Overlay)
 		for j := range a.Steps {
 			a.confidential = append(a.confidential, confidential.Follow(&a.Steps[j]))
 		}
-		if s.Phase == migration.Pre {
+		if s.Phase == spec.Pre {
 			a.overtaken = todo.history.overtaken(i)
-			a.provisional = a.overtaken != nil && todo.history.isUpgrade() && slices.ContainsFunc(a.Steps, func(s migration.Step) bool { return s.Wait == nil && s.Assert == nil })
+			a.provisional = a.overtaken != nil && todo.history.isUpgrade() && slices.ContainsFunc(a.Steps, func(s spec.Step) bool { return s.Wait == nil && s.Assert == nil })
 		}
 		err := a.run(ctx, todo.history[i].entry)
 		// A plan goes on past refused objects, so that one reading shows all that would fail.
 		if err != nil && (overlay == nil || a.stopped) {
-			return errors.Join(append(refused, err)...)
+			return fault.Join(append(refused, err)...)
 		}
 		refused = append(refused, err)
 	}
-	return errors.Join(append(refused, s.storage(ctx, overlay))...)
+	return fault.Join(append(refused, s.storage(ctx, overlay))...)
 }
 
 func (s *session) plan(ctx context.Context, todo agenda) error {

@@ -1,5 +1,5 @@
 // Package runner carries out the commands that work on a cluster, and leaves their results as data.
-// It prints nothing. It may import step, verify and everything below them.
+// It prints nothing.
 package runner
 
 import (
@@ -10,30 +10,29 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/upgrade/upgrade/internal/api/rbac"
+	"github.com/upgrade/upgrade/internal/conversion/verify"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/job/ready"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/ready"
-	"github.com/upgrade/upgrade/internal/retire"
-	"github.com/upgrade/upgrade/internal/rights"
-	"github.com/upgrade/upgrade/internal/sweep"
-	"github.com/upgrade/upgrade/internal/verify"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/storageversion"
+	"github.com/upgrade/upgrade/internal/state"
+	"github.com/upgrade/upgrade/internal/write"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
 // Options say what to do. Each command reads those that concern it.
 type Options struct {
-	Home ledger.Home
-	Set  migration.Set
+	Home state.Home
+	Set  spec.Set
 	// Dir is where Set came from, for messages. OneOff says that it came from named files, and has no ledger.
 	Dir    string
 	OneOff bool
 
 	Params map[string]string
 	// Phase is post if empty. To and Baseline are 0 for none.
-	Phase            migration.Phase
+	Phase            spec.Phase
 	To, Baseline     uint64
 	ObjectNamespaces []string
 
@@ -41,7 +40,7 @@ type Options struct {
 	Verify, Storage []string
 	Optional        bool
 	VerifyOptions   verify.Options
-	StorageOptions  retire.Options
+	StorageOptions  storageversion.Options
 	WaitFor         []ready.Target
 
 	// Backup is a file to append objects to before they are changed.
@@ -49,14 +48,14 @@ type Options struct {
 	// Strict makes warnings fail, and ExitCode pending changes.
 	Strict, ExitCode bool
 	// DryRun is guard.Write but for a plan, which keeps MaxChanges distinct differences for each step.
-	DryRun     guard.Mode
+	DryRun     write.Mode
 	MaxChanges int
 
 	LockTTL  time.Duration
 	InPod    bool
-	Progress sweep.Progress
-	// ExtraRights are the caller's own, to be checked with the others.
-	ExtraRights []rights.Right
+	Progress kube.Progress
+	// ExtraPermissions are the caller's own, to be checked with the others.
+	ExtraPermissions []rbac.Permission
 }
 
 // Validate checks what can be checked with no cluster.
@@ -66,7 +65,7 @@ func (o Options) Validate() error {
 			return fault.Usagef("--object-namespace %q is not the name of a namespace", namespace)
 		}
 	}
-	if o.Phase != "" && o.Phase != migration.Pre && o.Phase != migration.Post {
+	if o.Phase != "" && o.Phase != spec.Pre && o.Phase != spec.Post {
 		return fault.Usagef("--phase is pre or post, not %q", o.Phase)
 	}
 	if len(o.ObjectNamespaces) > 0 && len(o.Storage) > 0 {
@@ -135,16 +134,16 @@ type session struct {
 	// client stops writing when the lock is lost.
 	client *kube.Client
 	// book is nil where there is no ledger.
-	book *ledger.Ledger
+	book *state.Ledger
 }
 
 // locked runs work under the lock. If the lock is lost, as in an outage, it takes it again and starts work anew
 // from the ledger as that is then. One-off files have no ledger, and would start from their first step, so they stop.
 func (r *Runner) locked(ctx context.Context, work func(context.Context, *session) error) error {
 	const mostRetakes = 20
-	holder := ledger.NewHolder()
+	holder := state.NewHolder()
 	for retakes := 0; ; retakes++ {
-		lock, err := ledger.Acquire(ctx, r.Client, r.Home, holder, cmp.Or(r.LockTTL, ledger.DefaultTTL))
+		lock, err := state.Acquire(ctx, r.Client, r.Home, holder, cmp.Or(r.LockTTL, state.DefaultTTL))
 		if err != nil {
 			return err
 		}
@@ -160,7 +159,7 @@ func (r *Runner) locked(ctx context.Context, work func(context.Context, *session
 				}
 			}()
 			err = r.holding(held, lock, holder, work)
-			lost := errors.Is(err, ledger.ErrLockLost) || fault.ExitCode(err) == fault.ExitRetry && lock.Fence() != nil
+			lost := errors.Is(err, state.ErrLockLost) || fault.ExitCode(err) == fault.ExitRetry && lock.Fence() != nil
 			again = lost && !r.OneOff && ctx.Err() == nil && retakes < mostRetakes
 		}()
 		if !again {
@@ -171,10 +170,10 @@ func (r *Runner) locked(ctx context.Context, work func(context.Context, *session
 	}
 }
 
-func (r *Runner) holding(ctx context.Context, lock *ledger.Lock, holder string, work func(context.Context, *session) error) (err error) {
+func (r *Runner) holding(ctx context.Context, lock *state.Lock, holder string, work func(context.Context, *session) error) (err error) {
 	s := &session{Runner: r, client: r.Client.Fenced(lock.Fence)}
 	if !r.OneOff {
-		if s.book, err = ledger.Read(ctx, s.client, r.Home); err != nil {
+		if s.book, err = state.Read(ctx, s.client, r.Home); err != nil {
 			return err
 		}
 		s.book.Claim(holder)
@@ -183,8 +182,8 @@ func (r *Runner) holding(ctx context.Context, lock *ledger.Lock, holder string, 
 }
 
 // newEnv makes what the writes of one step share.
-func (s *session) newEnv() *guard.Env {
-	env := &guard.Env{Walker: sweep.Walker{Client: s.client, Progress: s.Progress}, Findings: s.Findings, Mode: s.DryRun, InPod: s.InPod}
+func (s *session) newEnv() *write.Env {
+	env := &write.Env{Walker: kube.Walker{Client: s.client, Progress: s.Progress}, Findings: s.Findings, Mode: s.DryRun, InPod: s.InPod}
 	if s.backup != nil {
 		env.Backup = s.backup
 	}

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -22,7 +22,7 @@ func (r *Runner) readHistory(ctx context.Context) (history, error) {
 	if err := r.Wait(ctx); err != nil {
 		return nil, err
 	}
-	book, err := ledger.Read(ctx, r.Client, r.Home)
+	book, err := state.Read(ctx, r.Client, r.Home)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func (r *Runner) Status(ctx context.Context) error {
 		r.warnOfAbandoned(h)
 	}
 	r.Report.Migrations = r.shown(h)
-	if r.Report.Lock, err = ledger.Holder(ctx, r.Client, r.Home); err != nil {
+	if r.Report.Lock, err = state.Holder(ctx, r.Client, r.Home); err != nil {
 		return err
 	}
 	open := 0
@@ -74,7 +74,7 @@ func (r *Runner) Mark(ctx context.Context, state report.State, versions []uint64
 	if err != nil {
 		return err
 	}
-	marked := map[uint64]*migration.Migration{}
+	marked := map[uint64]*spec.Migration{}
 	for _, version := range versions {
 		i := slices.IndexFunc(h, func(s standing) bool { return s.version() == version })
 		if i < 0 || state == report.Applied && h[i].Migration == nil {

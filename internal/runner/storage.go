@@ -2,29 +2,27 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/retire"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/storageversion"
 	"github.com/upgrade/upgrade/internal/store"
-	"github.com/upgrade/upgrade/internal/sweep"
+	"github.com/upgrade/upgrade/internal/write"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
-// Retire is the storage step alone, on everything in Storage: with no files, no ledger and no lock.
+// MigrateStorage is the storage step alone, on everything in Storage: with no files, no ledger and no lock.
 // Two at once are safe, as each write has a precondition.
-func (r *Runner) Retire(ctx context.Context) error {
+func (r *Runner) MigrateStorage(ctx context.Context) error {
 	r.OneOff, r.Home.Name = true, ""
 	return r.Run(ctx)
 }
 
-func (s *session) retireOptions(overlay *store.Overlay) retire.Options {
+func (s *session) retireOptions(overlay *store.Overlay) storageversion.Options {
 	opts := s.StorageOptions
 	opts.Strict = s.Strict
 	if overlay != nil {
@@ -36,10 +34,10 @@ func (s *session) retireOptions(overlay *store.Overlay) retire.Options {
 }
 
 // targets returns what Storage names, each once.
-func (r *Runner) targets(ctx context.Context, client *kube.Client) ([]retire.Target, error) {
-	var all []retire.Target
+func (r *Runner) targets(ctx context.Context, client *kube.Client) ([]storageversion.Target, error) {
+	var all []storageversion.Target
 	for _, pattern := range r.Storage {
-		found, err := retire.Find(ctx, client, pattern, r.Optional || r.Phase == migration.Pre)
+		found, err := storageversion.Find(ctx, client, pattern, r.Optional || r.Phase == spec.Pre)
 		if err != nil {
 			return nil, err
 		}
@@ -47,7 +45,7 @@ func (r *Runner) targets(ctx context.Context, client *kube.Client) ([]retire.Tar
 			r.Findings.Info("absent-crd", pattern, "", "nothing of that name is installed, so there is nothing to rewrite")
 		}
 		for _, target := range found {
-			if !slices.ContainsFunc(all, func(t retire.Target) bool { return t.String() == target.String() }) {
+			if !slices.ContainsFunc(all, func(t storageversion.Target) bool { return t.String() == target.String() }) {
 				all = append(all, target)
 			}
 		}
@@ -73,7 +71,7 @@ func (r *Runner) storageNeeded(ctx context.Context) (bool, error) {
 			r.Findings.Info("nothing-to-retire", target.String(), "", fmt.Sprintf("%s is the storage version, and the only one in use. "+
 				"To retire %[1]s itself, first apply a CRD that lists it beside a newer version, and stores that", target.Resource.Version()))
 		}
-		clean = append(clean, report.Step{Verb: string(migration.VerbStorage), Target: target.String(), State: report.Skipped})
+		clean = append(clean, report.Step{Verb: string(spec.VerbStorage), Target: target.String(), State: report.Skipped})
 	}
 	r.Report.Storage = clean
 	return false, nil
@@ -92,27 +90,27 @@ func (s *session) storage(ctx context.Context, overlay *store.Overlay) error {
 		if overlay != nil {
 			env.Planned = overlay.Has
 		}
-		var tally sweep.Tally
+		var tally fault.Tally
 		err := target.Run(ctx, env, s.retireOptions(overlay), &tally)
 		result := tally.Step(s.Findings, start)
-		result.Verb, result.Target, result.State = string(migration.VerbStorage), target.String(), stateOf(env, err)
+		result.Verb, result.Target, result.State = string(spec.VerbStorage), target.String(), stateOf(env, err)
 		s.Report.Storage = append(s.Report.Storage, result)
 		if err == nil {
 			continue
 		}
 		if err = fmt.Errorf("storage %s: %w", target, err); fault.ExitCode(err) != fault.ExitRefused {
-			return errors.Join(append(refused, err)...)
+			return fault.Join(append(refused, err)...)
 		}
 		refused = append(refused, err)
 	}
-	return errors.Join(refused...)
+	return fault.Join(refused...)
 }
 
-func stateOf(env *guard.Env, err error) report.State {
+func stateOf(env *write.Env, err error) report.State {
 	switch {
 	case err != nil:
 		return report.Failed
-	case env.Mode == guard.Write:
+	case env.Mode == write.Write:
 		return report.Applied
 	case env.AnyUnchecked():
 		return report.Unchecked

@@ -9,14 +9,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/redact"
+	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/internal/store"
-	"github.com/upgrade/upgrade/internal/sweep"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -42,7 +41,7 @@ func (r *Runner) Undo(ctx context.Context, version uint64) error {
 	if err := r.checkStrict(); err != nil {
 		return err
 	}
-	if err := r.require(ctx, slices.Concat(r.Home.LockRights(), r.Home.WriteRights(), r.Home.JournalRights(version, "get", "delete"))); err != nil {
+	if err := r.require(ctx, slices.Concat(r.Home.LockPermissions(), r.Home.WritePermissions(), r.Home.JournalPermissions(version, "get", "delete"))); err != nil {
 		return err
 	}
 	r.Worked = true
@@ -56,7 +55,7 @@ type reversal struct {
 	step             int
 	apiVersion, kind string
 	// fields is by uid.
-	fields     map[string][]ledger.FieldEdit
+	fields     map[string][]state.FieldEdit
 	namespaces map[string]bool
 	records    int
 	// status says that a field under .status was written.
@@ -64,21 +63,21 @@ type reversal struct {
 }
 
 // reversals reads a journal into the order in which to undo it.
-func reversals(journal *ledger.Journal) ([]*reversal, error) {
+func reversals(journal *state.Journal) ([]*reversal, error) {
 	var list []*reversal
-	err := journal.Each(func(edit ledger.Edit) error {
+	err := journal.Each(func(edit state.Edit) error {
 		i := slices.IndexFunc(list, func(r *reversal) bool {
 			return r.step == edit.Step && r.apiVersion == edit.APIVersion && r.kind == edit.Kind
 		})
 		if i < 0 {
 			i, list = len(list), append(list, &reversal{step: edit.Step, apiVersion: edit.APIVersion, kind: edit.Kind,
-				fields: map[string][]ledger.FieldEdit{}, namespaces: map[string]bool{}})
+				fields: map[string][]state.FieldEdit{}, namespaces: map[string]bool{}})
 		}
 		list[i].fields[edit.UID] = joinFields(list[i].fields[edit.UID], edit.Fields)
 		list[i].namespaces[edit.Namespace] = true
 		list[i].records++
 		list[i].confidential = list[i].confidential || edit.Confidential
-		list[i].status = list[i].status || slices.ContainsFunc(edit.Fields, func(field ledger.FieldEdit) bool {
+		list[i].status = list[i].status || slices.ContainsFunc(edit.Fields, func(field state.FieldEdit) bool {
 			path, err := object.ParsePath(field.Path)
 			return err == nil && path.HasPrefix(object.Keys("status"))
 		})
@@ -90,7 +89,7 @@ func reversals(journal *ledger.Journal) ([]*reversal, error) {
 }
 
 // scope keeps to the namespaces that were written in, if they are few: the rights may reach no further.
-func (r *reversal) scope(entry ledger.Entry) store.Scope {
+func (r *reversal) scope(entry state.Entry) store.Scope {
 	const few = 20
 	if r.namespaces[""] || len(r.namespaces) > few && len(entry.Scope) == 0 {
 		return store.Scope{}
@@ -103,7 +102,7 @@ func (s *session) undo(ctx context.Context, version uint64) error {
 	if entry.State == "" {
 		return fault.Refusedf("migration %d has just been marked pending, so there is nothing to undo", version)
 	}
-	journal, err := ledger.OpenJournal(ctx, s.client, s.Home, version)
+	journal, err := state.OpenJournal(ctx, s.client, s.Home, version)
 	if err != nil {
 		return err
 	}
@@ -156,7 +155,7 @@ func (s *session) undo(ctx context.Context, version uint64) error {
 }
 
 // checkJournal compares a journal with the ledger's count of changes, which is never too high.
-func (s *session) checkJournal(list []*reversal, entry ledger.Entry) error {
+func (s *session) checkJournal(list []*reversal, entry state.Entry) error {
 	changed, recorded := 0, 0
 	for _, step := range entry.Steps {
 		changed += step.Changed
@@ -177,15 +176,15 @@ func (s *session) checkJournal(list []*reversal, entry ledger.Entry) error {
 	return nil
 }
 
-func (s *session) requireUndo(ctx context.Context, list []*reversal, entry ledger.Entry) error {
+func (s *session) requireUndo(ctx context.Context, list []*reversal, entry state.Entry) error {
 	resolver := newDiscoverer(ctx, s.Client)
-	var needed []rights.Right
+	var needed []rbac.Permission
 	for _, r := range list {
 		for _, resource := range resolver.Kind([]string{r.apiVersion}, r.kind) {
 			for _, namespace := range r.scope(entry).Namespaces(resource, "") {
-				needed = append(needed, rights.On(resource.GroupResource(), namespace, "", "get", "list", "patch")...)
+				needed = append(needed, rbac.On(resource.GroupResource(), namespace, "", "get", "list", "patch")...)
 				if r.status && resource.HasStatus {
-					needed = append(needed, rights.On(resource.Status(), namespace, "", "patch")...)
+					needed = append(needed, rbac.On(resource.Status(), namespace, "", "patch")...)
 				}
 			}
 		}
@@ -193,15 +192,15 @@ func (s *session) requireUndo(ctx context.Context, list []*reversal, entry ledge
 	if resolver.err != nil {
 		return resolver.err
 	}
-	return s.require(ctx, rights.Minimal(needed), rights.Escalations(needed)...)
+	return s.require(ctx, rbac.Minimal(needed), rbac.Escalations(needed)...)
 }
 
-func (s *session) revert(ctx context.Context, r *reversal, entry ledger.Entry) (result report.Step, err error) {
+func (s *session) revert(ctx context.Context, r *reversal, entry state.Entry) (result report.Step, err error) {
 	env, start := s.newEnv(), time.Now()
 	if r.confidential {
-		ctx = kube.Withhold(ctx)
+		ctx = redact.Withhold(ctx, &s.Findings.Hidden)
 	}
-	var tally sweep.Tally
+	var tally fault.Tally
 	defer func() {
 		result = tally.Step(s.Findings, start)
 		result.Verb, result.Target, result.State = "undo", r.kind, stateOf(env, err)
@@ -222,7 +221,7 @@ func (s *session) revert(ctx context.Context, r *reversal, entry ledger.Entry) (
 		}
 		tally.Matched.Add(1)
 		reread := func() (kube.Item, error) { return c.Get(ctx, listed.Namespace(), listed.Name()) }
-		return guard.Retry(ctx, listed, reread, func(item kube.Item) error {
+		return kube.RetryOnConflict(ctx, listed, reread, func(item kube.Item) error {
 			after, left := reverted(item.Object, r.fields[item.UID()])
 			if !object.Equal(after, item.Object) {
 				if err := c.Update(ctx, item, after, nil); err != nil {

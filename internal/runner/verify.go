@@ -3,14 +3,13 @@ package runner
 import (
 	"cmp"
 	"context"
-	"errors"
 	"path"
 	"slices"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/conversion/verify"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/verify"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 )
 
 // VerifyOnly checks the conversion of everything in Verify, and writes nothing.
@@ -25,7 +24,7 @@ func (r *Runner) VerifyOnly(ctx context.Context) error {
 }
 
 // verify checks each CRD in Verify. due holds the migrations that are about to run.
-func (r *Runner) verify(ctx context.Context, due migration.Set) error {
+func (r *Runner) verify(ctx context.Context, due spec.Set) error {
 	retiring := slices.Clone(r.Storage)
 	for _, m := range due {
 		for _, s := range m.Steps {
@@ -52,7 +51,7 @@ func (r *Runner) verify(ctx context.Context, due migration.Set) error {
 			break
 		}
 	}
-	return errors.Join(refused...)
+	return fault.Join(refused...)
 }
 
 // toVerify returns what Verify names, each once. It refuses samples of which none would be checked,
@@ -60,11 +59,11 @@ func (r *Runner) verify(ctx context.Context, due migration.Set) error {
 func (r *Runner) toVerify(ctx context.Context) ([]*crd.Definition, error) {
 	var defs []*crd.Definition
 	for _, pattern := range r.Verify {
-		found, err := crd.Find(ctx, r.Client, pattern)
+		found, err := r.Client.FindCRDs(ctx, pattern)
 		if err != nil {
 			return nil, err
 		}
-		if len(found) == 0 && !r.Optional && r.Phase != migration.Pre {
+		if len(found) == 0 && !r.Optional && r.Phase != spec.Pre {
 			return nil, crd.NoMatch(pattern)
 		}
 		for _, def := range found {

@@ -1,4 +1,4 @@
-package ledger_test
+package state_test
 
 import (
 	"encoding/base64"
@@ -12,10 +12,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/internal/testenv"
 	"github.com/upgrade/upgrade/pkg/report"
 )
@@ -29,7 +29,7 @@ func TestMain(m *testing.M) { os.Exit(plane.Run(m)) }
 type records struct {
 	*testenv.Env
 	client *kube.Client
-	home   ledger.Home
+	home   state.Home
 	stored map[string]object.Object
 }
 
@@ -37,7 +37,7 @@ func format1(t *testing.T) records {
 	t.Helper()
 	t.Parallel()
 	env := plane.Env(t)
-	r := records{Env: env, home: ledger.Home{Namespace: env.Namespace(), Name: "app"}, stored: map[string]object.Object{}}
+	r := records{Env: env, home: state.Home{Namespace: env.Namespace(), Name: "app"}, stored: map[string]object.Object{}}
 	r.client = must(kube.New(env.Config, kube.Options{}))(t)
 	for _, name := range []string{"ledger", "journal", "intent"} {
 		text := must(os.ReadFile("testdata/format1/" + name + ".yaml"))(t)
@@ -68,9 +68,9 @@ func wantEqual[T any](t *testing.T, got, want T) {
 	}
 }
 
-func (r records) edits(t *testing.T, version uint64) (edits []ledger.Edit) {
+func (r records) edits(t *testing.T, version uint64) (edits []state.Edit) {
 	t.Helper()
-	check(t, must(ledger.OpenJournal(t.Context(), r.client, r.home, version))(t).Each(func(edit ledger.Edit) error {
+	check(t, must(state.OpenJournal(t.Context(), r.client, r.home, version))(t).Each(func(edit state.Edit) error {
 		edits = append(edits, edit)
 		return nil
 	}))
@@ -79,25 +79,25 @@ func (r records) edits(t *testing.T, version uint64) (edits []ledger.Edit) {
 
 func TestALedgerOfFormat1Opens(t *testing.T) {
 	r := format1(t)
-	book := must(ledger.Read(t.Context(), r.client, r.home))(t)
+	book := must(state.Read(t.Context(), r.client, r.home))(t)
 	at := func(second int) time.Time { return time.Date(2026, 12, 25, 11, 14, second, 0, time.UTC) }
 	shop := []string{"shop"}
 	wantEqual(t, book.HasHistory(), true)
-	wantEqual(t, book.Entries(), []ledger.Entry{
+	wantEqual(t, book.Entries(), []state.Entry{
 		{
 			Version: 1, Name: "old", State: report.Applied, By: "baseline", Phase: "post", Tool: "devel",
-			Steps: []ledger.StepEntry{{Hash: "cf9fb40367199491", Verb: "edit", Target: "Widget", Done: true}},
+			Steps: []state.StepEntry{{Hash: "cf9fb40367199491", Verb: "edit", Target: "Widget", Done: true}},
 		}, {
 			Version: 2, Name: "color", State: report.Applied, Phase: "post", Scope: shop, Undo: true,
-			Steps:    []ledger.StepEntry{{Hash: "8049a3d45f8fe6a7", Verb: "edit", Target: "Widget", Done: true, Matched: 2, Changed: 2}},
+			Steps:    []state.StepEntry{{Hash: "8049a3d45f8fe6a7", Verb: "edit", Target: "Widget", Done: true, Matched: 2, Changed: 2}},
 			Attempts: 1, StartedAt: at(9), FinishedAt: at(10), Tool: "devel",
 		}, {
 			Version: 3, Name: "note", State: report.Undone, Phase: "pre", Scope: shop, Undo: true,
-			Steps:    []ledger.StepEntry{{Hash: "6874bf6540fe3048", Verb: "edit", Target: "Widget", Matched: 2, Changed: 2}},
+			Steps:    []state.StepEntry{{Hash: "6874bf6540fe3048", Verb: "edit", Target: "Widget", Matched: 2, Changed: 2}},
 			Attempts: 1, StartedAt: at(10), FinishedAt: at(17), Tool: "devel",
 		}, {
 			Version: 4, Name: "size", State: report.Failed, Phase: "post", Params: map[string]string{"size": "cc11310c456c3690"}, Scope: shop,
-			Steps: []ledger.StepEntry{
+			Steps: []state.StepEntry{
 				{Hash: "6b1fbc56ae2cce73", Verb: "assert", Target: "Widget", Done: true, Matched: 2},
 				{Hash: "4738b61eb3a7c628", Verb: "recreate", Target: "Widget", Matched: 1},
 			},
@@ -109,8 +109,8 @@ func TestALedgerOfFormat1Opens(t *testing.T) {
 }
 
 func TestAJournalOfFormat1Opens(t *testing.T) {
-	edit := func(name, uid string) ledger.Edit {
-		return ledger.Edit{APIVersion: "fixture.example.com/v1", Kind: "Widget", Namespace: "shop", Name: name, UID: uid, Fields: []ledger.FieldEdit{
+	edit := func(name, uid string) state.Edit {
+		return state.Edit{APIVersion: "fixture.example.com/v1", Kind: "Widget", Namespace: "shop", Name: name, UID: uid, Fields: []state.FieldEdit{
 			{Path: ".spec.color", New: "red", Added: true},
 			{Path: ".spec.colour", Old: "red", Removed: true},
 			{Path: ".spec.listeners[0].port", New: int64(80), Added: true, Within: map[string]string{".spec.listeners[0].name": "web"}},
@@ -118,12 +118,12 @@ func TestAJournalOfFormat1Opens(t *testing.T) {
 			{Path: ".spec.quota", Old: int64(1<<53 + 1), Removed: true},
 		}}
 	}
-	wantEqual(t, format1(t).edits(t, 2), []ledger.Edit{edit("cart", "1aafbcfb-9c40-4d99-8458-dd9bb0925674"), edit("till", "0a7c7d74-eaac-4dd5-b432-f62645c38f1d")})
+	wantEqual(t, format1(t).edits(t, 2), []state.Edit{edit("cart", "1aafbcfb-9c40-4d99-8458-dd9bb0925674"), edit("till", "0a7c7d74-eaac-4dd5-b432-f62645c38f1d")})
 }
 
 func TestAnIntentOfFormat1Opens(t *testing.T) {
 	r := format1(t)
-	slots := must(ledger.Slots(t.Context(), r.client, r.home))(t)
+	slots := must(state.Slots(t.Context(), r.client, r.home))(t)
 	wantEqual(t, []bool{slots[0].Used(), slots[1].Used()}, []bool{true, false})
 	intent := must(slots[0].Intent())(t)
 	const spec = `{"color":"red","listeners":[{"name":"web","port":80}],"paused":false`
@@ -136,9 +136,9 @@ func TestAnIntentOfFormat1Opens(t *testing.T) {
 func TestANewerFormatIsRefusedAndNotOverwritten(t *testing.T) {
 	r := format1(t)
 	// Opened before a newer release writes, and saved after.
-	book := must(ledger.Read(t.Context(), r.client, r.home))(t)
-	journal := must(ledger.OpenJournal(t.Context(), r.client, r.home, 2))(t)
-	slots := must(ledger.Slots(t.Context(), r.client, r.home))(t)
+	book := must(state.Read(t.Context(), r.client, r.home))(t)
+	journal := must(state.OpenJournal(t.Context(), r.client, r.home, 2))(t)
+	slots := must(state.Slots(t.Context(), r.client, r.home))(t)
 	r.Patch(r.stored["ledger"], `data: {format: "2", holder: newer}`)
 	r.Patch(r.stored["journal"], `stringData: {format: "2"}`)
 	r.Patch(r.stored["intent"], `stringData: {format: "2"}`)
@@ -146,14 +146,14 @@ func TestANewerFormatIsRefusedAndNotOverwritten(t *testing.T) {
 	ledgerBefore, secretsBefore := r.Revisions("", configMaps), r.Revisions("", secrets)
 
 	book.Claim("older")
-	for _, err := range []error{book.Save(t.Context()), journal.Record(t.Context(), ledger.Edit{}), slots[0].Save(t.Context(), ledger.Intent{})} {
-		if !errors.Is(err, ledger.ErrLockLost) {
+	for _, err := range []error{book.Save(t.Context()), journal.Record(t.Context(), state.Edit{}), slots[0].Save(t.Context(), state.Intent{})} {
+		if !errors.Is(err, state.ErrLockLost) {
 			t.Errorf("a late save gave %v", err)
 		}
 	}
-	_, ledgerErr := ledger.Read(t.Context(), r.client, r.home)
-	_, journalErr := ledger.OpenJournal(t.Context(), r.client, r.home, 2)
-	_, intentErr := ledger.Slots(t.Context(), r.client, r.home)
+	_, ledgerErr := state.Read(t.Context(), r.client, r.home)
+	_, journalErr := state.OpenJournal(t.Context(), r.client, r.home, 2)
+	_, intentErr := state.Slots(t.Context(), r.client, r.home)
 	for _, err := range []error{ledgerErr, journalErr, intentErr} {
 		if fault.ExitCode(err) != fault.ExitRefused || !strings.Contains(err.Error(), "has format 2") {
 			t.Errorf("opening gave %v", err)
@@ -169,22 +169,22 @@ func TestUnknownKeysSurviveASave(t *testing.T) {
 	r.Patch(r.stored["ledger"], `{metadata: {labels: {team: a}}, data: {later: kept, migration.9: '`+laterEntry+`'}}`)
 	r.Patch(r.stored["journal"], "stringData: {later: kept}")
 
-	book := must(ledger.Read(t.Context(), r.client, r.home))(t)
+	book := must(state.Read(t.Context(), r.client, r.home))(t)
 	book.Remove(3)
-	book.Set(ledger.Entry{Version: 5, State: report.Running})
+	book.Set(state.Entry{Version: 5, State: report.Running})
 	check(t, book.Save(t.Context()))
 	saved := r.Get(r.stored["ledger"])
 	wantEqual(t, []string{saved.Text("data", "later"), saved.Text("data", "migration.9"), saved.Text("data", "migration.3"), saved.Labels()["team"]},
 		[]string{"kept", laterEntry, "", "a"})
 
-	check(t, must(ledger.OpenJournal(t.Context(), r.client, r.home, 2))(t).Record(t.Context(), ledger.Edit{Name: "third"}))
+	check(t, must(state.OpenJournal(t.Context(), r.client, r.home, 2))(t).Record(t.Context(), state.Edit{Name: "third"}))
 	wantEqual(t, r.Get(r.stored["journal"]).Text("data", "later"), base64.StdEncoding.EncodeToString([]byte("kept")))
 	wantEqual(t, len(r.edits(t, 2)), 3)
 }
 
 func TestTheLedgerIsNoLargerAfterAThousandRetries(t *testing.T) {
 	r := format1(t)
-	book := must(ledger.Read(t.Context(), r.client, r.home))(t)
+	book := must(state.Read(t.Context(), r.client, r.home))(t)
 	var sizes []int
 	for attempt := 1; attempt <= 1000; attempt++ {
 		entry := book.Entry(4)
@@ -202,12 +202,12 @@ func TestTheLedgerIsNoLargerAfterAThousandRetries(t *testing.T) {
 func TestAJournalKeepsEveryEditOfManyWritersAcrossItsParts(t *testing.T) {
 	const writers, each = 16, 25
 	r := format1(t)
-	journal := must(ledger.OpenJournal(t.Context(), r.client, r.home, 7))(t)
+	journal := must(state.OpenJournal(t.Context(), r.client, r.home, 7))(t)
 	var group errgroup.Group
 	for writer := range writers {
 		group.Go(func() (err error) {
 			for i := range each {
-				err = errors.Join(err, journal.Record(t.Context(), ledger.Edit{Step: i, Name: fmt.Sprint(writer), UID: testenv.Unique("a") + testenv.Unique("b") + testenv.Unique("c")}))
+				err = errors.Join(err, journal.Record(t.Context(), state.Edit{Step: i, Name: fmt.Sprint(writer), UID: testenv.Unique("a") + testenv.Unique("b") + testenv.Unique("c")}))
 			}
 			return err
 		})
@@ -229,8 +229,8 @@ func TestADamagedRecordIsNamedAndNotQuoted(t *testing.T) {
 	for _, name := range []string{"journal", "intent"} {
 		r.Patch(r.stored[name], "stringData: {record.gz: swordfish}")
 	}
-	_, intentErr := must(ledger.Slots(t.Context(), r.client, r.home))(t)[0].Intent()
-	journalErr := must(ledger.OpenJournal(t.Context(), r.client, r.home, 2))(t).Each(func(ledger.Edit) error { return nil })
+	_, intentErr := must(state.Slots(t.Context(), r.client, r.home))(t)[0].Intent()
+	journalErr := must(state.OpenJournal(t.Context(), r.client, r.home, 2))(t).Each(func(state.Edit) error { return nil })
 	for name, err := range map[string]error{"app-intent-0": intentErr, "app-journal-2-0": journalErr} {
 		if fault.ExitCode(err) != fault.ExitRefused || !strings.Contains(err.Error(), name+" is damaged") || strings.Contains(err.Error(), "swordfish") {
 			t.Errorf("got %v", err)
@@ -241,7 +241,7 @@ func TestADamagedRecordIsNamedAndNotQuoted(t *testing.T) {
 func TestAnEntryInAnUnknownStateIsRefused(t *testing.T) {
 	r := format1(t)
 	r.Patch(r.stored["ledger"], `data: {migration.9: '{"name":"later","state":"paused"}'}`)
-	if _, err := ledger.Read(t.Context(), r.client, r.home); fault.ExitCode(err) != fault.ExitRefused || !strings.Contains(err.Error(), "migration.9") {
+	if _, err := state.Read(t.Context(), r.client, r.home); fault.ExitCode(err) != fault.ExitRefused || !strings.Contains(err.Error(), "migration.9") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,4 +1,4 @@
-package ledger
+package state
 
 import (
 	"regexp"
@@ -6,9 +6,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
 )
 
 // Home names a set of migrations, and the namespace that holds its records.

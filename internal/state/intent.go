@@ -1,4 +1,4 @@
-package ledger
+package state
 
 import (
 	"context"
@@ -6,10 +6,10 @@ import (
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/rights"
 )
 
 // intentSlots is how many objects can be replaced at once. The names are fixed so that RBAC can list them.
@@ -35,14 +35,14 @@ type Slot struct {
 
 func (h Home) intentName(slot int) string { return fmt.Sprintf("%s-intent-%d", h.Name, slot) }
 
-// IntentRights are those that Slots needs.
-func (h Home) IntentRights() []rights.Right {
+// IntentPermissions are those that Slots needs.
+func (h Home) IntentPermissions() []rbac.Permission {
 	if h.Name == "" { // A plan of one-off files has no place for them, and needs none.
 		return nil
 	}
-	var list []rights.Right
+	var list []rbac.Permission
 	for slot := range intentSlots {
-		list = append(list, rights.On(kube.Secrets.GroupResource(), h.Namespace, h.intentName(slot), "get", "create", "update", "delete")...)
+		list = append(list, rbac.On(kube.Secrets.GroupResource(), h.Namespace, h.intentName(slot), "get", "create", "update", "delete")...)
 	}
 	return list
 }

@@ -1,4 +1,4 @@
-package ledger
+package state
 
 import (
 	"bytes"
@@ -9,10 +9,10 @@ import (
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/rights"
 )
 
 const (
@@ -71,11 +71,11 @@ func (h Home) journalName(version uint64, part int) string {
 	return fmt.Sprintf("%s-journal-%d-%d", h.Name, version, part)
 }
 
-// JournalRights returns the verbs on the Secrets of a migration's journal.
-func (h Home) JournalRights(version uint64, verbs ...string) []rights.Right {
-	var list []rights.Right
+// JournalPermissions returns the verbs on the Secrets of a migration's journal.
+func (h Home) JournalPermissions(version uint64, verbs ...string) []rbac.Permission {
+	var list []rbac.Permission
 	for part := range journalParts {
-		list = append(list, rights.On(kube.Secrets.GroupResource(), h.Namespace, h.journalName(version, part), verbs...)...)
+		list = append(list, rbac.On(kube.Secrets.GroupResource(), h.Namespace, h.journalName(version, part), verbs...)...)
 	}
 	return list
 }
@@ -136,8 +136,8 @@ func (j *Journal) takeBatch() (batch []byte, count int) {
 func (j *Journal) append(ctx context.Context, packed []byte) error {
 	if last := len(j.parts) - 1; last < 0 || len(j.parts[last].packed)+len(packed) > len(j.parts)*partStep {
 		if len(j.parts) == journalParts {
-			return fault.Fatal(fault.Refusedf("the journal is full at %d Secrets, so no more is written. Either `upgrade undo %d`, "+
-				"or take `undo: true` out of the migration and run again with --backup", journalParts, j.version))
+			return fault.Fatalf("the journal is full at %d Secrets, so no more is written. Either `upgrade undo %d`, "+
+				"or take `undo: true` out of the migration and run again with --backup", journalParts, j.version)
 		}
 		j.parts = append(j.parts, j.home.emptyVault(j.home.journalName(j.version, len(j.parts))))
 	}

@@ -1,4 +1,4 @@
-package ledger
+package state
 
 import (
 	"context"
@@ -12,10 +12,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/rights"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -27,9 +27,9 @@ var ErrLockLost = errors.New("the lock was lost")
 
 func (h Home) lockName() string { return h.Name + "-lock" }
 
-// LockRights are those that Acquire needs.
-func (h Home) LockRights() []rights.Right {
-	return rights.On(kube.Leases.GroupResource(), h.Namespace, h.lockName(), "get", "create", "update")
+// LockPermissions are those that Acquire needs.
+func (h Home) LockPermissions() []rbac.Permission {
+	return rbac.On(kube.Leases.GroupResource(), h.Namespace, h.lockName(), "get", "create", "update")
 }
 
 // NewHolder returns a name for one runner: its host or pod, and a random part.
@@ -54,7 +54,7 @@ type Lock struct {
 	stopped chan struct{}
 }
 
-// Acquire takes the lock of a set. It waits for another holder as long as the client's patience lasts.
+// Acquire takes the lock of a set. It waits for another holder as long as the client's waitTimeout lasts.
 func Acquire(ctx context.Context, client *kube.Client, home Home, holder string, ttl time.Duration) (*Lock, error) {
 	l := &Lock{client: client.Urgent(), holder: holder, ttl: ttl, stopped: make(chan struct{})}
 	var seen string
@@ -190,11 +190,11 @@ func (l *Lock) Abandon() {
 
 // Release frees the lock, also after ctx has ended. If it cannot, the lease expires by itself.
 func (l *Lock) Release(ctx context.Context) {
-	const patience = 4 * time.Second
+	const waitTimeout = 4 * time.Second
 	l.Abandon()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), waitTimeout)
 	defer cancel()
-	err := kube.Await(ctx, patience, nil, func() error {
+	err := kube.Await(ctx, waitTimeout, nil, func() error {
 		return l.holding(ctx, func(ctx context.Context) error {
 			_, err := l.client.Once().Update(ctx, kube.Leases, l.lease.Without(object.Keys("spec", "holderIdentity")))
 			return err

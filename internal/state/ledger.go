@@ -1,7 +1,6 @@
-// Package ledger owns what upgrade stores in a cluster: the ledger, the lock, intent records and journals.
+// Package state owns what upgrade stores in a cluster: the ledger, the lock, intent records and journals.
 // Every later release must open what this one stores, so fields are added and never renamed.
-// It may import rights, kube, object, fault and report.
-package ledger
+package state
 
 import (
 	"cmp"
@@ -17,10 +16,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/rights"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -35,9 +34,9 @@ const (
 	storagePrefix = "storage."
 )
 
-// WriteRights are those that a Ledger needs to be written.
-func (h Home) WriteRights() []rights.Right {
-	return rights.On(kube.ConfigMaps.GroupResource(), h.Namespace, h.LedgerName(), "get", "create", "update")
+// WritePermissions are those that a Ledger needs to be written.
+func (h Home) WritePermissions() []rbac.Permission {
+	return rbac.On(kube.ConfigMaps.GroupResource(), h.Namespace, h.LedgerName(), "get", "create", "update")
 }
 
 // put creates an object, or replaces it if it has a resourceVersion.
@@ -53,9 +52,9 @@ func checkFormat(record object.Object, text string) error {
 	number, err := strconv.Atoi(text)
 	switch {
 	case err != nil || number < 1:
-		return fault.Fatal(fault.Refusedf("%s was not written by upgrade: it has no format number. Choose another --name, or remove it", record))
+		return fault.Fatalf("%s was not written by upgrade: it has no format number. Choose another --name, or remove it", record)
 	case number > format:
-		return fault.Fatal(fault.Refusedf("%s has format %d, and this release of upgrade reads up to %d. Use a newer release", record, number, format))
+		return fault.Fatalf("%s has format %d, and this release of upgrade reads up to %d. Use a newer release", record, number, format)
 	}
 	return nil
 }

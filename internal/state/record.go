@@ -1,20 +1,19 @@
-package ledger
+package state
 
 import (
 	"bytes"
 	"compress/gzip"
 	"context"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"io"
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
 )
 
 const (
@@ -81,7 +80,7 @@ func (v *vault) remove(ctx context.Context, client *kube.Client) error {
 func pack(data []byte) []byte {
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
-	if _, err := writer.Write(data); errors.Join(err, writer.Close()) != nil {
+	if _, err := writer.Write(data); fault.Join(err, writer.Close()) != nil {
 		panic("writing to memory failed")
 	}
 	return packed.Bytes()
@@ -102,5 +101,5 @@ func (v *vault) unpack() ([]byte, error) {
 
 // damaged gives no cause, since a decoder's error may quote the content.
 func (v *vault) damaged() error {
-	return fault.Fatal(fault.Refusedf("%s is damaged: its %s is not gzipped JSON of the expected form. Restore it, or delete it to give up what it held", v.stored, recordKey))
+	return fault.Fatalf("%s is damaged: its %s is not gzipped JSON of the expected form. Restore it, or delete it to give up what it held", v.stored, recordKey)
 }

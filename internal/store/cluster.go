@@ -7,21 +7,20 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
-	"github.com/upgrade/upgrade/internal/handover"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/sweep"
+	"github.com/upgrade/upgrade/internal/migrate/replace"
+	"github.com/upgrade/upgrade/internal/state"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
 // Cluster is a Store for one step on a cluster.
 type Cluster struct {
-	Env *guard.Env
+	Env *write.Env
 	// Home keeps the intent records.
-	Home ledger.Home
+	Home state.Home
 	// Overlay is set in a plan, and takes the writes in the cluster's place.
 	Overlay *Overlay
 }
@@ -40,12 +39,12 @@ func (c Cluster) openLive(ctx context.Context, req Request) (*live, error) {
 		return nil, err
 	}
 	if !r.Namespaced && req.Namespace != "" {
-		return nil, fault.Fatal(fault.Refusedf("%s has no namespace. Leave %q out", r.Kind, req.Namespace))
+		return nil, fault.Fatalf("%s has no namespace. Leave %q out", r.Kind, req.Namespace)
 	}
-	return c.collection(r, req, func() (*guard.Writer, error) { return guard.Open(ctx, c.Env, r, req.Safety) }), nil
+	return c.collection(r, req, func() (*write.Writer, error) { return write.Open(ctx, c.Env, r, req.Safety) }), nil
 }
 
-func (c Cluster) collection(r kube.Resource, req Request, open func() (*guard.Writer, error)) *live {
+func (c Cluster) collection(r kube.Resource, req Request, open func() (*write.Writer, error)) *live {
 	return &live{Cluster: c, resource: r, req: req, writer: sync.OnceValues(open), versions: map[string]*live{}}
 }
 
@@ -92,7 +91,7 @@ type live struct {
 	resource kube.Resource
 	req      Request
 	// writer is opened on first use, as it takes rights that a read does not.
-	writer func() (*guard.Writer, error)
+	writer func() (*write.Writer, error)
 
 	mu       sync.Mutex
 	versions map[string]*live
@@ -100,7 +99,7 @@ type live struct {
 
 func (l *live) Resource() kube.Resource { return l.resource }
 
-func (l *live) Walk(ctx context.Context, label string, tally *sweep.Tally, visit sweep.Visit) error {
+func (l *live) Walk(ctx context.Context, label string, tally *fault.Tally, visit kube.Visit) error {
 	return l.walk(ctx, label, tally, true, func(ctx context.Context, item kube.Item) error {
 		if !l.req.Selects(item.Object) {
 			return nil
@@ -110,8 +109,8 @@ func (l *live) Walk(ctx context.Context, label string, tally *sweep.Tally, visit
 }
 
 // walk visits at least the selected objects. Without byLabel it lists regardless of labels.
-func (l *live) walk(ctx context.Context, label string, tally *sweep.Tally, byLabel bool, visit sweep.Visit) error {
-	var writer *guard.Writer
+func (l *live) walk(ctx context.Context, label string, tally *fault.Tally, byLabel bool, visit kube.Visit) error {
+	var writer *write.Writer
 	if l.req.Rewrite {
 		var err error
 		if writer, err = l.writer(); err != nil {
@@ -119,9 +118,9 @@ func (l *live) walk(ctx context.Context, label string, tally *sweep.Tally, byLab
 		}
 		byLabel = byLabel && writer.ListsTruly()
 	}
-	var queries []sweep.Query
+	var queries []kube.Query
 	for _, namespace := range l.req.Scope.Namespaces(l.resource, l.req.Namespace) {
-		query := sweep.Query{Resource: l.resource, Namespace: namespace, Name: l.req.Name}
+		query := kube.Query{Resource: l.resource, Namespace: namespace, Name: l.req.Name}
 		if byLabel && l.req.Labels != nil {
 			query.Labels = l.req.Labels.String()
 		}
@@ -180,7 +179,7 @@ func (l *live) Create(ctx context.Context, obj, _ object.Object) error {
 	return err
 }
 
-func (l *live) Update(ctx context.Context, base kube.Item, after object.Object, edit *guard.Edit) error {
+func (l *live) Update(ctx context.Context, base kube.Item, after object.Object, edit *write.Edit) error {
 	writer, err := l.writer()
 	if err == nil {
 		_, err = writer.Edit(ctx, base, after, edit)
@@ -189,16 +188,16 @@ func (l *live) Update(ctx context.Context, base kube.Item, after object.Object, 
 }
 
 func (l *live) Delete(ctx context.Context, item kube.Item, propagation metav1.DeletionPropagation) error {
-	return guard.Deleter(l.Env, l.resource).Delete(ctx, item.Object, propagation)
+	return write.Deleter(l.Env, l.resource).Delete(ctx, item.Object, propagation)
 }
 
-func (l *live) handover(into *live, how Replacement) (*handover.Handover, error) {
+func (l *live) handover(into *live, how Replacement) (*replace.Handover, error) {
 	from, err := l.writer()
 	if err != nil {
 		return nil, err
 	}
 	to, err := into.writer()
-	return &handover.Handover{Env: l.Env, From: from, To: to, Selects: how.Selects, Build: how.Build, Renamed: how.Renamed, Edit: how.Edit, Adopt: how.Adopt}, err
+	return &replace.Handover{Env: l.Env, From: from, To: to, Selects: how.Selects, Build: how.Build, Renamed: how.Renamed, Edit: how.Edit, Adopt: how.Adopt}, err
 }
 
 func (l *live) Replacer(ctx context.Context, how Replacement) (Replace, int, error) {
@@ -206,7 +205,7 @@ func (l *live) Replacer(ctx context.Context, how Replacement) (Replace, int, err
 	if err != nil {
 		return nil, 0, err
 	}
-	slots, err := ledger.Slots(ctx, l.Env.Client, l.Home)
+	slots, err := state.Slots(ctx, l.Env.Client, l.Home)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -238,7 +237,7 @@ func (l *live) at(ctx context.Context, apiVersion string) *live {
 	if l.versions[apiVersion] == nil {
 		r := l.resource
 		r.APIVersion = apiVersion
-		l.versions[apiVersion] = l.collection(r, l.req, func() (*guard.Writer, error) {
+		l.versions[apiVersion] = l.collection(r, l.req, func() (*write.Writer, error) {
 			writer, err := l.writer()
 			if err != nil {
 				return nil, err

@@ -10,12 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/uuid"
 
-	"github.com/upgrade/upgrade/internal/crd"
-	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
-	"github.com/upgrade/upgrade/internal/sweep"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
 // planned is a Collection on a cluster, seen through an Overlay. Its Env makes every write a dry-run.
@@ -42,12 +42,12 @@ func (c Cluster) openPlanned(ctx context.Context, req Request) (Collection, erro
 		}
 		if c.Overlay.Retired(name) {
 			r := l.resource
-			l = c.collection(r, req, func() (*guard.Writer, error) {
-				def, err := crd.Get(ctx, c.Env.Client, name)
+			l = c.collection(r, req, func() (*write.Writer, error) {
+				def, err := c.Env.Client.CRD(ctx, name)
 				if err != nil {
 					return nil, err
 				}
-				return guard.OpenDefined(ctx, c.Env, r, def, nil, req.Safety)
+				return write.OpenDefined(ctx, c.Env, r, def, nil, req.Safety)
 			})
 		}
 	}
@@ -59,7 +59,7 @@ func (c Cluster) openPlanned(ctx context.Context, req Request) (Collection, erro
 		}
 		for _, apiVersion := range req.APIVersions {
 			if object.Group(apiVersion) == def.Spec.Group && def.Serves(object.Version(apiVersion)) {
-				return c.openLocal(ctx, req, def, def.Resource(object.Version(apiVersion)), err != nil), nil
+				return c.openLocal(ctx, req, def, kube.ResourceOf(def, object.Version(apiVersion)), err != nil), nil
 			}
 		}
 	}
@@ -70,8 +70,8 @@ func (c Cluster) openPlanned(ctx context.Context, req Request) (Collection, erro
 }
 
 func (c Cluster) openLocal(ctx context.Context, req Request, def *crd.Definition, r kube.Resource, unborn bool) Collection {
-	return &planned{local: true, unborn: unborn, live: c.collection(r, req, func() (*guard.Writer, error) {
-		return guard.OpenDefined(ctx, c.Env, r, def, nil, req.Safety)
+	return &planned{local: true, unborn: unborn, live: c.collection(r, req, func() (*write.Writer, error) {
+		return write.OpenDefined(ctx, c.Env, r, def, nil, req.Safety)
 	})}
 }
 
@@ -106,7 +106,7 @@ func (p *planned) view(key object.Key, onCluster kube.Item) (kube.Item, error) {
 	return onCluster, nil
 }
 
-func (p *planned) Walk(ctx context.Context, label string, tally *sweep.Tally, visit sweep.Visit) error {
+func (p *planned) Walk(ctx context.Context, label string, tally *fault.Tally, visit kube.Visit) error {
 	touched, incomplete := p.Overlay.state(p.resource.GroupKind())
 	if incomplete {
 		p.Env.Unchecked(p.resource.Kind, "earlier steps change more objects than a plan can remember, so this step saw some without those changes")
@@ -167,7 +167,7 @@ func (p *planned) rehearseCreate(ctx context.Context, obj object.Object) (object
 		return writer.ValidateCreate(ctx, obj)
 	}
 	stored, err := writer.RehearseCreate(ctx, obj)
-	if errors.Is(err, guard.ErrExists) && p.Overlay.Has(obj.Key()) {
+	if errors.Is(err, kube.ErrExists) && p.Overlay.Has(obj.Key()) {
 		err = nil // The object that the cluster has will have gone.
 	}
 	if touched, _ := p.Overlay.state(obj.GroupKind()); touched && kube.IsAllocated(err) {
@@ -183,16 +183,16 @@ func withNewUID(obj object.Object) object.Object {
 
 func (p *planned) Create(ctx context.Context, obj, _ object.Object) error {
 	if entry, _ := p.Overlay.get(obj.Key()); entry.content != nil {
-		return guard.ErrExists
+		return kube.ErrExists
 	}
 	stored, err := p.rehearseCreate(ctx, obj)
 	if err == nil && !p.Overlay.putNew(obj.Key(), withNewUID(stored)) {
-		err = guard.ErrExists
+		err = kube.ErrExists
 	}
 	return err
 }
 
-func (p *planned) Update(ctx context.Context, base kube.Item, after object.Object, edit *guard.Edit) error {
+func (p *planned) Update(ctx context.Context, base kube.Item, after object.Object, edit *write.Edit) error {
 	writer, err := p.writer()
 	if err != nil {
 		return err
@@ -231,15 +231,15 @@ func (p *planned) Update(ctx context.Context, base kube.Item, after object.Objec
 	return nil
 }
 
-func (p *planned) rehearseTogether(ctx context.Context, writer *guard.Writer, after object.Object, edit *guard.Edit, status bool) error {
+func (p *planned) rehearseTogether(ctx context.Context, writer *write.Writer, after object.Object, edit *write.Edit, status bool) error {
 	onCluster, err := writer.Get(ctx, after.Namespace(), after.Name())
 	if err != nil || !onCluster.Exists() {
 		return err
 	}
 	changes := slices.DeleteFunc(object.Diff(onCluster.Object, after), func(change object.Change) bool {
-		return writer.IsStatus(change) != status || object.IsAssigned(change.Path) || change.Path.HasPrefix(owners.Path)
+		return writer.IsStatus(change) != status || object.IsAssigned(change.Path) || change.Path.HasPrefix(managedfields.Path)
 	})
-	if _, err = writer.Edit(ctx, onCluster, onCluster.Apply(changes), edit); errors.Is(err, guard.ErrUnchanged) {
+	if _, err = writer.Edit(ctx, onCluster, onCluster.Apply(changes), edit); errors.Is(err, write.ErrUnchanged) {
 		return nil // It takes back what the earlier steps did.
 	}
 	return err
@@ -248,7 +248,7 @@ func (p *planned) rehearseTogether(ctx context.Context, writer *guard.Writer, af
 func (p *planned) Delete(ctx context.Context, item kube.Item, propagation metav1.DeletionPropagation) error {
 	if entry, _ := p.Overlay.get(item.Key()); !entry.created {
 		// A dry-run does not change the resourceVersion, but the one that a later read finds may be newer.
-		if err := guard.Deleter(p.Env, p.resource).RehearseDelete(ctx, item.Without(object.Keys("metadata", "resourceVersion")), propagation); err != nil {
+		if err := write.Deleter(p.Env, p.resource).RehearseDelete(ctx, item.Without(object.Keys("metadata", "resourceVersion")), propagation); err != nil {
 			return err
 		}
 	}
@@ -300,7 +300,7 @@ func (p *planned) At(ctx context.Context, matched kube.Item, apiVersion string) 
 	}
 	base, err := into.Get(ctx, matched.Namespace(), matched.Name())
 	if err == nil && !base.Exists() {
-		err = guard.ErrGone
+		err = kube.ErrGone
 	}
 	return into, base, base.Union(matched.Object), err
 }

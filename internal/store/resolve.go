@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/upgrade/upgrade/internal/crd"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 )
@@ -56,7 +55,7 @@ func explainAbsence(ctx context.Context, client *kube.Client, apiVersions []stri
 			continue
 		}
 		// Discovery has answered. An install that may not read CRDs has to take its word.
-		def, err := crd.Get(ctx, client, guess.GroupResource().String())
+		def, err := client.CRD(ctx, guess.GroupResource().String())
 		if err != nil && !kube.IsForbidden(err) {
 			return err
 		}

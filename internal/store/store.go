@@ -1,5 +1,5 @@
 // Package store is where the steps find objects: one small interface, and its form for a cluster,
-// real or planned. It may import handover, ledger, guard, crd, sweep, kube, object and fault.
+// real or planned.
 package store
 
 import (
@@ -12,11 +12,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/upgrade/upgrade/internal/crd"
-	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/sweep"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
 // Store holds objects.
@@ -35,13 +35,13 @@ type Collection interface {
 	Resource() kube.Resource
 	// Walk calls visit for each selected object, maybe many at once. It passes each error, its own on one object
 	// or that of visit, through tally.Absorb. Objects created meanwhile are not visited.
-	Walk(ctx context.Context, label string, tally *sweep.Tally, visit sweep.Visit) error
+	Walk(ctx context.Context, label string, tally *fault.Tally, visit kube.Visit) error
 	// Get returns an object, selected or not. One that is absent is no error.
 	Get(ctx context.Context, namespace, name string) (kube.Item, error)
 	// Create fails with guard.ErrExists if the name is taken. source is the object that obj was made from.
 	Create(ctx context.Context, obj, source object.Object) error
 	// Update may fail with guard.ErrUnchanged, unless edit is nil.
-	Update(ctx context.Context, base kube.Item, after object.Object, edit *guard.Edit) error
+	Update(ctx context.Context, base kube.Item, after object.Object, edit *write.Edit) error
 	Delete(ctx context.Context, item kube.Item, propagation metav1.DeletionPropagation) error
 	// Replacer prepares to put new objects, with new uids, in the place of these. It first finishes what an
 	// earlier run left half done, and returns how many objects that was.
@@ -58,7 +58,7 @@ type Replacement struct {
 	// Renamed holds the fields that Build moves.
 	Renamed []object.Rename
 	// Edit, if set, is what Build does in a recreate. With it, Replace may fail with guard.ErrUnchanged.
-	Edit *guard.Edit
+	Edit *write.Edit
 	// Adopt, if not nil, is to be called while both exist, with the new object's uid set.
 	Adopt func(ctx context.Context, original, replacement object.Object) error
 }
@@ -87,7 +87,7 @@ type Request struct {
 	Scope           Scope
 	// Rewrite says that the objects will be written or copied, so conversion must be proven first.
 	Rewrite bool
-	guard.Safety
+	write.Safety
 }
 
 // Selects reports whether an object of the kind is among those requested.
@@ -135,7 +135,7 @@ func (u *Unserved) Error() string {
 
 // First returns the name of one selected object that passes a test, or "".
 func First(ctx context.Context, c Collection, test func(object.Object) bool) (string, error) {
-	var tally sweep.Tally
+	var tally fault.Tally
 	err := c.Walk(ctx, "", &tally, func(_ context.Context, item kube.Item) error {
 		if test == nil || test(item.Object) {
 			return found(item.String())
@@ -145,7 +145,7 @@ func First(ctx context.Context, c Collection, test func(object.Object) bool) (st
 	if name, ok := errors.AsType[found](err); ok {
 		return string(name), nil
 	}
-	return "", errors.Join(err, tally.Err())
+	return "", fault.Join(err, tally.Err())
 }
 
 type found string

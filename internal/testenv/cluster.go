@@ -1,5 +1,5 @@
 // Package testenv runs a real kube-apiserver and etcd on loopback, for tests, benchmarks and the demo.
-// It never reads the caller's kubeconfig. Of this module it imports only internal/object, pkg/report and
+// It never reads the caller's kubeconfig. Of this module it imports only internal/api/object, pkg/report and
 // examples/widget, so that it can judge the rest.
 //
 // Cluster, Webhook, Proxy and Process return errors. Env wraps them for a test, and fails it instead:
@@ -41,8 +41,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
-// patience bounds every wait. It is long because many control planes may share a small machine.
-const patience = 3 * time.Minute
+// waitTimeout bounds every wait. It is long because many control planes may share a small machine.
+const waitTimeout = 3 * time.Minute
 
 // Options shape a control plane.
 type Options struct {
@@ -123,8 +123,8 @@ func (c *Cluster) start(ctx context.Context, options Options) (err error) {
 	c.env = &envtest.Environment{
 		ControlPlane:             envtest.ControlPlane{Etcd: etcd, APIServer: server},
 		UseExistingCluster:       new(false), // or USE_EXISTING_CLUSTER would point the tests at a real one
-		ControlPlaneStartTimeout: patience,
-		ControlPlaneStopTimeout:  patience,
+		ControlPlaneStartTimeout: waitTimeout,
+		ControlPlaneStopTimeout:  waitTimeout,
 	}
 	if c.Config, err = c.env.Start(); err != nil {
 		return err
@@ -220,7 +220,7 @@ func (c *Cluster) logTail(name string) string {
 
 // Poll calls check until it returns nil. When it gives up, the error has check's last one.
 func Poll(ctx context.Context, what string, check func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, 250*time.Millisecond) {
 		err := check()

@@ -12,7 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // Shared is the one control plane of a test package. It starts when a test first asks for it.
@@ -289,7 +289,7 @@ func (e *Env) Files(files map[string]string) string {
 func (e *Env) Start(command Command) *Process {
 	e.T.Helper()
 	process := must(e.StartProcess(command))(e)
-	hung := time.AfterFunc(2*patience, func() { process.Kill() })
+	hung := time.AfterFunc(2*waitTimeout, func() { process.Kill() })
 	e.T.Cleanup(func() {
 		hung.Stop()
 		process.Kill()

@@ -1,4 +1,4 @@
-// Package version says which release of upgrade this is. It imports nothing from this module.
+// Package version says which release of upgrade this is.
 package version
 
 import "runtime/debug"

@@ -1,4 +1,4 @@
-package guard
+package write
 
 import (
 	"context"
@@ -7,10 +7,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/rights"
-	"github.com/upgrade/upgrade/internal/sweep"
 )
 
 const (
@@ -19,11 +18,11 @@ const (
 	mutatingPolicies = "mutatingadmissionpolicies"
 )
 
-// MutatorRights lets a run learn that nothing mutates a resource, and so spare a dry-run for each object.
-func MutatorRights() []rights.Right {
-	return rights.Optional(slices.Concat(
-		rights.On(schema.GroupResource{Group: admissionGroup, Resource: mutatingWebhooks}, "", "", "list"),
-		rights.On(schema.GroupResource{Group: admissionGroup, Resource: mutatingPolicies}, "", "", "list")))
+// MutatorPermissions lets a run learn that nothing mutates a resource, and so spare a dry-run for each object.
+func MutatorPermissions() []rbac.Permission {
+	return rbac.Optional(slices.Concat(
+		rbac.On(schema.GroupResource{Group: admissionGroup, Resource: mutatingWebhooks}, "", "", "list"),
+		rbac.On(schema.GroupResource{Group: admissionGroup, Resource: mutatingPolicies}, "", "", "list")))
 }
 
 // mayMutate reports whether an admission webhook or policy may change updates of a resource.
@@ -39,7 +38,7 @@ func mayMutate(ctx context.Context, client *kube.Client, r kube.Resource) (bool,
 		if i < 0 {
 			continue
 		}
-		err := sweep.Each(ctx, client, sweep.Query{Resource: served[i]}, func(item kube.Item) error {
+		err := kube.Each(ctx, client, kube.Query{Resource: served[i]}, func(item kube.Item) error {
 			rules := item.List("spec", "matchConstraints", "resourceRules")
 			for _, hook := range item.List("webhooks") {
 				rules = append(rules, asObject(hook).List("rules")...)

@@ -1,13 +1,13 @@
-package guard
+package write
 
 import (
 	"context"
 	"errors"
 	"slices"
 
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
 )
 
 // Backup keeps objects as they were before their first write.
@@ -20,7 +20,7 @@ type Backup interface {
 
 // failed notes the error of a write that was announced, and returns it.
 func (e *Env) failed(base object.Object, err error) error {
-	if e.Backup != nil && errors.Is(err, ErrConflict) && !kube.MayHaveWritten(err) {
+	if e.Backup != nil && errors.Is(err, kube.ErrConflict) && !kube.MayHaveWritten(err) {
 		e.Backup.Retract(base)
 	}
 	return err
@@ -77,11 +77,11 @@ func (w *Writer) fullerViews(ctx context.Context, base kube.Item) ([]object.Obje
 		if err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(loss.Rules{}.Between(view.Object, base.Object), func(leaf object.Leaf) bool {
+		if slices.ContainsFunc(compare.Tolerance{}.Lost(view.Object, base.Object), func(leaf object.Leaf) bool {
 			return !w.def.HasWebhook() || leaf.Path.Under(w.safety.Ignore)
 		}) {
 			views = append(views, view.Object)
-			needsBase = needsBase && len(loss.Rules{}.Between(base.Object, view.Object)) > 0
+			needsBase = needsBase && len(compare.Tolerance{}.Lost(base.Object, view.Object)) > 0
 		}
 	}
 	if needsBase {

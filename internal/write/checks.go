@@ -1,15 +1,16 @@
-package guard
+package write
 
 import (
 	"context"
 	"fmt"
 	"slices"
 
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
+	"github.com/upgrade/upgrade/internal/redact"
 )
 
 // maxStoredBytes is etcd's default limit on a request, less room for the key and for our own managedFields entry.
@@ -39,7 +40,7 @@ func (w *Writer) checkLocally(u update) error {
 	}
 	if unmet, _ := w.unmet(u, w.schema.Default(pruned)); w.schema != nil && len(unmet) > 0 {
 		return fault.Refusedf("the schema of %s would undo the change to %s, by a default or by pruning. Take it out of the edit",
-			w.Resource.APIVersion, loss.Paths(unmet))
+			w.Resource.APIVersion, compare.Paths(unmet))
 	}
 	return nil
 }
@@ -47,9 +48,9 @@ func (w *Writer) checkLocally(u update) error {
 // prune returns an object as the schema keeps it, and refuses one from which that drops data.
 func (w *Writer) prune(obj object.Object) (object.Object, error) {
 	pruned := w.schema.Prune(obj)
-	if lost := w.rules.Between(obj, pruned); len(lost) > 0 {
+	if lost := w.rules.Lost(obj, pruned); len(lost) > 0 {
 		return nil, fault.Refusedf("the schema of %s has no %s, so the server would drop it. Check the path, and that the new CRD is installed",
-			w.Resource.APIVersion, loss.Paths(lost))
+			w.Resource.APIVersion, compare.Paths(lost))
 	}
 	return pruned, nil
 }
@@ -71,7 +72,7 @@ func (w *Writer) validate(ctx context.Context, before, after object.Object) erro
 	}
 	for _, problem := range w.schema.Validate(ctx, after) {
 		if !known[problem.Error()] {
-			if kube.Withheld(ctx) {
+			if redact.Withheld(ctx) {
 				return fault.Refusedf("the schema refuses %s: %s", problem.Field, problem.Type)
 			}
 			return fault.Refusedf("the schema refuses it: %s", problem.Error())
@@ -83,13 +84,13 @@ func (w *Writer) validate(ctx context.Context, before, after object.Object) erro
 // judge checks an answer: every change is in it, and nothing else has gone.
 func (w *Writer) judge(u update, answer object.Object) error {
 	if unmet, _ := w.unmet(u, answer); len(unmet) > 0 {
-		return fault.Refusedf("the server drops or overrides the change to %s.\nCheck the path, and any mutating webhook for this kind", loss.Paths(unmet))
+		return fault.Refusedf("the server drops or overrides the change to %s.\nCheck the path, and any mutating webhook for this kind", compare.Paths(unmet))
 	}
 	var changed []object.Path
 	for _, change := range u.changes {
 		changed = append(changed, change.Path)
 	}
-	lost := slices.DeleteFunc(w.rules.Between(u.sent, answer), func(leaf object.Leaf) bool {
+	lost := slices.DeleteFunc(w.rules.Lost(u.sent, answer), func(leaf object.Leaf) bool {
 		// A real change may make the server update other values, such as who last modified the object.
 		_, present := answer.Get(leaf.Path)
 		return leaf.Path.Under(changed) || present && len(changed) > 0
@@ -112,7 +113,7 @@ func (w *Writer) checkDropped(u update, answer object.Object) error {
 	if len(u.changes) > 0 { // A change brings our own entry back.
 		dropped = slices.DeleteFunc(slices.Clone(dropped), func(entry object.Object) bool { return entry.Text("manager") == kube.Manager })
 	}
-	if len(owners.Except(dropped, owners.Entries(answer))) == len(dropped) {
+	if len(managedfields.Except(dropped, managedfields.Entries(answer))) == len(dropped) {
 		return nil
 	}
 	cure := "Check the conversion and mutating webhooks for this kind"
@@ -121,5 +122,5 @@ func (w *Writer) checkDropped(u update, answer object.Object) error {
 	} else if path := w.schema.Mistyped(u.sent); path != nil {
 		cure = fmt.Sprintf("Correct %s, which has the wrong type for %s", path, w.Resource.APIVersion)
 	}
-	return fault.Refusedf("the server ignores the change to %s. %s", owners.Path, cure)
+	return fault.Refusedf("the server ignores the change to %s. %s", managedfields.Path, cure)
 }

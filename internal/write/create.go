@@ -1,23 +1,20 @@
-package guard
+package write
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
 )
-
-// ErrExists says that an object of that name is there already.
-var ErrExists = errors.New("an object of that name exists")
 
 // Creatable returns the part of an object that a create stores.
 func (w *Writer) Creatable(obj object.Object) object.Object {
-	obj = obj.Unassigned().Without(owners.Path)
+	obj = obj.Unassigned().Without(managedfields.Path)
 	if w.Resource.HasStatus {
 		obj = obj.Without(object.Keys("status"))
 	}
@@ -26,7 +23,7 @@ func (w *Writer) Creatable(obj object.Object) object.Object {
 
 // Lacks lists what an existing object lacks of a wanted one.
 func (w *Writer) Lacks(want, have object.Object) []object.Leaf {
-	return slices.DeleteFunc(loss.Lacks(want, have, w.def == nil), func(leaf object.Leaf) bool { return leaf.Path.Under(w.safety.Ignore) })
+	return slices.DeleteFunc((compare.Tolerance{Typed: w.def == nil}).Lacks(want, have), func(leaf object.Leaf) bool { return leaf.Path.Under(w.safety.Ignore) })
 }
 
 // ValidateCreate checks an object against the schema alone, and returns it as it would be stored.
@@ -50,7 +47,7 @@ func (w *Writer) checkCreate(obj object.Object) (object.Object, error) {
 }
 
 // RehearseCreate finds out, as far as a dry-run can, whether the server would store all of an object.
-// It returns what would be stored. ErrExists comes only after validation and admission have passed.
+// It returns what would be stored. kube.ErrExists comes only after validation and admission have passed.
 func (w *Writer) RehearseCreate(ctx context.Context, obj object.Object) (object.Object, error) {
 	expected, err := w.checkCreate(obj)
 	if err != nil {
@@ -64,14 +61,14 @@ func (w *Writer) RehearseCreate(ctx context.Context, obj object.Object) (object.
 	})
 	switch {
 	case kube.IsConflict(err):
-		return expected, ErrExists
+		return expected, kube.ErrExists
 	case err != nil:
 		return expected, err
 	case !ran:
 		return expected, w.validate(ctx, nil, expected)
 	}
 	if lacking := w.Lacks(obj, answer.Object); len(lacking) > 0 {
-		return nil, fault.Refusedf("the server would drop or override %s. Check the path, and any mutating webhook for this kind", loss.Paths(lacking))
+		return nil, fault.Refusedf("the server would drop or override %s. Check the path, and any mutating webhook for this kind", compare.Paths(lacking))
 	}
 	return answer.Object, nil
 }
@@ -83,7 +80,7 @@ func (w *Writer) Create(ctx context.Context, obj object.Object) (kube.Item, erro
 	}
 	created, err := w.env.Client.Create(ctx, w.Resource, w.Creatable(w.schema.Prune(obj)), kube.Write{Strict: true})
 	if kube.IsConflict(err) {
-		return created, errors.Join(ErrExists, err)
+		return created, fmt.Errorf("%w: %w", kube.ErrExists, err)
 	}
 	return created, err
 }

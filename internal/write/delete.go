@@ -1,12 +1,12 @@
-package guard
+package write
 
 import (
 	"context"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
 )
 
 // Delete really deletes an object, if it still has the uid and the resourceVersion that it was read with.
@@ -14,13 +14,13 @@ func (w *Writer) Delete(ctx context.Context, obj object.Object, propagation meta
 	if err := w.env.Announce(ctx, obj, nil); err != nil {
 		return err
 	}
-	return w.env.failed(obj, explain(ctx, w.env.Client, w.Resource, obj, w.env.Client.Delete(ctx, w.Resource, obj, propagation, false)))
+	return w.env.failed(obj, w.env.Client.Explain(ctx, w.Resource, obj, w.env.Client.Delete(ctx, w.Resource, obj, propagation, false)))
 }
 
 // RehearseDelete finds out whether the server would let an object be deleted.
 func (w *Writer) RehearseDelete(ctx context.Context, obj object.Object, propagation metav1.DeletionPropagation) error {
 	_, err := w.env.Rehearse(w.safety, obj.String(), func() error {
-		return explain(ctx, w.env.Client, w.Resource, obj, w.env.Client.Delete(ctx, w.Resource, obj, propagation, true))
+		return w.env.Client.Explain(ctx, w.Resource, obj, w.env.Client.Delete(ctx, w.Resource, obj, propagation, true))
 	})
 	return err
 }

@@ -1,4 +1,4 @@
-package guard
+package write
 
 import (
 	"cmp"
@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
 )
 
 // Rehearse checks that Update would succeed, with a dry-run if only that can tell.
@@ -94,7 +94,7 @@ func (w *Writer) rehearse(ctx context.Context, u update, fallback kube.Item) (ku
 			return answer, err
 		case !ran:
 			return fallback, w.validate(ctx, u.base.Object, fallback.Object)
-		case !owners.Erased(u.sent, answer.Object):
+		case !managedfields.Erased(u.sent, answer.Object):
 			return answer, cmp.Or(w.judge(u, answer.Object), w.checkDropped(u, answer.Object))
 		}
 		if path := w.schema.Mistyped(u.sent); path != nil {

@@ -1,4 +1,4 @@
-package guard
+package write
 
 import (
 	"context"
@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
 )
 
 // ErrUnchanged says that the server would store an edited object just as it is now, so that nothing was written.
@@ -52,14 +52,14 @@ func (u update) isUndoneIn(answer object.Object) bool {
 func (w *Writer) unmet(u update, answer object.Object) (unmet, doubtful []object.Leaf) {
 	all, typed := w.unignored(u.changes), w.def == nil
 	meant := slices.DeleteFunc(slices.Clone(all), u.edit.leftOut)
-	if unmet = loss.Unmet(meant, answer, typed); len(unmet) > 0 {
-		if u.edit != nil && u.edit.Opaque && u.isUndoneIn(answer) && len(loss.Unmet(slices.DeleteFunc(meant, u.edit.mayComeBack), answer, typed)) == 0 {
+	if unmet = (compare.Tolerance{Typed: typed}).Unmet(meant, answer); len(unmet) > 0 {
+		if u.edit != nil && u.edit.Opaque && u.isUndoneIn(answer) && len((compare.Tolerance{Typed: typed}).Unmet(slices.DeleteFunc(meant, u.edit.mayComeBack), answer)) == 0 {
 			return nil, unmet
 		}
 		return unmet, nil
 	}
 	if w.mutated && len(meant) < len(all) { // What comes back may be a webhook's work, and no default.
-		return nil, loss.Unmet(all, answer, typed)
+		return nil, (compare.Tolerance{Typed: typed}).Unmet(all, answer)
 	}
 	return nil, nil
 }
@@ -73,10 +73,10 @@ func (w *Writer) checkOutcome(ctx context.Context, u update, expected object.Obj
 		w.env.Findings.Warn("comes-back", u.base.String(), doubtful[0].Path.Pattern().String(), "the edit takes this out, and a default or a webhook puts it back")
 	}
 	// The server may take a field for an instruction and change another, as with a Secret's stringData.
-	if len(u.dropped) == 0 && u.isUndoneIn(expected) && object.Equal(loss.Content(u.base.Object), loss.Content(expected)) {
+	if len(u.dropped) == 0 && u.isUndoneIn(expected) && object.Equal(compare.Content(u.base.Object), compare.Content(expected)) {
 		return ErrUnchanged
 	}
-	if u.edit.Again == nil || w.safety.Unverified || object.Equal(loss.Content(u.sent), loss.Content(expected)) {
+	if u.edit.Again == nil || w.safety.Unverified || object.Equal(compare.Content(u.sent), compare.Content(expected)) {
 		return nil
 	}
 	const unsettled = "the edit does not settle on its result as the server stores it, with defaults and what admission adds"
@@ -89,7 +89,7 @@ func (w *Writer) checkOutcome(ctx context.Context, u update, expected object.Obj
 	}
 	if unmet, _ := w.unmet(update{changes: object.Diff(expected, again), edit: u.edit}, expected); len(unmet) > 0 {
 		return fault.Refusedf("%s: a resumed run would change %s again. Write the defaults out, or leave migrated objects alone with where",
-			unsettled, loss.Paths(unmet))
+			unsettled, compare.Paths(unmet))
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package guard
+package write
 
 import (
 	"context"
@@ -10,13 +10,12 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
-	"github.com/upgrade/upgrade/internal/sweep"
 )
 
 // gate proves that storing an object at the storage version loses nothing.
@@ -46,7 +45,7 @@ type gate struct {
 
 // newGate returns nil where nothing can be lost from any of the old versions.
 func newGate(env *Env, def *crd.Definition, old []string, safety Safety) *gate {
-	g := &gate{env: env, def: def, safety: safety, storage: def.Resource(def.Storage()), pins: map[[16]byte]bool{}, steady: map[string]bool{}}
+	g := &gate{env: env, def: def, safety: safety, storage: kube.ResourceOf(def, def.Storage()), pins: map[[16]byte]bool{}, steady: map[string]bool{}}
 	g.pruned = map[string][]object.Path{}
 	for _, version := range old {
 		switch g.pruned[version] = dropped(def, version, def.Storage(), safety); {
@@ -68,8 +67,8 @@ func dropped(def *crd.Definition, from, to string, safety Safety) []object.Path 
 	return slices.DeleteFunc(def.Schema(from).Dropped(def.Schema(to)), func(path object.Path) bool { return path.Under(safety.Ignore) })
 }
 
-func (g *gate) rules(version string) loss.Rules {
-	return loss.Rules{Ignore: g.safety.Ignore, Renamed: g.safety.Renamed, Schema: g.def.Schema(version)}
+func (g *gate) rules(version string) compare.Tolerance {
+	return compare.Tolerance{Ignore: g.safety.Ignore, Renamed: g.safety.Renamed, Schema: g.def.Schema(version)}
 }
 
 func pinOf(item kube.Item) [16]byte {
@@ -109,7 +108,7 @@ func (g *gate) check(ctx context.Context, listed kube.Item, views map[string]kub
 	atStorage := listed.APIVersion() == g.storage.APIVersion
 	if atStorage && !sampled && !slices.ContainsFunc(g.served, func(version string) bool {
 		old := views[version]
-		return !sameRevision(old, listed) || len(g.suspects(version, old, listed)) > 0
+		return !kube.SameRevision(old, listed) || len(g.suspects(version, old, listed)) > 0
 	}) {
 		if err := g.ownedButAbsent(listed.Object); err != nil {
 			return kube.Item{}, err
@@ -118,25 +117,21 @@ func (g *gate) check(ctx context.Context, listed kube.Item, views map[string]kub
 		return listed, nil
 	}
 	fresh, err := g.prove(ctx, listed.Namespace(), listed.Name(), views)
-	if err == nil && atStorage && sameRevision(fresh, listed) && !object.Equal(fresh.Object, listed.Object) {
+	if err == nil && atStorage && kube.SameRevision(fresh, listed) && !object.Equal(fresh.Object, listed.Object) {
 		g.staleCache.Store(true)
 	}
 	return fresh, err
 }
 
-func sameRevision(a, b kube.Item) bool {
-	return a.Exists() && b.Exists() && a.UID() == b.UID() && a.ResourceVersion() == b.ResourceVersion()
-}
-
 // suspects lists the data of the old view that the new one does not plainly hold.
 func (g *gate) suspects(version string, old, converted kube.Item) []object.Leaf {
 	if !g.def.HasWebhook() {
-		return g.rules(version).Between(old.Object, g.def.Schema(g.def.Storage()).Prune(old.Object))
+		return g.rules(version).Lost(old.Object, g.def.Schema(g.def.Storage()).Prune(old.Object))
 	}
-	if len(g.rules(version).Between(old.Object, converted.Object)) == 0 {
+	if len(g.rules(version).Lost(old.Object, converted.Object)) == 0 {
 		return nil
 	}
-	return g.rules(version).Between(old.Object, g.defaulted(converted))
+	return g.rules(version).Lost(old.Object, g.defaulted(converted))
 }
 
 // defaulted returns a converted view as it reads once it is stored. The server defaults an object before it converts it,
@@ -153,7 +148,7 @@ func (g *gate) prove(ctx context.Context, namespace, name string, views map[stri
 		return first, err
 	}
 	var proven kube.Item
-	err = Retry(ctx, first, read, func(converted kube.Item) error {
+	err = kube.RetryOnConflict(ctx, first, read, func(converted kube.Item) error {
 		for _, version := range g.served {
 			if err := g.proveFrom(ctx, version, views[version], converted); err != nil {
 				return err
@@ -170,19 +165,19 @@ func (g *gate) prove(ctx context.Context, namespace, name string, views map[stri
 }
 
 func (g *gate) proveFrom(ctx context.Context, version string, old, converted kube.Item) error {
-	listed := sameRevision(old, converted)
+	listed := kube.SameRevision(old, converted)
 	if !listed {
 		var err error
-		if old, err = g.env.Client.Get(ctx, g.def.Resource(version), converted.Namespace(), converted.Name()); err != nil {
+		if old, err = g.env.Client.Get(ctx, kube.ResourceOf(g.def, version), converted.Namespace(), converted.Name()); err != nil {
 			return err
 		}
-		if !sameRevision(old, converted) {
-			return ErrConflict
+		if !kube.SameRevision(old, converted) {
+			return kube.ErrConflict
 		}
 	}
 	suspects := g.suspects(version, old, converted)
 	lost := suspects
-	if g.def.HasWebhook() && slices.ContainsFunc(suspects, func(leaf object.Leaf) bool { return !leaf.Path.HasPrefix(loss.Labels) }) {
+	if g.def.HasWebhook() && slices.ContainsFunc(suspects, func(leaf object.Leaf) bool { return !leaf.Path.HasPrefix(compare.Labels) }) {
 		back, err := g.roundTrip(ctx, version, old)
 		if err != nil {
 			return err
@@ -194,7 +189,7 @@ func (g *gate) proveFrom(ctx context.Context, version string, old, converted kub
 		return g.trustRoundTrip(ctx, old, converted, suspects)
 	case listed && g.def.HasWebhook():
 		// The listed view may be an old webhook's work. The loss stands unless a fresh one differs from it.
-		fresh, err := g.env.Client.Get(ctx, g.def.Resource(version), converted.Namespace(), converted.Name())
+		fresh, err := g.env.Client.Get(ctx, kube.ResourceOf(g.def, version), converted.Namespace(), converted.Name())
 		if err != nil {
 			return err
 		}
@@ -208,13 +203,13 @@ func (g *gate) proveFrom(ctx context.Context, version string, old, converted kub
 // roundTrip returns the old view as it would be after a write: a dry-run converts it up and down again.
 // Where no dry-run is to be had and that is accepted, it returns the view unchanged.
 func (g *gate) roundTrip(ctx context.Context, version string, old kube.Item) (object.Object, error) {
-	r, back := g.def.Resource(version), old
+	r, back := kube.ResourceOf(g.def, version), old
 	// Clearing managedFields spares the conversions that updating them would take.
-	cleared := old.With(owners.Path, []any{map[string]any{}})
+	cleared := old.With(managedfields.Path, []any{map[string]any{}})
 	ran, err := g.env.Rehearse(g.safety, old.String(), func() (err error) {
 		back, err = send(ctx, g.env.Client, r, old, cleared, false, kube.Write{DryRun: true})
 		// The status subresource converts the same way, but most admission and validation pass it by.
-		if fault.OneObject(err) && !errors.Is(err, ErrGone) && !kube.IsConversion(err) && r.HasStatus {
+		if fault.OneObject(err) && !errors.Is(err, kube.ErrGone) && !kube.IsConversion(err) && r.HasStatus {
 			if viaStatus, statusErr := send(ctx, g.env.Client, r, old, old.Object, false, kube.Write{DryRun: true, Status: true}); statusErr == nil {
 				back, err = viaStatus, nil
 			} else if kube.IsForbidden(statusErr) {
@@ -238,7 +233,7 @@ func (g *gate) trustRoundTrip(ctx context.Context, old, converted kube.Item, sus
 	// What the new view gains is part of the shape: a replica that drops a renamed field lacks the same old path
 	// as a sound one, and must not pass on the sound one's record.
 	var shape []string
-	for _, leaf := range (loss.Rules{}).Between(converted.Object, old.Object) {
+	for _, leaf := range (compare.Tolerance{}).Lost(converted.Object, old.Object) {
 		shape = append(shape, "+"+leaf.Path.Pattern().String())
 	}
 	for _, leaf := range suspects {
@@ -246,7 +241,7 @@ func (g *gate) trustRoundTrip(ctx context.Context, old, converted kube.Item, sus
 		shape = append(shape, pattern.String())
 		_, renamed := leaf.Path.Renamed(g.safety.Renamed)
 		schema := g.def.Schema(g.def.Storage())
-		if _, there := converted.Get(leaf.Path); !there && !renamed && schema != nil && schema.Has(leaf.Path) && !leaf.Path.HasPrefix(loss.Annotations) {
+		if _, there := converted.Get(leaf.Path); !there && !renamed && schema != nil && schema.Has(leaf.Path) && !leaf.Path.HasPrefix(compare.Annotations) {
 			g.env.Findings.Warn("unproven-field", converted.String(), pattern.String(), fmt.Sprintf(
 				"%s has this field, but conversion leaves it out and fills it in again on the way back. Check that the webhook keeps its value",
 				g.def.Storage()))
@@ -265,16 +260,16 @@ func (g *gate) checkSteady(ctx context.Context, converted kube.Item, reason stri
 	if known {
 		return nil
 	}
-	rules := loss.Rules{Ignore: g.safety.Ignore}
+	rules := compare.Tolerance{Ignore: g.safety.Ignore}
 	for range reads {
 		again, err := g.env.Client.Get(ctx, g.storage, converted.Namespace(), converted.Name())
 		if err != nil {
 			return err
 		}
-		if !sameRevision(again, converted) {
-			return ErrConflict
+		if !kube.SameRevision(again, converted) {
+			return kube.ErrConflict
 		}
-		if differs := append(rules.Between(converted.Object, again.Object), rules.Between(again.Object, converted.Object)...); len(differs) > 0 {
+		if differs := append(rules.Lost(converted.Object, again.Object), rules.Lost(again.Object, converted.Object)...); len(differs) > 0 {
 			return &lossError{finding: "unsteady-conversion", name: converted.String(), lost: differs[:1],
 				what: "converting to " + g.def.Storage() + " twice gives two results for",
 				cure: fmt.Sprintf("Look for a faulty or outdated replica of the webhook (%s). If that field is meant to vary, `ignore` it", g.def.Webhook())}
@@ -290,20 +285,20 @@ func (g *gate) checkSteady(ctx context.Context, converted kube.Item, reason stri
 
 // walk visits the objects at the storage version. Where one object that cannot be converted spoils that list,
 // it lists at an old version instead, so that the object can be named and the others handled.
-func (g *gate) walk(ctx context.Context, label string, query sweep.Query, prepare func(context.Context, kube.Item) (sweep.Visit, error)) error {
+func (g *gate) walk(ctx context.Context, label string, query kube.Query, prepare func(context.Context, kube.Item) (kube.Visit, error)) error {
 	var last string
-	note := func(ctx context.Context, item kube.Item) (sweep.Visit, error) {
+	note := func(ctx context.Context, item kube.Item) (kube.Visit, error) {
 		last = etcdKey(item)
 		return prepare(ctx, item)
 	}
 	err := g.env.WalkInOrder(ctx, label, query, note)
 	for _, version := range g.served {
-		if !sweep.IsListError(err) || !kube.IsConversion(err) || !fault.OneObject(err) {
+		if !kube.IsListError(err) || !kube.IsConversion(err) || !fault.OneObject(err) {
 			break
 		}
 		done := last
-		query.Resource = g.def.Resource(version)
-		err = g.env.WalkInOrder(ctx, label, query, func(ctx context.Context, item kube.Item) (sweep.Visit, error) {
+		query.Resource = kube.ResourceOf(g.def, version)
+		err = g.env.WalkInOrder(ctx, label, query, func(ctx context.Context, item kube.Item) (kube.Visit, error) {
 			if etcdKey(item) <= done {
 				return nil, nil
 			}

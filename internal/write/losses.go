@@ -1,4 +1,4 @@
-package guard
+package write
 
 import (
 	"errors"
@@ -6,9 +6,10 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/kube"
 )
 
 // lossError says that a write would lose data. One such object stops the whole step: the fault is in
@@ -21,11 +22,11 @@ type lossError struct {
 }
 
 func (e *lossError) Error() string {
-	return fmt.Sprintf("%s %s.\n%s", e.what, loss.Paths(e.lost), e.cure)
+	return fmt.Sprintf("%s %s.\n%s", e.what, compare.Paths(e.lost), e.cure)
 }
 
 // Unwrap gives the error its class.
-func (e *lossError) Unwrap() error { return fault.Fatal(fault.Refusedf("data would be lost")) }
+func (e *lossError) Unwrap() error { return fault.Fatalf("data would be lost") }
 
 func (g *gate) lossError(version string, obj object.Object, lost []object.Leaf) error {
 	storage := g.def.Storage()
@@ -61,7 +62,7 @@ var errEnough = errors.New("enough losses were found")
 func (l *losses) absorb(name string, err error) error {
 	found, ok := errors.AsType[*lossError](err)
 	if !ok {
-		if err == nil || fault.OneObject(err) || errors.Is(err, ErrConflict) || errors.Is(err, ErrGone) {
+		if err == nil || fault.OneObject(err) || errors.Is(err, kube.ErrConflict) || errors.Is(err, kube.ErrGone) {
 			return nil
 		}
 		return fmt.Errorf("%s: %w", name, err)
@@ -93,5 +94,5 @@ func (l *losses) err(walkErr error) error {
 		others = ", as it does for " + fault.Count(l.count-1, "other object")
 	}
 	e := l.first
-	return fault.Fatal(fault.Refusedf("%s: %s %s%s. Nothing was written.\n%s", e.name, e.what, loss.Paths(e.lost), others, e.cure))
+	return fault.Fatalf("%s: %s %s%s. Nothing was written.\n%s", e.name, e.what, compare.Paths(e.lost), others, e.cure)
 }

@@ -1,13 +1,13 @@
-package guard
+package write
 
 import (
 	"context"
 	"fmt"
 
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
 )
 
 // checkDetour proves a write at a version that is not the storage version. Such a write drops the stored fields
@@ -25,23 +25,23 @@ func (w *Writer) checkDetour(ctx context.Context, base kube.Item, after object.O
 		if err != nil {
 			return err
 		}
-		lost = w.rules.Between(stored, w.def.Schema(storage).Default(base.Object))
-		if pruned := w.rules.Between(after, w.def.Schema(storage).Prune(after)); len(pruned) > 0 {
+		lost = w.rules.Lost(stored, w.def.Schema(storage).Default(base.Object))
+		if pruned := w.rules.Lost(after, w.def.Schema(storage).Prune(after)); len(pruned) > 0 {
 			return fault.Refusedf("the storage version %s lacks %s, so a write would drop it. Move the value in an edit that sets .apiVersion, or `ignore` it",
-				storage, loss.Paths(pruned))
+				storage, compare.Paths(pruned))
 		}
 	}
 	if len(lost) > 0 {
-		return fault.Refusedf("a write at %s would drop %s, which is stored. Write this step for %s", version, loss.Paths(lost), w.def.APIVersion(storage))
+		return fault.Refusedf("a write at %s would drop %s, which is stored. Write this step for %s", version, compare.Paths(lost), w.def.APIVersion(storage))
 	}
 	return nil
 }
 
-// viewAt reads the same revision of an object at another version. It fails with ErrConflict if that has passed.
+// viewAt reads the same revision of an object at another version. It fails with kube.ErrConflict if that has passed.
 func (w *Writer) viewAt(ctx context.Context, version string, base kube.Item) (kube.Item, error) {
-	view, err := w.env.Client.Get(ctx, w.def.Resource(version), base.Namespace(), base.Name())
-	if err == nil && !sameRevision(view, base) {
-		return kube.Item{}, ErrConflict
+	view, err := w.env.Client.Get(ctx, kube.ResourceOf(w.def, version), base.Namespace(), base.Name())
+	if err == nil && !kube.SameRevision(view, base) {
+		return kube.Item{}, kube.ErrConflict
 	}
 	return view, err
 }
@@ -85,17 +85,17 @@ func (w *Writer) lostByWebhook(ctx context.Context, base kube.Item) ([]object.Le
 		if w.gate != nil {
 			return w.gate.prove(ctx, base.Namespace(), base.Name(), nil)
 		}
-		return w.env.Client.Get(ctx, w.def.Resource(storage), base.Namespace(), base.Name())
+		return w.env.Client.Get(ctx, kube.ResourceOf(w.def, storage), base.Namespace(), base.Name())
 	}
 	stored, err := read()
 	if err != nil {
 		return nil, err
 	}
-	if !sameRevision(stored, base) {
-		return nil, ErrConflict
+	if !kube.SameRevision(stored, base) {
+		return nil, kube.ErrConflict
 	}
-	rules := loss.Rules{Ignore: w.safety.Ignore, Schema: w.def.Schema(storage)}
-	if len(rules.Between(stored.Object, base.Object)) == 0 {
+	rules := compare.Tolerance{Ignore: w.safety.Ignore, Schema: w.def.Schema(storage)}
+	if len(rules.Lost(stored.Object, base.Object)) == 0 {
 		return nil, nil
 	}
 	hook, err := w.hook()
@@ -110,5 +110,5 @@ func (w *Writer) lostByWebhook(ctx context.Context, base kube.Item) ([]object.Le
 		return nil, doubt("the webhook cannot be asked directly: " + err.Error())
 	}
 	// A default comes back by itself.
-	return rules.Between(stored.Object, rules.Schema.Default(converted[0])), nil
+	return rules.Lost(stored.Object, rules.Schema.Default(converted[0])), nil
 }

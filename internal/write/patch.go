@@ -1,20 +1,18 @@
-package guard
+package write
 
 import (
 	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
 )
 
 // errMismatch says that the server's copy has the resourceVersion of the one read, but other content:
@@ -96,8 +94,8 @@ func send(ctx context.Context, client *kube.Client, r kube.Resource, base kube.I
 		changes = topLevel(base.Object, after)
 	}
 	answer, err := client.Patch(ctx, r, base.Object, types.JSONPatchType, jsonPatch(base, changes, exact), w)
-	err = explain(ctx, client, r, base.Object, err)
-	if errors.Is(err, ErrConflict) || errors.Is(err, ErrGone) {
+	err = client.Explain(ctx, r, base.Object, err)
+	if errors.Is(err, kube.ErrConflict) || errors.Is(err, kube.ErrGone) {
 		return answer, err
 	}
 	// An operation that fails gives only the generic message of 422. On an unchanged object, that is a test.
@@ -116,27 +114,4 @@ func topLevel(before, after object.Object) []object.Change {
 		}
 	}
 	return changes
-}
-
-// explain finds out whether a write of base failed because the object has changed or gone, which the server's
-// answer does not settle. It returns ErrConflict, ErrGone, or the error that stands.
-func explain(ctx context.Context, client *kube.Client, r kube.Resource, base object.Object, err error) error {
-	if kube.IsConflict(err) {
-		return fmt.Errorf("%w: %w", ErrConflict, err)
-	}
-	if !kube.IsNotFound(err) && kube.Code(err) != http.StatusUnprocessableEntity {
-		return err
-	}
-	now, readErr := client.Get(ctx, r, base.Namespace(), base.Name())
-	switch {
-	case readErr != nil:
-		return readErr
-	case !now.Exists():
-		return fmt.Errorf("%w: %w", ErrGone, err)
-	case now.ResourceVersion() != base.ResourceVersion():
-		return fmt.Errorf("%w: %w", ErrConflict, err)
-	case kube.IsNotFound(err):
-		return fault.Refusedf("it can be read but not written: %w. If its namespace was removed by force, create the namespace again", err)
-	}
-	return err
 }

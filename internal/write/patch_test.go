@@ -1,12 +1,12 @@
-package guard
+package write
 
 import (
 	"strings"
 	"testing"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
 )
 
 // quoted turns JSON in which ' stands for " into real JSON.

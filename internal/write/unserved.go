@@ -1,4 +1,4 @@
-package guard
+package write
 
 import (
 	"context"
@@ -7,21 +7,21 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
-	"github.com/upgrade/upgrade/internal/sweep"
-	"github.com/upgrade/upgrade/internal/verify"
-	"github.com/upgrade/upgrade/internal/webhook"
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/verify"
+	"github.com/upgrade/upgrade/internal/conversion/webhook"
+	"github.com/upgrade/upgrade/internal/kube"
 )
 
 // checkUnserved deals with old versions that can no longer be read. What is stored in them cannot be seen,
 // so the proof is of the schemas and of the webhook, with objects generated to fill every field.
-func (g *gate) checkUnserved(ctx context.Context, query sweep.Query) error {
+func (g *gate) checkUnserved(ctx context.Context, query kube.Query) error {
 	if len(g.unserved) == 0 {
 		return nil
 	}
-	if first, err := sweep.First(ctx, g.env.Client, query); err != nil || !first.Exists() {
+	if first, err := kube.First(ctx, g.env.Client, query); err != nil || !first.Exists() {
 		return err
 	}
 	for _, version := range g.unserved {
@@ -46,7 +46,7 @@ func (g *gate) doubtAbout(ctx context.Context, version string) (string, error) {
 		for _, path := range g.pruned[version] {
 			leaves = append(leaves, object.Leaf{Path: path})
 		}
-		return fmt.Sprintf("the schema of %s has no room for %s", storage, loss.Paths(leaves)), nil
+		return fmt.Sprintf("the schema of %s has no room for %s", storage, compare.Paths(leaves)), nil
 	}
 	hook, err := webhook.Dial(ctx, g.def, g.safety.WebhookURL, g.env.InPod)
 	var lost []object.Leaf
@@ -73,7 +73,7 @@ func (g *gate) doubtAbout(ctx context.Context, version string) (string, error) {
 // ownedButAbsent uses the one trace that an unserved version leaves: managedFields, which conversion does not change,
 // name the fields that the stored object has.
 func (g *gate) ownedButAbsent(converted object.Object) error {
-	for _, entry := range owners.Entries(converted) {
+	for _, entry := range managedfields.Entries(converted) {
 		version := object.Version(entry.APIVersion())
 		if !slices.Contains(g.unserved, version) {
 			continue
@@ -91,11 +91,11 @@ func (g *gate) ownedButAbsent(converted object.Object) error {
 // and with an annotation, which may stand for a field of the new version.
 func (g *gate) vouchedFor(entry object.Object, version string) (paths []object.Path) {
 	if !g.def.HasWebhook() {
-		return slices.DeleteFunc(slices.Clone(g.pruned[version]), func(path object.Path) bool { return !owners.Names(entry, path) })
+		return slices.DeleteFunc(slices.Clone(g.pruned[version]), func(path object.Path) bool { return !managedfields.Names(entry, path) })
 	}
 	for field := range entry.Map("fieldsV1", "f:metadata", "f:labels") {
 		if key, named := strings.CutPrefix(field, "f:"); named {
-			paths = append(paths, loss.Labels.Key(key))
+			paths = append(paths, compare.Labels.Key(key))
 		}
 	}
 	return paths

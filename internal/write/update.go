@@ -1,4 +1,4 @@
-package guard
+package write
 
 import (
 	"context"
@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
 )
 
 // update is one write, checked as far as can be done locally.
@@ -59,7 +59,7 @@ func (w *Writer) Edit(ctx context.Context, base kube.Item, after object.Object, 
 	case written.Terminating() && len(written.List("metadata", "finalizers")) == 0:
 		return written, nil // That write let the object go.
 	}
-	if owners.Erased(u.sent, written.Object) {
+	if managedfields.Erased(u.sent, written.Object) {
 		if written, err = w.restoreOwners(ctx, u.sent, written); err != nil {
 			return written, err
 		}
@@ -77,7 +77,7 @@ func (w *Writer) Change(ctx context.Context, namespace, name string, change func
 	if err != nil || !item.Exists() {
 		return false, err
 	}
-	err = Retry(ctx, item, read, func(item kube.Item) (err error) {
+	err = kube.RetryOnConflict(ctx, item, read, func(item kube.Item) (err error) {
 		if after := change(item.Object); !object.Equal(after, item.Object) {
 			_, err = w.Update(ctx, item, after)
 			changed = err == nil || kube.MayHaveWritten(err)
@@ -126,8 +126,8 @@ func (w *Writer) CheckEdit(ctx context.Context, base kube.Item, after object.Obj
 func (w *Writer) newUpdate(base kube.Item, after object.Object, edit *Edit) (update, error) {
 	all := object.Diff(base.Object, after)
 	u := update{base: base, sent: after, edit: edit}
-	u.changes = slices.DeleteFunc(slices.Clone(all), func(change object.Change) bool { return change.Path.HasPrefix(owners.Path) })
-	u.dropped = owners.Except(owners.Entries(base.Object), owners.Entries(after))
+	u.changes = slices.DeleteFunc(slices.Clone(all), func(change object.Change) bool { return change.Path.HasPrefix(managedfields.Path) })
+	u.dropped = managedfields.Except(managedfields.Entries(base.Object), managedfields.Entries(after))
 	u.options = kube.Write{Status: slices.ContainsFunc(all, w.IsStatus), Strict: len(u.changes) > 0}
 	if u.options.Status && slices.ContainsFunc(all, func(change object.Change) bool { return !w.IsStatus(change) }) {
 		return u, fault.Refusedf("the edit changes both status and the rest, which takes two writes that cannot be atomic. Split it into two steps")
@@ -166,7 +166,7 @@ func (w *Writer) Relabelled(obj object.Object, stale func(version string) bool) 
 	if w.def == nil {
 		return obj
 	}
-	relabelled, dead, err := owners.Relabeller{To: w.Resource.APIVersion, Schema: w.schema, Stale: stale}.Apply(obj)
+	relabelled, dead, err := managedfields.Relabeller{To: w.Resource.APIVersion, Schema: w.schema, Stale: stale}.Apply(obj)
 	costless := !w.def.HasWebhook() || len(dead) == 0 && w.schema != nil
 	// Entries of a version that the CRD lacks would be erased for certain.
 	if err == nil && (costless || namesUnlisted(w.def, obj)) {
@@ -209,5 +209,5 @@ func (w *Writer) implied(u update, after, expected object.Object) []object.Chang
 }
 
 func namesUnlisted(def *crd.Definition, obj object.Object) bool {
-	return slices.ContainsFunc(owners.Entries(obj), func(entry object.Object) bool { return !def.Lists(object.Version(entry.APIVersion())) })
+	return slices.ContainsFunc(managedfields.Entries(obj), func(entry object.Object) bool { return !def.Lists(object.Version(entry.APIVersion())) })
 }

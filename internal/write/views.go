@@ -1,4 +1,4 @@
-package guard
+package write
 
 import (
 	"context"
@@ -6,14 +6,13 @@ import (
 
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/sweep"
 )
 
 // companion follows a walk through the same list at another version. Both lists are in the order of etcd's keys,
 // so it holds one page. Whatever it fails to pair up is read by a GET instead.
 type companion struct {
 	resource kube.Resource
-	pager    *sweep.Pager
+	pager    *kube.Pager
 	page     []json.RawMessage
 	next     kube.Item
 	broken   bool
@@ -48,13 +47,13 @@ func (c *companion) seek(ctx context.Context, item kube.Item) (kube.Item, error)
 }
 
 // paired turns a visit that wants an object's old views into the first stage of a walk.
-func (g *gate) paired(query sweep.Query, skip func(kube.Item) bool, visit func(context.Context, kube.Item, map[string]kube.Item) error) func(context.Context, kube.Item) (sweep.Visit, error) {
+func (g *gate) paired(query kube.Query, skip func(kube.Item) bool, visit func(context.Context, kube.Item, map[string]kube.Item) error) func(context.Context, kube.Item) (kube.Visit, error) {
 	companions := map[string]*companion{}
 	for _, version := range g.served {
-		query.Resource = g.def.Resource(version)
-		companions[version] = &companion{resource: query.Resource, pager: sweep.NewPager(g.env.Client, query)}
+		query.Resource = kube.ResourceOf(g.def, version)
+		companions[version] = &companion{resource: query.Resource, pager: kube.NewPager(g.env.Client, query)}
 	}
-	return func(ctx context.Context, item kube.Item) (sweep.Visit, error) {
+	return func(ctx context.Context, item kube.Item) (kube.Visit, error) {
 		if skip(item) {
 			return nil, nil
 		}

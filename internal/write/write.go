@@ -1,24 +1,14 @@
-// Package guard is the one guarded write of a user's object. It proves beforehand that conversion loses nothing,
+// Package write is the one guarded write of a user's object. It proves beforehand that conversion loses nothing,
 // writes only what it proved, and checks what the server stored.
-// It may import verify, webhook, owners, loss, crd, sweep, rights, kube, object and fault.
-package guard
+package write
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/sweep"
-)
-
-var (
-	// ErrConflict says that the object changed since it was read. Read it again and start over.
-	ErrConflict = errors.New("the object changed since it was read")
-	// ErrGone says that the object was deleted since it was read.
-	ErrGone = errors.New("the object was deleted")
 )
 
 // Mode says whether writes are real.
@@ -38,7 +28,7 @@ const (
 
 // Env is what the writes of one step share.
 type Env struct {
-	sweep.Walker
+	kube.Walker
 	Findings *fault.Findings
 	Mode     Mode
 	// InPod says that Services can be reached.
@@ -84,7 +74,7 @@ func (e *Env) unverifiable(safety Safety, name, why, wayOut string) error {
 		e.Findings.Warn("unverified", name, "", why+". Going on, as the step is marked unverified")
 		return nil
 	}
-	return fault.Fatal(fault.Refusedf("%s. Either %s, or accept the risk with `unverified: true` (--unverified)", why, wayOut))
+	return fault.Fatalf("%s. Either %s, or accept the risk with `unverified: true` (--unverified)", why, wayOut)
 }
 
 // Rehearse runs a dry-run if it can, and reports whether it did. It never falls back to a real write.
@@ -107,35 +97,8 @@ func (e *Env) Rehearse(safety Safety, name string, dryRun func() error) (ran boo
 		e.Unchecked(name, "checked locally only: "+why)
 		return false, nil
 	case DryServer:
-		return false, fault.Fatal(fault.Refusedf("%s. Use --dry-run-mode client for a local check", why))
+		return false, fault.Fatalf("%s. Use --dry-run-mode client for a local check", why)
 	default:
 		return false, e.unverifiable(safety, name, why, "make the server and its webhooks support dry-run")
-	}
-}
-
-// Retry calls work on an object, and after each conflict on what reread gives, until it succeeds.
-// An object that is deleted meanwhile is no error.
-func Retry(ctx context.Context, item kube.Item, reread func() (kube.Item, error), work func(kube.Item) error) error {
-	// The first tries come at once. After them the object is busy, or the conflict is not about its version.
-	const quick, most = 4, 40
-	for tries := 1; ; tries++ {
-		err := work(item)
-		if errors.Is(err, ErrGone) {
-			return nil
-		}
-		if !errors.Is(err, ErrConflict) {
-			return err
-		}
-		if tries == most {
-			return fault.Retryf("it kept changing through %d tries (%s). Run again when its writers are quieter", most, err.Error())
-		}
-		if tries > quick {
-			if err := kube.Pause(ctx); err != nil {
-				return err
-			}
-		}
-		if item, err = reread(); err != nil || !item.Exists() {
-			return err
-		}
 	}
 }

@@ -1,4 +1,4 @@
-package guard
+package write
 
 import (
 	"context"
@@ -11,13 +11,12 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/webhook"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/sweep"
-	"github.com/upgrade/upgrade/internal/webhook"
 )
 
 // Writer reads and rewrites the objects of one resource. It is safe for concurrent use.
@@ -26,7 +25,7 @@ type Writer struct {
 
 	env    *Env
 	safety Safety
-	rules  loss.Rules
+	rules  compare.Tolerance
 	// def is nil for a resource that has no CRD, and gate where conversion can lose nothing.
 	def    *crd.Definition
 	schema *crd.Schema
@@ -45,7 +44,7 @@ func Open(ctx context.Context, env *Env, r kube.Resource, safety Safety) (*Write
 	if kube.IsBuiltIn(r.Group()) {
 		return OpenDefined(ctx, env, r, nil, nil, safety)
 	}
-	def, err := crd.Get(ctx, env.Client, r.GroupResource().String())
+	def, err := env.Client.CRD(ctx, r.GroupResource().String())
 	if kube.IsForbidden(err) {
 		def, err = infer(ctx, env, r)
 	}
@@ -69,7 +68,7 @@ func OpenDefined(ctx context.Context, env *Env, r kube.Resource, def *crd.Defini
 			w.gate = newGate(env, def, old, safety)
 		}
 	}
-	w.rules = loss.Rules{Ignore: safety.Ignore, Schema: w.schema}
+	w.rules = compare.Tolerance{Ignore: safety.Ignore, Schema: w.schema}
 	var err error
 	w.mutated, err = mayMutate(ctx, env.Client, r)
 	return w, err
@@ -144,7 +143,7 @@ func (w *Writer) ListsTruly() bool { return !w.exact() }
 
 // Gate proves, before any write, that none of the objects that the query selects would lose data to conversion.
 // skip passes over those that will not be written. each, if set, adds a check of the caller's own.
-func (w *Writer) Gate(ctx context.Context, query sweep.Query, skip func(kube.Item) bool, each sweep.Visit) error {
+func (w *Writer) Gate(ctx context.Context, query kube.Query, skip func(kube.Item) bool, each kube.Visit) error {
 	found := &losses{findings: w.env.Findings}
 	label := "checking " + w.Resource.Plural
 	passOver := func(item kube.Item) bool { return w.isPlanned(item) || skip != nil && skip(item) }
@@ -179,12 +178,12 @@ func (w *Writer) isPlanned(item kube.Item) bool {
 }
 
 // Walk visits the listed objects. Pass each through Proven before relying on its content.
-func (w *Writer) Walk(ctx context.Context, label string, query sweep.Query, visit sweep.Visit) error {
+func (w *Writer) Walk(ctx context.Context, label string, query kube.Query, visit kube.Visit) error {
 	query.Resource = w.Resource
 	if w.gate == nil || w.detours() {
 		return w.env.Walk(ctx, label, query, visit)
 	}
-	return w.gate.walk(ctx, label, query, func(context.Context, kube.Item) (sweep.Visit, error) { return visit, nil })
+	return w.gate.walk(ctx, label, query, func(context.Context, kube.Item) (kube.Visit, error) { return visit, nil })
 }
 
 // Proven returns the view of a listed object on which a write may be based. It does not exist if the object is gone.
@@ -216,8 +215,8 @@ func (w *Writer) Widened(ctx context.Context, matched kube.Item) (base kube.Item
 	if base, err = w.Get(ctx, matched.Namespace(), matched.Name()); err != nil {
 		return base, nil, err
 	}
-	if !sameRevision(base, matched) {
-		return base, nil, ErrConflict
+	if !kube.SameRevision(base, matched) {
+		return base, nil, kube.ErrConflict
 	}
 	if w.def.HasWebhook() {
 		return base, base.Object, nil
@@ -230,10 +229,10 @@ func (w *Writer) Widened(ctx context.Context, matched kube.Item) (base kube.Item
 func (w *Writer) At(ctx context.Context, apiVersion string) (*Writer, error) {
 	version := object.Version(apiVersion)
 	if w.def == nil || !w.def.Serves(version) {
-		return nil, fault.Fatal(fault.Refusedf("the edit sets .apiVersion to %s, which is not a served version of a CRD. "+
-			"Install the CRD that serves it, or match that version", apiVersion))
+		return nil, fault.Fatalf("the edit sets .apiVersion to %s, which is not a served version of a CRD. "+
+			"Install the CRD that serves it, or match that version", apiVersion)
 	}
-	other, err := OpenDefined(ctx, w.env, w.def.Resource(version), w.def, nil, w.safety)
+	other, err := OpenDefined(ctx, w.env, kube.ResourceOf(w.def, version), w.def, nil, w.safety)
 	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", apiVersion, err)
 	}

@@ -1,4 +1,4 @@
-package document
+package yamlfile
 
 import (
 	"maps"
@@ -9,7 +9,7 @@ import (
 	udiff "github.com/aymanbagabas/go-udiff"
 	"github.com/aymanbagabas/go-udiff/lcs"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // Diff returns a unified diff of the two texts, with LF line ends. The values of Secrets are masked, and so are

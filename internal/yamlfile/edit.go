@@ -1,10 +1,10 @@
-package document
+package yamlfile
 
 import (
 	"cmp"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // editor writes a document's new text from its old text, keeping every part whose value stays.

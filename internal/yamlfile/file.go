@@ -1,8 +1,8 @@
-// Package document reads YAML and JSON manifests as kubectl does, and rewrites them so that only what changed
+// Package yamlfile reads YAML and JSON manifests as kubectl does, and rewrites them so that only what changed
 // shows in a diff. It knows no migration and no cluster. It may import text, object and fault.
 //
 // No error quotes a value, as it may be a Secret's.
-package document
+package yamlfile
 
 import (
 	"errors"
@@ -11,9 +11,9 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/text"
+	"github.com/upgrade/upgrade/internal/yamlfile/text"
 )
 
 // Found is an object, and where it starts.
@@ -239,7 +239,7 @@ func whyNoObject(o object.Object) (reason string, broken bool) {
 		return "the object has no kind. Add it, or check its spelling and indentation", true
 	case !typed:
 		return "not a manifest: it has no apiVersion and kind at the top", false
-	case !object.Unset(name) && o.Name() == "", !object.Unset(namespace) && o.Namespace() == "":
+	case !object.IsEmpty(name, object.Unset) && o.Name() == "", !object.IsEmpty(namespace, object.Unset) && o.Namespace() == "":
 		return "metadata.name or metadata.namespace is not a string. Put it in quotes", true
 	case o.Name() == "" && o.Text("metadata", "generateName") == "":
 		return namelessReason, false

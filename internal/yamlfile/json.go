@@ -1,4 +1,4 @@
-package document
+package yamlfile
 
 import (
 	"encoding/json"
@@ -8,7 +8,7 @@ import (
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 const jsonSpace = " \t\n"

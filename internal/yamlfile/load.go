@@ -1,4 +1,4 @@
-package document
+package yamlfile
 
 import (
 	"bytes"
@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/object"
 )
 
 // Stdin is the Path of the File that "-" stands for.

@@ -1,4 +1,4 @@
-package document
+package yamlfile
 
 import (
 	"fmt"
@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/redact"
 )
 
 // Hider reports whether a scalar of an object may have come from a Secret.
@@ -14,12 +15,6 @@ type Hider func(o object.Object, scalar any) bool
 
 // maskMarks matches what tells two masked values apart while they are compared. No decoded text has a NUL.
 var maskMarks = regexp.MustCompile("\x00[0-9]+\x00")
-
-// IsSecretKey reports whether the values below a key of a Secret must not be shown.
-// kubectl's annotation holds a copy of all of them.
-func IsSecretKey(key string) bool {
-	return slices.Contains([]string{"data", "stringData", "kubectl.kubernetes.io/last-applied-configuration"}, key)
-}
 
 // masker hides values and keeps the number of lines.
 type masker struct {
@@ -114,7 +109,7 @@ func (w *maskWalk) node(n *node, owner object.Object, hidden bool) {
 	// An alias may carry an anchored value into the Secret.
 	hidden = hidden || w.secret && n.anchor != ""
 	for _, e := range n.entries {
-		w.node(e.value, owner, hidden || owner.Kind() == "Secret" && IsSecretKey(e.key))
+		w.node(e.value, owner, hidden || owner.Kind() == "Secret" && redact.IsSecretKey(e.key))
 	}
 	if n.kind != scalarNode || n.content == n.end {
 		return

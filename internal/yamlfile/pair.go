@@ -1,10 +1,10 @@
-package document
+package yamlfile
 
 import (
 	"maps"
 	"slices"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // slot is an entry of the new map or list.

@@ -1,4 +1,4 @@
-package document_test
+package yamlfile_test
 
 import (
 	"math/rand/v2"
@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/upgrade/upgrade/internal/document"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/yamlfile"
 )
 
 var samples = []string{
@@ -140,7 +140,7 @@ func TestRandomEditsReadBackWithNoReformattingAndLeaveNeighboursAlone(t *testing
 		for range 1 + r.IntN(4) {
 			want = mutate(r, want)
 		}
-		got := rewrite(t, file, map[int]document.Change{index: {Object: want}})
+		got := rewrite(t, file, map[int]yamlfile.Change{index: {Object: want}})
 		if !object.Equal(parse(t, "out", got).Objects[index].Object, want) {
 			t.Fatalf("seed %d: another object came back:\n%s", seed, got)
 		}
@@ -155,7 +155,7 @@ func FuzzRewrite(f *testing.F) {
 		f.Add([]byte(sample), uint64(i))
 	}
 	f.Fuzz(func(t *testing.T, data []byte, seed uint64) {
-		file, err := document.Parse("in", data)
+		file, err := yamlfile.Parse("in", data)
 		if err != nil || len(file.Objects) == 0 {
 			return
 		}
@@ -163,7 +163,7 @@ func FuzzRewrite(f *testing.F) {
 			t.Fatalf("no change gave another file: %v", err)
 		}
 		want := mutate(rand.New(rand.NewPCG(seed, 0)), file.Objects[0].Object)
-		result, err := file.Rewrite(map[int]document.Change{0: {Object: want, After: []object.Object{named("a")}[:seed%2]}})
+		result, err := file.Rewrite(map[int]yamlfile.Change{0: {Object: want, After: []object.Object{named("a")}[:seed%2]}})
 		if err != nil {
 			return
 		}

@@ -1,4 +1,4 @@
-package document_test
+package yamlfile_test
 
 import (
 	"fmt"
@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/upgrade/upgrade/internal/document"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/yamlfile"
 )
 
 func TestValuesAreThoseThatKubectlSends(t *testing.T) {
@@ -28,7 +28,7 @@ func TestEveryObjectIsFoundWithItsLine(t *testing.T) {
 			`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "b"}}`: "f:2 Pod a,f:3 Pod b,",
 		"": "",
 	} {
-		found, err := document.ParseObjects("f", []byte(content))
+		found, err := yamlfile.ParseObjects("f", []byte(content))
 		got := ""
 		for _, f := range found {
 			got += fmt.Sprintf("%s %s,", f.Position, f.Object)
@@ -64,7 +64,7 @@ func TestABrokenManifestIsAnErrorWithLineAndCauseButNoValue(t *testing.T) {
 		"apiVersion: v1\nkind: Pod\nmetadata: {name: 12}":               "f:1: metadata.name or metadata.namespace is not a string",
 		`{"apiVersion": "v1", "kind": "Pod",` + "\n" + `"kind": "Pod"}`: `f:2: duplicate key "kind"`,
 	} {
-		_, err := document.Parse("f", []byte(content))
+		_, err := yamlfile.Parse("f", []byte(content))
 		if fault.ExitCode(err) != fault.ExitUsage || !strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%q: got %v, want %s", content, err, want)
 		}
@@ -97,7 +97,7 @@ func TestAFolderGivesItsManifestsOnceAndNamesWhatIsSkipped(t *testing.T) {
 	})
 	must(t, os.Symlink("a.YML", "link.yaml"))
 	must(t, os.Symlink(".", "loop"))
-	found, skipped, err := document.ReadObjects([]string{".", "-"}, strings.NewReader(header))
+	found, skipped, err := yamlfile.ReadObjects([]string{".", "-"}, strings.NewReader(header))
 	must(t, err)
 	if len(found) != 2 || found[0].Position != "a.YML:1" || found[1].Position != "stdin:1" {
 		t.Errorf("found %v", found)
@@ -115,13 +115,13 @@ func TestAFolderGivesItsManifestsOnceAndNamesWhatIsSkipped(t *testing.T) {
 	}
 }
 
-func renameAll(t *testing.T, paths ...string) []document.Rewritten {
+func renameAll(t *testing.T, paths ...string) []yamlfile.Rewritten {
 	t.Helper()
-	files, err := document.Load(paths, nil)
+	files, err := yamlfile.Load(paths, nil)
 	must(t, err)
-	var results []document.Rewritten
+	var results []yamlfile.Rewritten
 	for _, file := range files {
-		result, err := file.Rewrite(map[int]document.Change{0: {Object: named("new")}})
+		result, err := file.Rewrite(map[int]yamlfile.Change{0: {Object: named("new")}})
 		must(t, err)
 		results = append(results, result)
 	}
@@ -132,7 +132,7 @@ func TestAWriteKeepsTheModeAndTheLink(t *testing.T) {
 	folder(t, map[string]string{"real/a.yaml": header})
 	must(t, os.Chmod("real/a.yaml", 0o640))
 	must(t, os.Symlink("real/a.yaml", "link.yaml"))
-	must(t, document.Write(renameAll(t, "link.yaml")))
+	must(t, yamlfile.Write(renameAll(t, "link.yaml")))
 	data, err := os.ReadFile("real/a.yaml")
 	must(t, err)
 	info, err := os.Stat("real/a.yaml")
@@ -150,7 +150,7 @@ func TestNothingIsWrittenIfOneFileChangedOrWent(t *testing.T) {
 		folder(t, map[string]string{"a.yaml": header, "b.yaml": header})
 		results := renameAll(t, ".")
 		must(t, meddle())
-		err := document.Write(results)
+		err := yamlfile.Write(results)
 		data, _ := os.ReadFile("a.yaml")
 		litter, _ := filepath.Glob(".upgrade*")
 		if err == nil || !strings.HasPrefix(err.Error(), "b.yaml") || string(data) != header || len(litter) > 0 {

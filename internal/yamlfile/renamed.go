@@ -1,10 +1,10 @@
-package document
+package yamlfile
 
 import (
 	"regexp"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // renamedEntries returns the key and the map that each renamed entry of a document ends up in.

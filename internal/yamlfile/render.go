@@ -1,4 +1,4 @@
-package document
+package yamlfile
 
 import (
 	"bytes"
@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // Render prints an object as YAML, in kubectl's layout.

@@ -1,4 +1,4 @@
-package document
+package yamlfile
 
 import (
 	"regexp"
@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/object"
 )
 
 // Change says what becomes of one object of a file.

@@ -1,26 +1,26 @@
-package document_test
+package yamlfile_test
 
 import (
 	"fmt"
 	"strings"
 	"testing"
 
-	"github.com/upgrade/upgrade/internal/document"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/yamlfile"
 )
 
 const header = "apiVersion: v1\nkind: Widget\nmetadata: {name: w}\n"
 
-func parse(t testing.TB, name, content string) *document.File {
+func parse(t testing.TB, name, content string) *yamlfile.File {
 	t.Helper()
-	file, err := document.Parse(name, []byte(content))
+	file, err := yamlfile.Parse(name, []byte(content))
 	if err != nil || len(file.Objects) == 0 {
 		t.Fatalf("no objects in %q: %v", content, err)
 	}
 	return file
 }
 
-func rewrite(t testing.TB, file *document.File, changes map[int]document.Change) string {
+func rewrite(t testing.TB, file *yamlfile.File, changes map[int]yamlfile.Change) string {
 	t.Helper()
 	result, err := file.Rewrite(changes)
 	if err != nil || len(result.Reformatted) > 0 {
@@ -77,7 +77,7 @@ func TestAnEditChangesOnlyItsOwnLines(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			want := parse(t, "a.yaml", header+c[1]).Objects[0].Object
-			got := rewrite(t, parse(t, "a.yaml", header+c[0]), map[int]document.Change{0: {Object: want}})
+			got := rewrite(t, parse(t, "a.yaml", header+c[0]), map[int]yamlfile.Change{0: {Object: want}})
 			if got != header+c[1] {
 				t.Errorf("got\n%s\nwant\n%s", strings.TrimPrefix(got, header), c[1])
 			}
@@ -93,33 +93,33 @@ func TestJSONKeepsItsLayout(t *testing.T) {
 		{spread + "\t\"m\": {},\n\t\"z\": 1\n}\n", spread + "\t\"m\": {\n\t\t\"l\": [\n\t\t\t\"a\"\n\t\t]\n\t}\n}\n"},
 	} {
 		want := parse(t, "a.json", c[1]).Objects[0].Object
-		if got := rewrite(t, parse(t, "a.json", c[0]), map[int]document.Change{0: {Object: want}}); got != c[1] {
+		if got := rewrite(t, parse(t, "a.json", c[0]), map[int]yamlfile.Change{0: {Object: want}}); got != c[1] {
 			t.Errorf("got\n%s\nwant\n%s", got, c[1])
 		}
 	}
 }
 
 func TestObjectsComeAndGo(t *testing.T) {
-	a, b, c := document.Render(named("a")), document.Render(named("b")), document.Render(named("c"))
-	addC := map[int]document.Change{0: {Object: named("a"), After: []object.Object{named("c")}}}
+	a, b, c := yamlfile.Render(named("a")), yamlfile.Render(named("b")), yamlfile.Render(named("c"))
+	addC := map[int]yamlfile.Change{0: {Object: named("a"), After: []object.Object{named("c")}}}
 	const list = "apiVersion: v1\nkind: List\nitems:\n"
 	const typed = "apiVersion: v1\nkind: ConfigMapList\nitems:\n"
 	const item = "- apiVersion: v1\n  kind: ConfigMap\n  metadata:\n    name: "
 	const jsonA = `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"}}`
 	for name, test := range map[string]struct {
 		before  string
-		changes map[int]document.Change
+		changes map[int]yamlfile.Change
 		want    string
 	}{
-		"the first goes":           {a + "---\n" + b, map[int]document.Change{0: {}}, b},
-		"the header stays":         {"# Licence\n" + a + "---\n" + b, map[int]document.Change{0: {}}, "# Licence\n---\n" + b},
-		"its own comment goes too": {"\ufeff---\n" + a + "---\n# b\n" + b + "---\n", map[int]document.Change{1: {}}, "\ufeff---\n" + a + "---\n"},
-		"the only one goes":        {a, map[int]document.Change{0: {}}, ""},
+		"the first goes":           {a + "---\n" + b, map[int]yamlfile.Change{0: {}}, b},
+		"the header stays":         {"# Licence\n" + a + "---\n" + b, map[int]yamlfile.Change{0: {}}, "# Licence\n---\n" + b},
+		"its own comment goes too": {"\ufeff---\n" + a + "---\n# b\n" + b + "---\n", map[int]yamlfile.Change{1: {}}, "\ufeff---\n" + a + "---\n"},
+		"the only one goes":        {a, map[int]yamlfile.Change{0: {}}, ""},
 		"one follows its source":   {a + "\n# b\n---\n" + b, addC, a + "---\n" + c + "\n# b\n---\n" + b},
 		"before an end marker":     {a + "...\n", addC, a + "---\n" + c + "...\n"},
 		"in a List":                {list + item + "a # A\n" + item + "b\n", addC, list + item + "a # A\n" + item + "c\n" + item + "b\n"},
-		"out of a List":            {list + item + "a\n" + item + "b # B\n", map[int]document.Change{0: {}}, list + item + "b # B\n"},
-		"a typed list implies the type": {typed + "- metadata: {name: a}\n", map[int]document.Change{0: {Object: named("b")}},
+		"out of a List":            {list + item + "a\n" + item + "b # B\n", map[int]yamlfile.Change{0: {}}, list + item + "b # B\n"},
+		"a typed list implies the type": {typed + "- metadata: {name: a}\n", map[int]yamlfile.Change{0: {Object: named("b")}},
 			typed + "- metadata: {name: b}\n"},
 		"JSON becomes a List": {jsonA + "\n", addC,
 			`{"apiVersion":"v1","kind":"List","items":[` + jsonA + "," + strings.Replace(jsonA, `"a"`, `"c"`, 1) + "]}\n"},
@@ -134,7 +134,7 @@ func TestObjectsComeAndGo(t *testing.T) {
 
 func TestUnusualSyntaxIsReformattedAndReported(t *testing.T) {
 	file := parse(t, "a.yaml", "# top\n"+header+"m: {a, b: 1}\n")
-	result, err := file.Rewrite(map[int]document.Change{0: {Object: file.Objects[0].Object.With(object.Keys("m", "b"), int64(2))}})
+	result, err := file.Rewrite(map[int]yamlfile.Change{0: {Object: file.Objects[0].Object.With(object.Keys("m", "b"), int64(2))}})
 	want := "# top\napiVersion: v1\nkind: Widget\nmetadata:\n  name: w\nm:\n  a: null\n  b: 2\n"
 	if err != nil || string(result.After.Data) != want || fmt.Sprint(result.Reformatted) != "[a.yaml:2]" {
 		t.Errorf("got %+v, %v", result, err)
@@ -142,7 +142,7 @@ func TestUnusualSyntaxIsReformattedAndReported(t *testing.T) {
 }
 
 func TestWhatWouldNotReadBackIsRefused(t *testing.T) {
-	_, err := parse(t, "a.yaml", header).Rewrite(map[int]document.Change{0: {Object: object.Object{"kind": "Widget"}}})
+	_, err := parse(t, "a.yaml", header).Rewrite(map[int]yamlfile.Change{0: {Object: object.Object{"kind": "Widget"}}})
 	if err == nil || !strings.Contains(err.Error(), "Nothing was written") {
 		t.Errorf("got %v", err)
 	}
@@ -162,7 +162,7 @@ stringData:
   block: |
     hunter4
 `)
-	result, err := file.Rewrite(map[int]document.Change{0: {Object: file.Objects[0].Object.With(object.Keys("stringData", "changed"), "hunter5")}})
+	result, err := file.Rewrite(map[int]yamlfile.Change{0: {Object: file.Objects[0].Object.With(object.Keys("stringData", "changed"), "hunter5")}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -178,14 +178,14 @@ func TestADiffWithManyChangesStaysMinimal(t *testing.T) {
 		after = append(after, map[string]any{"name": fmt.Sprint("w", i), "same": true, "size": int64(2)})
 	}
 	with := func(list []any) []object.Object { return []object.Object{named("a").With(object.Keys("list"), list)} }
-	if got := strings.Count(document.DiffObjects("a", "b", with(before), with(after), nil), "\n-"); got != 500 {
+	if got := strings.Count(yamlfile.DiffObjects("a", "b", with(before), with(after), nil), "\n-"); got != 500 {
 		t.Errorf("%d lines are removed", got)
 	}
 }
 
 func TestADiffShowsARemovedDocumentWhole(t *testing.T) {
-	file := parse(t, "f", header+"---\n"+document.Render(named("a"))+"---\n"+document.Render(named("b")))
-	result, err := file.Rewrite(map[int]document.Change{1: {}})
+	file := parse(t, "f", header+"---\n"+yamlfile.Render(named("a"))+"---\n"+yamlfile.Render(named("b")))
+	result, err := file.Rewrite(map[int]yamlfile.Change{1: {}})
 	must(t, err)
 	if diff := result.Diff(nil); !strings.Contains(diff, "\n----\n-apiVersion: v1\n-kind: ConfigMap\n-metadata:\n-  name: a\n ---\n") {
 		t.Errorf("got\n%s", diff)

@@ -1,4 +1,4 @@
-package document
+package yamlfile
 
 import (
 	"maps"
@@ -8,7 +8,7 @@ import (
 
 	yaml "go.yaml.in/yaml/v3"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 type nodeKind uint8

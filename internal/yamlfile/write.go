@@ -1,4 +1,4 @@
-package document
+package yamlfile
 
 import (
 	"bytes"
@@ -76,7 +76,7 @@ func stage(target string, data []byte) (string, error) {
 	}
 	_, err = file.Write(data)
 	keepOwner(file, info)
-	if err = errors.Join(err, file.Chmod(info.Mode()), file.Sync(), file.Close()); err != nil {
+	if err = fault.Join(err, file.Chmod(info.Mode()), file.Sync(), file.Close()); err != nil {
 		_ = os.Remove(file.Name())
 		return "", err
 	}

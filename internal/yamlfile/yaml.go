@@ -1,4 +1,4 @@
-package document
+package yamlfile
 
 import (
 	"errors"
@@ -12,7 +12,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	kyaml "sigs.k8s.io/yaml"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 const bom = "\ufeff"

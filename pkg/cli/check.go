@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/upgrade/upgrade/internal/crd"
-	"github.com/upgrade/upgrade/internal/document"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/yamlfile"
 )
 
 func (a *app) checkCommand() *cobra.Command {
@@ -52,7 +52,7 @@ With --name it also reports pending migrations whose version would no longer be 
 
 // readCRDs reads the CRDs among some manifests. None is an error, since a check of nothing would pass.
 func (a *app) readCRDs(paths []string) ([]*crd.Definition, error) {
-	found, skipped, err := document.ReadObjects(paths, a.stdin)
+	found, skipped, err := yamlfile.ReadObjects(paths, a.stdin)
 	if err != nil {
 		return nil, err
 	}

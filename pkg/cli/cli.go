@@ -16,9 +16,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/job/sidecar"
+	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/runner"
-	"github.com/upgrade/upgrade/internal/sidecar"
-	"github.com/upgrade/upgrade/internal/sweep"
 	"github.com/upgrade/upgrade/pkg/report"
 	"github.com/upgrade/upgrade/pkg/upgrade"
 )
@@ -63,7 +63,7 @@ type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	log            *slog.Logger
-	progress       sweep.Progress
+	progress       kube.Progress
 
 	flags    flags
 	findings fault.Findings
@@ -101,7 +101,7 @@ func (a *app) execute(ctx context.Context, args []string) int {
 	root.SetErr(a.stderr)
 	a.startLog()
 
-	err := sweep.Safely(func() (err error) {
+	err := kube.Safely(func() (err error) {
 		a.command, err = root.ExecuteContextC(ctx)
 		return err
 	})()

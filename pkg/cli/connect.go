@@ -13,7 +13,7 @@ import (
 
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/runner"
 	"github.com/upgrade/upgrade/internal/version"
 )
@@ -55,7 +55,7 @@ func (a *app) connect(ctx context.Context) (*runner.Runner, error) {
 	opts.Dir, opts.Strict, opts.Progress = a.flags.dir, a.flags.strict, a.progress
 	opts.VerifyOptions.Ignore, opts.VerifyOptions.WebhookURL = opts.StorageOptions.Ignore, opts.StorageOptions.WebhookURL
 	a.runner = &runner.Runner{Options: opts, Client: client, Findings: &a.findings, Report: &a.report}
-	return a.runner, a.proxies.Wait(ctx, client.Patience(), a.log)
+	return a.runner, a.proxies.Wait(ctx, client.WaitTimeout(), a.log)
 }
 
 func (a *app) usesEmbedded() bool {
@@ -79,7 +79,7 @@ func (a *app) loadSet(optional bool) (err error) {
 		}
 		return fault.Usagef("the folder %s does not exist. Say where the migrations are with --dir", a.flags.dir)
 	}
-	a.flags.run.Set, err = migration.Load(files, a.flags.dir, runner.LoadOptions(a.options.Funcs))
+	a.flags.run.Set, err = spec.Load(files, a.flags.dir, runner.LoadOptions(a.options.Funcs))
 	if err == nil && !optional && len(a.flags.run.Set) == 0 {
 		return fault.Usagef("%s holds no migration. Check --dir: a file is named like 0001_name.yaml", a.flags.dir)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/offline"
 	"github.com/upgrade/upgrade/pkg/report"
 )
@@ -34,7 +34,7 @@ With - it reads standard input and prints the migrated manifests.`,
 	a.flags.addDir(set)
 	a.flags.addParams(set)
 	a.flags.addExitCode(set)
-	set.Var(single(&opts.From, "VERSION", "", migration.ParseVersion), "from", "the last migration that the files have already")
+	set.Var(single(&opts.From, "VERSION", "", spec.ParseVersion), "from", "the last migration that the files have already")
 	set.Var(versionValue(&opts.To), "to", "the last migration to apply")
 	set.BoolVar(&opts.Write, "write", false, "change the files")
 	return command

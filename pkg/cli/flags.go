@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,13 +12,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/job/ready"
+	"github.com/upgrade/upgrade/internal/job/sidecar"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/ready"
-	"github.com/upgrade/upgrade/internal/retire"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/storageversion"
 	"github.com/upgrade/upgrade/internal/runner"
-	"github.com/upgrade/upgrade/internal/sidecar"
+	"github.com/upgrade/upgrade/internal/state"
 )
 
 const (
@@ -76,7 +76,7 @@ func (f *flags) addNamespace(set *pflag.FlagSet) {
 
 func (f *flags) addWaits(set *pflag.FlagSet) {
 	set.Var(duration(&f.timeout, 0, 0), "timeout", "limit on the whole command (default none)")
-	set.Var(duration(&f.client.Patience, kube.DefaultPatience, time.Millisecond), "wait-timeout", "limit on any one wait or outage")
+	set.Var(duration(&f.client.WaitTimeout, kube.DefaultWaitTimeout, time.Millisecond), "wait-timeout", "limit on any one wait or outage")
 	set.Var(list(&f.run.WaitFor, "KIND/NAME", ready.ParseTarget), "wait-for", "a workload or a CRD that must be ready first; repeatable")
 }
 
@@ -102,7 +102,7 @@ func (f *flags) addScope(set *pflag.FlagSet) {
 }
 
 func (f *flags) addLock(set *pflag.FlagSet) {
-	set.Var(duration(&f.run.LockTTL, ledger.DefaultTTL, 2*time.Second), "lock-ttl", "how long the lock outlives a runner that was killed")
+	set.Var(duration(&f.run.LockTTL, state.DefaultTTL, 2*time.Second), "lock-ttl", "how long the lock outlives a runner that was killed")
 }
 
 func (f *flags) addBackup(set *pflag.FlagSet) {
@@ -114,7 +114,7 @@ func (f *flags) addExitCode(set *pflag.FlagSet) {
 }
 
 func (f *flags) addSettle(set *pflag.FlagSet) {
-	set.Var(duration(&f.run.StorageOptions.Settle, retire.DefaultSettle, 0), "settle", "how long after the storage version changed to start rewriting")
+	set.Var(duration(&f.run.StorageOptions.Settle, storageversion.DefaultSettle, 0), "settle", "how long after the storage version changed to start rewriting")
 }
 
 func (f *flags) addOptional(set *pflag.FlagSet) {
@@ -138,7 +138,7 @@ func (f *flags) addSelection(set *pflag.FlagSet) {
 	f.addDir(set)
 	f.addParams(set)
 	f.addScope(set)
-	set.Var(choice(&f.run.Phase, migration.Post, migration.Pre), "phase", "pre runs only the migrations of that phase; post runs all that are pending")
+	set.Var(choice(&f.run.Phase, spec.Post, spec.Pre), "phase", "pre runs only the migrations of that phase; post runs all that are pending")
 	set.Var(versionValue(&f.run.To), "to", "the last migration to run")
 	set.Var(versionValue(&f.run.Baseline), "baseline", "where there is no ledger yet, count migrations up to this one as applied")
 	set.Var(list(&f.run.Verify, "CRD", parseText), "verify", "check this CRD's conversion first, on every run; repeatable")
@@ -172,7 +172,7 @@ func fromEnvironment(set *pflag.FlagSet) error {
 		}
 		flag.Changed = true
 	})
-	return errors.Join(errs...)
+	return fault.Join(errs...)
 }
 
 // refuseDryRun keeps a variable that makes `storage` harmless from being passed over by another command that writes.

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -116,7 +116,7 @@ func parseVersions(args []string) ([]uint64, error) {
 	versions := make([]uint64, len(args))
 	for i, arg := range args {
 		var err error
-		if versions[i], err = migration.ParseVersion(arg); err != nil {
+		if versions[i], err = spec.ParseVersion(arg); err != nil {
 			return nil, fault.Usagef("%w", err)
 		}
 	}

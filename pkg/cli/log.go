@@ -11,8 +11,8 @@ import (
 	"golang.org/x/term"
 	"k8s.io/klog/v2"
 
+	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/runner"
-	"github.com/upgrade/upgrade/internal/sweep"
 )
 
 // isTerminal reports whether a stream can show colours and redraw a line.
@@ -39,7 +39,7 @@ func (a *app) startLog() {
 			return attr
 		}
 		a.log = slog.New(slog.NewTextHandler(overBar{a.stderr}, opts))
-		a.progress = func(label string) sweep.Meter { return newBar(a.stderr, label) }
+		a.progress = func(label string) kube.Meter { return newBar(a.stderr, label) }
 	default:
 		a.log = slog.New(slog.NewTextHandler(a.stderr, opts))
 		a.progress = runner.LogProgress(a.log)

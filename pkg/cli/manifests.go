@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/manifest"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/sidecar"
+	"github.com/upgrade/upgrade/internal/job/render"
+	"github.com/upgrade/upgrade/internal/job/sidecar"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -33,7 +33,7 @@ var (
 )
 
 func (a *app) manifestsCommand() *cobra.Command {
-	var options manifest.Options
+	var options render.Options
 	var crdPaths []string
 	run := pflag.NewFlagSet("run", pflag.ContinueOnError)
 	command := &cobra.Command{
@@ -65,7 +65,7 @@ A {{ template }} in --name, --namespace, --param, --wait-for or --object-namespa
 	set := command.Flags()
 	set.AddFlagSet(run)
 	set.StringVar(&options.Image, "image", "", "the `IMAGE` that the Job runs")
-	set.Var(choice(&options.Format, manifest.Plain, manifest.Helm, manifest.ArgoCD), "format", "who applies the manifests")
+	set.Var(choice(&options.Format, render.Plain, render.Helm, render.ArgoCD), "format", "who applies the manifests")
 	set.Var(each(&crdPaths, "PATH", parseText), "crds", "CRD manifests, which give each custom kind's plural and scope; repeatable")
 	set.StringVar(&options.ImageDir, "image-dir", "", "the `FOLDER` in the image that holds the migrations, in place of a ConfigMap")
 	set.StringVar(&options.ValuesKey, "values-key", "upgrade", "for Helm, the `KEY` of the chart's values that holds the Job's settings")
@@ -86,10 +86,10 @@ func (p *postponed) Set(text string) error {
 	return nil
 }
 
-func (a *app) manifests(o manifest.Options, crdPaths []string, run *pflag.FlagSet) (err error) {
+func (a *app) manifests(o render.Options, crdPaths []string, run *pflag.FlagSet) (err error) {
 	// What goes to stdout is piped to kubectl, so it is the manifests or nothing, unless a report was asked for.
 	a.ownsStdout = a.flags.output != outputJSON
-	o.Expressions = &manifest.Expressions{}
+	o.Expressions = &render.Expressions{}
 	defer func() {
 		if err != nil {
 			err = fault.Usagef("%s", o.Expressions.Show(err.Error()))
@@ -121,13 +121,13 @@ func (a *app) manifests(o manifest.Options, crdPaths []string, run *pflag.FlagSe
 	if run.Changed("phase") {
 		o.Phase = opts.Phase
 	}
-	if o.Phase == migration.Pre && len(o.PostFlags) > 0 {
+	if o.Phase == spec.Pre && len(o.PostFlags) > 0 {
 		return fmt.Errorf("%s looks for the new release, which a Job of --phase pre comes before. Leave it out", o.PostFlags[0])
 	}
-	if o.Rights, err = a.jobRights(definitions, o.Expressions); err != nil {
+	if o.Permissions, err = a.jobPermissions(definitions, o.Expressions); err != nil {
 		return err
 	}
-	out, err := manifest.Render(o, &a.findings)
+	out, err := render.Render(o, &a.findings)
 	if err != nil || a.flags.strict && a.findings.Has(report.Warning) {
 		return err
 	}
@@ -137,9 +137,9 @@ func (a *app) manifests(o manifest.Options, crdPaths []string, run *pflag.FlagSe
 }
 
 // readJobFlags parses the postponed flags, and sorts those that were given into the Job's arguments.
-func (a *app) readJobFlags(o *manifest.Options, run *pflag.FlagSet) error {
+func (a *app) readJobFlags(o *render.Options, run *pflag.FlagSet) error {
 	hide, home := func(text string) string { return text }, &a.flags.run.Home
-	if o.Format == manifest.Helm {
+	if o.Format == render.Helm {
 		hide, home.Namespace = o.Expressions.Hide, cmp.Or(home.Namespace, "{{ .Release.Namespace }}")
 	}
 	home.Name, home.Namespace = hide(home.Name), hide(home.Namespace)
@@ -171,5 +171,5 @@ func (a *app) readJobFlags(o *manifest.Options, run *pflag.FlagSet) error {
 			}
 		}
 	})
-	return errors.Join(errs...)
+	return fault.Join(errs...)
 }

@@ -10,11 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/job/render"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/manifest"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/write"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -61,21 +61,21 @@ func (a *app) tellPod(ctx context.Context) {
 // turned away for its flags or its rights.
 func (a *app) deservesEvent() bool {
 	r := a.runner
-	if r == nil || a.command.Name() != "run" || r.DryRun != guard.Write || r.Home.Validate() != nil {
+	if r == nil || a.command.Name() != "run" || r.DryRun != write.Write || r.Home.Validate() != nil {
 		return false
 	}
 	if r.Worked && (len(a.report.Storage) > 0 || slices.ContainsFunc(a.report.Migrations, func(m report.Migration) bool { return m.Ran })) {
 		return true
 	}
 	lacksRights := slices.ContainsFunc(a.report.Findings, func(f report.Finding) bool { return f.Code == "missing-right" && f.Severity == report.Error })
-	return os.Getenv(manifest.EnvJobUID) != "" && !a.report.OK && a.report.ExitCode != fault.ExitUsage && !lacksRights
+	return os.Getenv(render.EnvJobUID) != "" && !a.report.OK && a.report.ExitCode != fault.ExitUsage && !lacksRights
 }
 
 // event is about the Job, if this is one in the ledger's namespace, and otherwise about the ledger.
 func (a *app) event(message string) object.Object {
 	home := a.runner.Home
 	about := map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "namespace": home.Namespace, "name": home.LedgerName()}
-	if name, uid := os.Getenv(manifest.EnvJobName), os.Getenv(manifest.EnvJobUID); name != "" && uid != "" && a.flags.run.Home.Namespace == "" {
+	if name, uid := os.Getenv(render.EnvJobName), os.Getenv(render.EnvJobUID); name != "" && uid != "" && a.flags.run.Home.Namespace == "" {
 		about = map[string]any{"apiVersion": "batch/v1", "kind": "Job", "namespace": home.Namespace, "name": name, "uid": uid}
 	}
 	kind, reason := "Normal", "MigrationSucceeded"

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/upgrade/upgrade/internal/document"
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/yamlfile"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -135,7 +135,7 @@ func (p *printer) findings() {
 		p.colorf(colors[finding.Severity], "%s", strings.Join(strings.Fields(fmt.Sprintf("%s[%s] %s %s", finding.Severity, finding.Code, where, finding.Path)), " "))
 		p.indented(finding.Message)
 		if finding.Example != nil {
-			p.indented("The smallest object that shows it:\n  " + strings.ReplaceAll(strings.TrimSpace(document.Render(finding.Example)), "\n", "\n  "))
+			p.indented("The smallest object that shows it:\n  " + strings.ReplaceAll(strings.TrimSpace(yamlfile.Render(finding.Example)), "\n", "\n  "))
 		}
 	}
 }

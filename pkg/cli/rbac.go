@@ -1,24 +1,24 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/rbac"
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/job/render"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/manifest"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/step"
 	"github.com/upgrade/upgrade/internal/runner"
-	"github.com/upgrade/upgrade/internal/step"
+	"github.com/upgrade/upgrade/internal/state"
 )
 
-type rightsFunc = func(migration.Set, map[string]string, migration.Phase) ([]rights.Right, error)
+type permissionsFunc = func(spec.Set, map[string]string, spec.Phase) ([]rbac.Permission, error)
 
-// jobRights returns the function that says what a Job needs, by the same list that its preflight will check.
-func (a *app) jobRights(definitions []*crd.Definition, expressions *manifest.Expressions) (rightsFunc, error) {
+// jobPermissions returns the function that says what a Job needs, by the same list that its preflight will check.
+func (a *app) jobPermissions(definitions []*crd.Definition, expressions *render.Expressions) (permissionsFunc, error) {
 	guessed := func(what, guess string) {
 		// A kind that depends on a template is only being tried out.
 		if !expressions.In(what) {
@@ -26,7 +26,7 @@ func (a *app) jobRights(definitions []*crd.Definition, expressions *manifest.Exp
 		}
 	}
 	opts := a.flags.run
-	opts.ExtraRights, opts.WaitFor = eventRights(opts.Home), slices.Clone(opts.WaitFor)
+	opts.ExtraPermissions, opts.WaitFor = eventPermissions(opts.Home), slices.Clone(opts.WaitFor)
 	for i := range opts.WaitFor {
 		target := opts.WaitFor[i].Among(definitions)
 		if opts.WaitFor[i] = target; target.Ungrouped() {
@@ -35,15 +35,15 @@ func (a *app) jobRights(definitions []*crd.Definition, expressions *manifest.Exp
 			guessed("the kind of --wait-for "+expressions.Show(target.String()), "namespaced, with a regular plural")
 		}
 	}
-	return func(set migration.Set, params map[string]string, phase migration.Phase) ([]rights.Right, error) {
+	return func(set spec.Set, params map[string]string, phase spec.Phase) ([]rbac.Permission, error) {
 		opts := opts
-		if phase == migration.Pre {
+		if phase == spec.Pre {
 			opts.WaitFor, opts.Verify, opts.Storage = nil, nil, nil
 		}
-		var bound migration.Set
+		var bound spec.Set
 		var errs []error
 		for _, m := range set {
-			if phase == migration.Pre && m.Phase != phase || opts.To > 0 && m.Version > opts.To {
+			if phase == spec.Pre && m.Phase != phase || opts.To > 0 && m.Version > opts.To {
 				continue
 			}
 			m, err := m.Bind(params)
@@ -63,14 +63,14 @@ func (a *app) jobRights(definitions []*crd.Definition, expressions *manifest.Exp
 				errs = append(errs, fmt.Errorf("RBAC has no globs, so the CRDs that %q stands for must be known. Give them with --crds PATH", glob))
 			},
 		}
-		needed := runner.Rights(bound, opts, guesser)
+		needed := runner.Permissions(bound, opts, guesser)
 		runner.WarnOfEscalations(&a.findings, runner.Escalations(bound, opts, guesser))
-		return needed, errors.Join(errs...)
+		return needed, fault.Join(errs...)
 	}, nil
 }
 
 // inAnyScope widens each match to the whole scope where only Helm will know whether its namespace is in that.
-func inAnyScope(m *migration.Migration, scope []string, expressions *manifest.Expressions) *migration.Migration {
+func inAnyScope(m *spec.Migration, scope []string, expressions *render.Expressions) *spec.Migration {
 	m.Steps = slices.Clone(m.Steps)
 	for i := range m.Steps {
 		namespace := &m.Steps[i].Match.Namespace
@@ -81,10 +81,10 @@ func inAnyScope(m *migration.Migration, scope []string, expressions *manifest.Ex
 	return m
 }
 
-// eventRights returns what tellPod needs for a run that keeps its state at home.
-func eventRights(home ledger.Home) []rights.Right {
+// eventPermissions returns what tellPod needs for a run that keeps its state at home.
+func eventPermissions(home state.Home) []rbac.Permission {
 	if home.Name == "" {
 		return nil
 	}
-	return rights.Optional(rights.On(kube.Events.GroupResource(), home.Namespace, "", "create"))
+	return rbac.Optional(rbac.On(kube.Events.GroupResource(), home.Namespace, "", "create"))
 }

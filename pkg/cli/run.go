@@ -7,11 +7,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/upgrade/upgrade/internal/conversion/verify"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
-	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/runner"
-	"github.com/upgrade/upgrade/internal/verify"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
 func (a *app) runCommand() *cobra.Command {
@@ -62,7 +62,7 @@ What it cannot check is marked unchecked, never passed.`,
 // planWith turns the run into a plan.
 func (a *app) planWith(mode string) {
 	const kept, keptVerbose = 200, 20_000
-	a.flags.run.DryRun = map[string]guard.Mode{"auto": guard.DryAuto, "server": guard.DryServer, "client": guard.DryClient}[mode]
+	a.flags.run.DryRun = map[string]write.Mode{"auto": write.DryAuto, "server": write.DryServer, "client": write.DryClient}[mode]
 	if a.flags.run.MaxChanges = kept; a.flags.verbose {
 		a.flags.run.MaxChanges = keptVerbose
 	}
@@ -87,7 +87,7 @@ func (a *app) run(ctx context.Context, files []string) (err error) {
 		return err
 	}
 	if opts.OneOff = len(files) > 0; opts.OneOff {
-		opts.Set, err = migration.LoadFiles(files, runner.LoadOptions(a.options.Funcs))
+		opts.Set, err = spec.LoadFiles(files, runner.LoadOptions(a.options.Funcs))
 	} else {
 		err = a.loadSet(len(opts.Verify)+len(opts.Storage) > 0)
 	}
@@ -98,10 +98,10 @@ func (a *app) run(ctx context.Context, files []string) (err error) {
 	if err != nil {
 		return err
 	}
-	if r.DryRun == guard.Write {
-		r.ExtraRights = eventRights(r.Home)
+	if r.DryRun == write.Write {
+		r.ExtraPermissions = eventPermissions(r.Home)
 	}
-	if a.render = (*printer).work; opts.DryRun != guard.Write {
+	if a.render = (*printer).work; opts.DryRun != write.Write {
 		a.render = (*printer).plan
 	}
 	return r.Run(ctx)

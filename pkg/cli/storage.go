@@ -31,7 +31,7 @@ CRD is a name or a glob. A built-in resource, such as secrets or deployments.app
 				return err
 			}
 			a.render = (*printer).work
-			return r.Retire(ctx)
+			return r.MigrateStorage(ctx)
 		}),
 	}
 	set, keys := command.Flags(), &a.flags.run.StorageOptions

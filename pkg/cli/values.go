@@ -11,10 +11,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/retire"
-	"github.com/upgrade/upgrade/internal/webhook"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/webhook"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 )
 
 // value is a flag that is checked as it is parsed, so that a bad one is named with its flag or its variable.
@@ -136,7 +135,7 @@ func rateValue(into *float64) pflag.Value {
 
 func versionValue(into *uint64) pflag.Value {
 	return single(into, "VERSION", "", func(text string) (uint64, error) {
-		version, err := migration.ParseVersion(text)
+		version, err := spec.ParseVersion(text)
 		if err == nil && version == 0 {
 			err = errors.New("versions start at 1")
 		}
@@ -192,10 +191,10 @@ func parseRename(text string) (rename object.Rename, err error) {
 	return rename, errors.New("want two paths, as in .spec.size=.spec.replicas")
 }
 
-func parseChild(text string) (retire.Child, error) {
+func parseChild(text string) (spec.Kind, error) {
 	i := strings.LastIndexByte(text, '/')
 	if i <= 0 || i == len(text)-1 {
-		return retire.Child{}, errors.New("want an apiVersion and a kind, as in v1/Secret or apps/v1/Deployment")
+		return spec.Kind{}, errors.New("want an apiVersion and a kind, as in v1/Secret or apps/v1/Deployment")
 	}
-	return retire.Child{APIVersion: text[:i], Kind: text[i+1:]}, nil
+	return spec.Kind{APIVersion: text[:i], Kind: text[i+1:]}, nil
 }

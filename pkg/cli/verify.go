@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/upgrade/upgrade/internal/verify"
+	"github.com/upgrade/upgrade/internal/conversion/verify"
 )
 
 func (a *app) verifyCommand() *cobra.Command {

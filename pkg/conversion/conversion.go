@@ -19,13 +19,13 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/crd"
-	"github.com/upgrade/upgrade/internal/document"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/verify"
+	"github.com/upgrade/upgrade/internal/conversion/webhook"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/verify"
-	"github.com/upgrade/upgrade/internal/webhook"
+	"github.com/upgrade/upgrade/internal/yamlfile"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -49,7 +49,7 @@ type Options struct {
 // Such a CRD needs no webhook if its schemas agree, and the handler may then refuse all its objects.
 // If the handler is nil, or the strategy is None, the schemas of the versions are compared.
 func Check(ctx context.Context, manifest []byte, handler http.Handler, opts Options) ([]report.Finding, error) {
-	found, err := document.ParseObjects("manifest", manifest)
+	found, err := yamlfile.ParseObjects("manifest", manifest)
 	if err != nil {
 		return nil, err
 	}
@@ -58,14 +58,14 @@ func Check(ctx context.Context, manifest []byte, handler http.Handler, opts Opti
 
 // CheckFile is Check for the CRDs in a file or a folder.
 func CheckFile(ctx context.Context, path string, handler http.Handler, opts Options) ([]report.Finding, error) {
-	found, _, err := document.ReadObjects([]string{path}, strings.NewReader(""))
+	found, _, err := yamlfile.ReadObjects([]string{path}, strings.NewReader(""))
 	if err != nil {
 		return nil, err
 	}
 	return check(ctx, path, found, handler, opts)
 }
 
-func check(ctx context.Context, source string, found []document.Found, handler http.Handler, opts Options) ([]report.Finding, error) {
+func check(ctx context.Context, source string, found []yamlfile.Found, handler http.Handler, opts Options) ([]report.Finding, error) {
 	defs, err := definitions(source, found)
 	if err != nil {
 		return nil, err
@@ -100,7 +100,7 @@ func check(ctx context.Context, source string, found []document.Found, handler h
 }
 
 // definitions returns the CRDs that have something to convert.
-func definitions(source string, found []document.Found) ([]*crd.Definition, error) {
+func definitions(source string, found []yamlfile.Found) ([]*crd.Definition, error) {
 	var defs []*crd.Definition
 	for _, item := range found {
 		if item.Object.APIVersion() != kube.CRDs.APIVersion || item.Object.Kind() != kube.CRDs.Kind {

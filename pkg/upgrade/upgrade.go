@@ -13,13 +13,13 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/retire"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/storageversion"
 	"github.com/upgrade/upgrade/internal/runner"
+	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -85,9 +85,9 @@ func prepare(r *runner.Runner, config *rest.Config, fsys fs.FS, o Options) (err 
 		return fault.Usagef("WaitTimeout, Concurrency and QPS cannot be negative")
 	}
 	r.Options = runner.Options{
-		Home: ledger.Home{Name: o.Name, Namespace: cmp.Or(o.Namespace, kube.PodNamespace(config))}, Dir: "migrations",
-		Params: o.Params, Phase: migration.Phase(o.Phase), To: o.To, Baseline: o.Baseline, ObjectNamespaces: o.ObjectNamespaces,
-		Verify: o.Verify, Storage: o.Storage, StorageOptions: retire.Options{Settle: cmp.Or(o.Settle, retire.DefaultSettle)},
+		Home: state.Home{Name: o.Name, Namespace: cmp.Or(o.Namespace, kube.PodNamespace(config))}, Dir: "migrations",
+		Params: o.Params, Phase: spec.Phase(o.Phase), To: o.To, Baseline: o.Baseline, ObjectNamespaces: o.ObjectNamespaces,
+		Verify: o.Verify, Storage: o.Storage, StorageOptions: storageversion.Options{Settle: cmp.Or(o.Settle, storageversion.DefaultSettle)},
 		Strict: o.Strict, InPod: kube.PodNamespace(config) != "",
 	}
 	for _, text := range o.Ignore {
@@ -99,11 +99,11 @@ func prepare(r *runner.Runner, config *rest.Config, fsys fs.FS, o Options) (err 
 	}
 	r.VerifyOptions.Ignore = r.StorageOptions.Ignore
 	if fsys != nil {
-		if r.Set, err = migration.Load(runner.Embedded(fsys), r.Dir, runner.LoadOptions(o.Funcs)); err != nil {
+		if r.Set, err = spec.Load(runner.Embedded(fsys), r.Dir, runner.LoadOptions(o.Funcs)); err != nil {
 			return err
 		}
 	}
-	if r.Client, err = kube.New(config, kube.Options{Patience: o.WaitTimeout, Concurrency: o.Concurrency, QPS: o.QPS, Log: o.Logger}); err != nil {
+	if r.Client, err = kube.New(config, kube.Options{WaitTimeout: o.WaitTimeout, Concurrency: o.Concurrency, QPS: o.QPS, Log: o.Logger}); err != nil {
 		return err
 	}
 	r.Progress = runner.LogProgress(r.Client.Log)

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 const (

@@ -10,17 +10,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
 )
 
 func TestTheCheckerFailsWhenAGuardIsTakenOut(t *testing.T) {
 	for name, m := range map[string]struct{ file, guard, without, violation string }{
 		"the carrying over of what others write": {
-			"internal/handover/refresh.go", "if len(changes) == 0 {", "if true {", "annotation rival-",
+			"internal/migrate/replace/refresh.go", "if len(changes) == 0 {", "if true {", "annotation rival-",
 		},
 		"the intent record": {
-			"internal/ledger/intent.go", "return s.vault.write(ctx, s.client, packed)", "return nil", "",
+			"internal/state/intent.go", "return s.vault.write(ctx, s.client, packed)", "return nil", "",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"syscall"
 
 	"github.com/upgrade/upgrade/examples/widget"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
 )
 

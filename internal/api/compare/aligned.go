@@ -1,10 +1,10 @@
-package loss
+package compare
 
 import (
 	"maps"
 	"slices"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // aligned returns have with the items of its lists in the order of want's, wherever a field tells them apart.

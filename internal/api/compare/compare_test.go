@@ -1,13 +1,13 @@
-package loss_test
+package compare_test
 
 import (
 	"testing"
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/upgrade/upgrade/internal/crd"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 func fromYAML[T any](t *testing.T, decode func([]byte) (T, error), text string) T {
@@ -26,7 +26,7 @@ func fromYAML[T any](t *testing.T, decode func([]byte) (T, error), text string) 
 func parse(t *testing.T, text string) object.Object { return fromYAML(t, object.Decode, text) }
 
 func TestWhatCountsAsLost(t *testing.T) {
-	rules := loss.Rules{
+	rules := compare.Tolerance{
 		Ignore:  []object.Path{object.Keys("spec", "legacy")},
 		Renamed: []object.Rename{{From: object.Keys("spec", "size"), To: object.Keys("spec", "replicas")}},
 		Schema: fromYAML(t, crd.Parse, `spec: {versions: [{name: v1, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object,
@@ -45,7 +45,7 @@ func TestWhatCountsAsLost(t *testing.T) {
 		{"spec: {size: 3}", "spec: {replicas: 1}", ".spec.size"},
 		{"status: {a: 1, b: 1, c: 1, d: 1, e: 1, f: 1}", "{}", ".status.a, .status.b, .status.c, .status.d, .status.e and more"},
 	} {
-		if got := loss.Paths(rules.Between(parse(t, c.before), parse(t, c.after))); got != c.want {
+		if got := compare.Paths(rules.Lost(parse(t, c.before), parse(t, c.after))); got != c.want {
 			t.Errorf("%s to %s: lost %q, want %q", c.before, c.after, got, c.want)
 		}
 	}
@@ -62,7 +62,7 @@ func TestARoundTripVouchesForAllButLabels(t *testing.T) {
 		{annotation, "{}", "{}", ".metadata.annotations.a"},
 		{label, field, label, ".metadata.labels.a"},
 	} {
-		if got := loss.Paths(loss.Rules{}.Stored(parse(t, c.original), parse(t, c.converted), parse(t, c.back))); got != c.want {
+		if got := compare.Paths(compare.Tolerance{}.Stored(parse(t, c.original), parse(t, c.converted), parse(t, c.back))); got != c.want {
 			t.Errorf("%+v: lost %q", c, got)
 		}
 	}
@@ -84,7 +84,7 @@ func TestWhichChangesAnAnswerLeavesUnmet(t *testing.T) {
 		{"{}", "data: {cpu: '0.5'}", "data: {cpu: 500m}", true, ".data.cpu"},
 	} {
 		changes := object.Diff(parse(t, c.before), parse(t, c.sent))
-		if got := loss.Paths(loss.Unmet(changes, parse(t, c.answer), c.typed)); got != c.want {
+		if got := compare.Paths((compare.Tolerance{Typed: c.typed}).Unmet(changes, parse(t, c.answer))); got != c.want {
 			t.Errorf("%+v: unmet %q", c, got)
 		}
 	}

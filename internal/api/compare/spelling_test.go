@@ -1,10 +1,10 @@
-package loss_test
+package compare_test
 
 import (
 	"testing"
 
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 func TestAValueInItsCanonicalSpellingIsNotLost(t *testing.T) {
@@ -24,9 +24,9 @@ func TestAValueInItsCanonicalSpellingIsNotLost(t *testing.T) {
 		{object.Keys("spec", "version"), "1.0", "1", true},
 		{object.Keys("spec", "id"), "007", "7", true},
 		{object.Keys("spec", "quota"), int64(1<<53 + 1), int64(1 << 53), true},
-		{loss.Labels.Key("every"), "1m", "1m0s", true},
+		{compare.Labels.Key("every"), "1m", "1m0s", true},
 	} {
-		lost := loss.Rules{}.Between(object.Object{}.With(c.path, c.before), object.Object{}.With(c.path, c.after))
+		lost := compare.Tolerance{}.Lost(object.Object{}.With(c.path, c.before), object.Object{}.With(c.path, c.after))
 		if len(lost) > 0 != c.lost {
 			t.Errorf("%s from %#v to %#v: lost %v, want lost=%t", c.path, c.before, c.after, lost, c.lost)
 		}

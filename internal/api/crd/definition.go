@@ -1,13 +1,11 @@
 // Package crd reads CustomResourceDefinitions, and predicts what their schemas do to an object
-// with the API server's own code. It may import sweep, kube, object and fault.
+// with the API server's own code.
 package crd
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -17,8 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/sweep"
 )
 
 // Definition is a CustomResourceDefinition. It is safe for concurrent use, and must not be changed.
@@ -55,54 +51,8 @@ func Parse(data []byte) (*Definition, error) {
 	return def, nil
 }
 
-// Get reads a CRD from the cluster. It returns nil if there is none.
-func Get(ctx context.Context, client *kube.Client, name string) (*Definition, error) {
-	item, err := client.Get(ctx, kube.CRDs, "", name)
-	if err != nil {
-		return nil, fmt.Errorf("reading CRD %s: %w", name, err)
-	}
-	if !item.Exists() {
-		return nil, nil
-	}
-	return Parse(item.Raw)
-}
-
 // IsGlob reports whether a CRD argument is a pattern, which takes the right to list CRDs.
 func IsGlob(pattern string) bool { return strings.ContainsAny(pattern, `*?[\`) }
-
-// Find returns the CRDs that a name or a glob matches, in order of name. None is no error.
-func Find(ctx context.Context, client *kube.Client, pattern string) ([]*Definition, error) {
-	if strings.Contains(pattern, "/") {
-		return nil, fault.Usagef("%q is not the name of a CRD. Give its plural and its group alone, as in widgets.example.com", pattern)
-	}
-	names := []string{pattern}
-	if IsGlob(pattern) {
-		if _, err := path.Match(pattern, ""); err != nil {
-			return nil, fault.Usagef("%q is not a valid glob: use one such as '*.example.com'", pattern)
-		}
-		names = nil
-		err := sweep.Each(ctx, client, sweep.Query{Resource: kube.CRDs, MetadataOnly: true}, func(item kube.Item) error {
-			if matches, _ := path.Match(pattern, item.Name()); matches {
-				names = append(names, item.Name())
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	var found []*Definition
-	for _, name := range names {
-		d, err := Get(ctx, client, name)
-		if err != nil {
-			return nil, err
-		}
-		if d != nil {
-			found = append(found, d)
-		}
-	}
-	return found, nil
-}
 
 // NoMatch is the error for a name or a glob that matches no CRD.
 func NoMatch(pattern string) error {
@@ -160,17 +110,6 @@ func (d *Definition) Webhook() string {
 
 // APIVersion returns group/version.
 func (d *Definition) APIVersion(name string) string { return d.Spec.Group + "/" + name }
-
-// Resource returns the resource at a version.
-func (d *Definition) Resource(name string) kube.Resource {
-	return kube.Resource{
-		APIVersion: d.APIVersion(name), Kind: d.Spec.Names.Kind, Plural: d.Spec.Names.Plural,
-		Namespaced: d.Spec.Scope == apiextensionsv1.NamespaceScoped, Persistent: true,
-		HasStatus: slices.ContainsFunc(d.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool {
-			return v.Name == name && v.Subresources != nil && v.Subresources.Status != nil
-		}),
-	}
-}
 
 // Schema returns the schema of a version. It is nil, and allows everything, where there is none to apply.
 func (d *Definition) Schema(name string) *Schema {

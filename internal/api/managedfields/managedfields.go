@@ -1,5 +1,5 @@
-// Package owners reads and relabels metadata.managedFields. It is pure, and may import crd and object.
-package owners
+// Package managedfields reads and relabels metadata.managedFields. It is pure.
+package managedfields
 
 import (
 	"bytes"
@@ -8,8 +8,8 @@ import (
 
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"github.com/upgrade/upgrade/internal/crd"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // Path is where an object keeps its entries.

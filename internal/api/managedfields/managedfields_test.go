@@ -1,4 +1,4 @@
-package owners_test
+package managedfields_test
 
 import (
 	"fmt"
@@ -7,9 +7,9 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/upgrade/upgrade/internal/crd"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 func fromYAML[T any](t *testing.T, decode func([]byte) (T, error), text string) T {
@@ -39,7 +39,7 @@ func TestRelabelling(t *testing.T) {
 	const size, replicas, note, gone = `"f:size": {}`, `"f:replicas": {}`, `"f:note": {}`, `"f:gone": {".": {}, "f:a": {}}`
 	const number, port = `"f:ports": {'k:{"name":"web"}': {".": {}, "f:number": {}}}`, `"f:ports": {'k:{"name":"web"}': {".": {}, "f:port": {}}}`
 	ports := object.Keys("spec", "ports").Any()
-	relabeller := owners.Relabeller{
+	relabeller := managedfields.Relabeller{
 		To: "g/v2", Stale: func(version string) bool { return version == "v1" },
 		Renamed: []object.Rename{
 			{From: object.Keys("spec", "size"), To: object.Keys("spec", "replicas")},
@@ -95,7 +95,7 @@ func TestErasedTellsALossFromAnEntryThatEnded(t *testing.T) {
 		{"its paths are another version's", owned(t, entry("a", "v1", `"f:size": {}`)), kept, true},
 		{"the list was cleared on purpose", owned(t, "{}"), kept, false},
 	} {
-		if owners.Erased(c.sent, c.answer) != c.want {
+		if managedfields.Erased(c.sent, c.answer) != c.want {
 			t.Errorf("%s: want %t", c.name, c.want)
 		}
 	}
@@ -107,7 +107,7 @@ func TestOwnersOfAPath(t *testing.T) {
 		"[a b]": object.Keys("spec"), "[a]": object.Keys("spec", "whole", "below"),
 		"[b]": object.Keys("spec", "parts", "x"), "[]": object.Keys("spec", "parts", "y"),
 	} {
-		if got := fmt.Sprint(owners.Of(obj, path)); got != want {
+		if got := fmt.Sprint(managedfields.Of(obj, path)); got != want {
 			t.Errorf("%s: got %s, want %s", path, got, want)
 		}
 	}

@@ -185,6 +185,3 @@ func matchItems(want, have []any) (unmatched []int, taken []bool) {
 		return false
 	}), taken
 }
-
-// Unset reports whether a value counts as not set: null and "" do, false and 0 do not.
-func Unset(value any) bool { return value == nil || value == "" }

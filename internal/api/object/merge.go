@@ -21,7 +21,7 @@ func (o Object) rebase(change Change) (Object, []Path) {
 	// The server drops an empty list or map, so that and nothing are the same.
 	holds := func(value any, absent bool) bool {
 		if absent || !found {
-			return (absent || isEmpty(value)) && (!found || isEmpty(current))
+			return (absent || IsEmpty(value, Null|EmptyCollection)) && (!found || IsEmpty(current, Null|EmptyCollection))
 		}
 		return Equal(current, value)
 	}
@@ -41,7 +41,7 @@ func (o Object) rebase(change Change) (Object, []Path) {
 		return o, []Path{change.Path}
 	}
 	o, left := o.Rebase(diff(nil, change.Path, nonNil(oldMap), nonNil(newMap)))
-	if rest, _ := o.Get(change.Path); change.Removed && isEmpty(rest) {
+	if rest, _ := o.Get(change.Path); change.Removed && IsEmpty(rest, Null|EmptyCollection) {
 		o = o.Without(change.Path)
 	}
 	return o, left
@@ -66,12 +66,6 @@ func nonNil(content map[string]any) map[string]any {
 		return map[string]any{}
 	}
 	return content
-}
-
-func isEmpty(value any) bool {
-	content, isMap := value.(map[string]any)
-	list, isList := value.([]any)
-	return value == nil || isMap && len(content) == 0 || isList && len(list) == 0
 }
 
 // Union returns the object with whatever only other has. Where both have a value, its own stays.

@@ -7,6 +7,7 @@ package object
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"strings"
@@ -181,4 +182,19 @@ func (o Object) Unassigned() Object {
 		o = o.Without(Keys("metadata", key))
 	}
 	return o
+}
+
+// FoldStringData does what the server does with a Secret's stringData, so that it can be compared with what is stored.
+func (o Object) FoldStringData() Object {
+	if !o.IsSecret() {
+		return o
+	}
+	for key, value := range o.Map("stringData") {
+		text, ok := value.(string)
+		if !ok {
+			return o // The server refuses it.
+		}
+		o = o.With(Keys("data", key), base64.StdEncoding.EncodeToString([]byte(text)))
+	}
+	return o.Without(Keys("stringData"))
 }

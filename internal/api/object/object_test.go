@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // parse reads JSON in which ' stands for ".

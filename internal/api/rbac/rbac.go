@@ -1,6 +1,6 @@
-// Package rights describes what a command may do on a cluster, so that the preflight and the generated
-// RBAC come from one list. It imports nothing from this module.
-package rights
+// Package rbac describes what a command may do on a cluster, so that the preflight and the generated
+// RBAC come from one list.
+package rbac
 
 import (
 	"cmp"
@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// Right is one verb on one resource.
-type Right struct {
+// Permission is one verb on one resource.
+type Permission struct {
 	// Resource may name a subresource, as in "widgets/status".
 	Group, Resource, Verb string
 	// Namespace is empty for a right over the whole cluster, and Name for one over every object.
@@ -20,10 +20,10 @@ type Right struct {
 }
 
 // On returns the verbs on a resource. The name is dropped for create, which RBAC cannot limit by name.
-func On(resource schema.GroupResource, namespace, name string, verbs ...string) []Right {
-	list := make([]Right, len(verbs))
+func On(resource schema.GroupResource, namespace, name string, verbs ...string) []Permission {
+	list := make([]Permission, len(verbs))
 	for i, verb := range verbs {
-		list[i] = Right{Group: resource.Group, Resource: resource.Resource, Verb: verb, Namespace: namespace, Name: name}
+		list[i] = Permission{Group: resource.Group, Resource: resource.Resource, Verb: verb, Namespace: namespace, Name: name}
 		if verb == "create" {
 			list[i].Name = ""
 		}
@@ -32,7 +32,7 @@ func On(resource schema.GroupResource, namespace, name string, verbs ...string) 
 }
 
 // Optional returns the rights, marked as optional.
-func Optional(list []Right) []Right {
+func Optional(list []Permission) []Permission {
 	list = slices.Clone(list)
 	for i := range list {
 		list[i].Optional = true
@@ -40,28 +40,28 @@ func Optional(list []Right) []Right {
 	return list
 }
 
-func (r Right) covers(other Right) bool {
+func (r Permission) covers(other Permission) bool {
 	return r.Group == other.Group && r.Resource == other.Resource && r.Verb == other.Verb &&
 		(r.Namespace == "" || r.Namespace == other.Namespace) && (r.Name == "" || r.Name == other.Name) &&
 		(!r.Optional || other.Optional)
 }
 
 // Minimal sorts the rights and drops each that another covers.
-func Minimal(list []Right) []Right {
-	seen := map[Right]bool{}
+func Minimal(list []Permission) []Permission {
+	seen := map[Permission]bool{}
 	for _, right := range list {
 		seen[right] = true
 	}
-	var distinct, kept []Right
+	var distinct, kept []Permission
 	for right := range seen {
 		distinct = append(distinct, right)
 	}
 	for _, right := range distinct {
-		if !slices.ContainsFunc(distinct, func(other Right) bool { return other != right && other.covers(right) }) {
+		if !slices.ContainsFunc(distinct, func(other Permission) bool { return other != right && other.covers(right) }) {
 			kept = append(kept, right)
 		}
 	}
-	slices.SortFunc(kept, func(a, b Right) int {
+	slices.SortFunc(kept, func(a, b Permission) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Group, b.Group),
 			cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Verb, b.Verb))
 	})
@@ -78,9 +78,9 @@ type Rule struct {
 }
 
 // Rules returns the rules that grant exactly these rights, in a stable order.
-func Rules(list []Right) []Rule {
+func Rules(list []Permission) []Rule {
 	var perName, rules []Rule
-	var last Right
+	var last Permission
 	for _, right := range Minimal(list) {
 		verb := right.Verb
 		right.Verb, right.Optional = "", false

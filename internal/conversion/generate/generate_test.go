@@ -8,9 +8,9 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/upgrade/upgrade/internal/crd"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/verify/generate"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/generate"
 )
 
 func define(t *testing.T, root string) *crd.Definition {

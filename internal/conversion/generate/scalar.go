@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // Huge is the least positive integer that a float64 cannot hold.
@@ -22,7 +22,8 @@ func (g *Generator) scalar(n *node) (any, bool) {
 	switch enum := n.enum(); {
 	case len(enum) > 0:
 		// In turns, so that every value is met. A webhook may well leave out the zero value.
-		if named := slices.DeleteFunc(slices.Clone(enum), object.Unset); len(named) > 0 {
+		isUnset := func(value any) bool { return object.IsEmpty(value, object.Unset) }
+		if named := slices.DeleteFunc(slices.Clone(enum), isUnset); len(named) > 0 {
 			enum = named
 		}
 		at := n.uses % len(enum)

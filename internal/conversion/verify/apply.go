@@ -10,10 +10,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -35,7 +35,7 @@ type entry struct {
 
 func entriesOf(obj object.Object) []entry {
 	var entries []entry
-	for _, e := range owners.Entries(obj) {
+	for _, e := range managedfields.Entries(obj) {
 		entries = append(entries, entry{manager: e.Text("manager"), version: object.Version(e.APIVersion()),
 			applies: e.Text("operation") == "Apply" && e.Text("subresource") == "", fields: e.Map("fieldsV1")})
 	}
@@ -115,7 +115,7 @@ func (s *server) repeatApply(ctx context.Context, config object.Object, manager 
 	for range applyRepeats / workers {
 		errs := inParallel(make([]struct{}, workers), func(struct{}) error {
 			return s.ask(ctx, version, func(client *kube.Client) error {
-				_, err := client.Patch(ctx, s.def.Resource(version), config, types.ApplyPatchType, body, kube.Write{DryRun: true, Manager: manager, Force: true})
+				_, err := client.Patch(ctx, kube.ResourceOf(s.def, version), config, types.ApplyPatchType, body, kube.Write{DryRun: true, Manager: manager, Force: true})
 				return err
 			})
 		})
@@ -132,7 +132,7 @@ func (c *checker) applyProblem(err error, e entry, version string) (problem, boo
 	f, failed := errors.AsType[failure](err)
 	switch {
 	case failed && strings.Contains(f.cause.Cause, "in input object"), !failed && kube.Says(err, "failed to prune fields"):
-		return problem{severity: c.curable(), code: applyMixed, path: owners.Path, message: what +
+		return problem{severity: c.curable(), code: applyMixed, path: managedfields.Path, message: what +
 			` fails now and then with "failed to prune fields". This is the API server's fault, not the webhook's: ` +
 			"it mishandles managedFields that span versions. To cure it, " + cure}, true
 	case !failed:

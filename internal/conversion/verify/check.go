@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/upgrade/upgrade/internal/crd"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/verify/generate"
-	"github.com/upgrade/upgrade/internal/webhook"
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/generate"
+	"github.com/upgrade/upgrade/internal/conversion/webhook"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -149,7 +149,7 @@ func explain(found *cause, source *source, obj object.Object, fails func(object.
 	if found.path != nil {
 		return
 	}
-	for _, path := range []object.Path{loss.Annotations, loss.Labels} {
+	for _, path := range []object.Path{compare.Annotations, compare.Labels} {
 		if _, has := example.Get(path); !has && !fails(example.With(path.Key(canary), "x")) {
 			found.path, found.message = path, fmt.Sprintf("with no %s, %s", path[1].Key, found.message)
 			return

@@ -1,6 +1,8 @@
 package verify
 
-import "github.com/upgrade/upgrade/internal/webhook"
+import (
+	"github.com/upgrade/upgrade/internal/conversion/webhook"
+)
 
 // code names a kind of finding. Users' scripts match on codes, and docs/conversion.md explains each.
 type code string

@@ -7,10 +7,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/webhook"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/sweep"
-	"github.com/upgrade/upgrade/internal/webhook"
 )
 
 // serverPairs are the conversions that a dry-run shows.
@@ -101,13 +100,13 @@ func (c *checker) withDirectBack(ctx context.Context, t trip) trip {
 // findHost looks for a live object that converts, and whose status can be written at a version.
 func (c *checker) findHost(ctx context.Context, version string) error {
 	s := c.server
-	if s.host = nil; !c.def.Resource(version).HasStatus {
+	if s.host = nil; !kube.ResourceOf(c.def, version).HasStatus {
 		return nil
 	}
 	for _, namespace := range c.namespaces() {
 		var first kube.Item
 		err := s.ask(ctx, version, func(client *kube.Client) (err error) {
-			first, err = sweep.First(ctx, client, sweep.Query{Resource: c.def.Resource(version), Namespace: namespace, MetadataOnly: true})
+			first, err = kube.First(ctx, client, kube.Query{Resource: kube.ResourceOf(c.def, version), Namespace: namespace, MetadataOnly: true})
 			return err
 		})
 		if err == nil && first.Exists() {

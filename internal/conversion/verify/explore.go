@@ -3,20 +3,20 @@ package verify
 import (
 	"errors"
 
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/verify/generate"
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/generate"
 )
 
 // canary is the key of the label and the annotation that generated objects carry.
 const canary = "example.com/upgrade-canary"
 
 func withCanaries(obj object.Object) object.Object {
-	return obj.With(loss.Labels.Key(canary), "label").With(loss.Annotations.Key(canary), "annotation")
+	return obj.With(compare.Labels.Key(canary), "label").With(compare.Annotations.Key(canary), "annotation")
 }
 
 func withoutCanaries(obj object.Object) object.Object {
-	return obj.Without(loss.Labels).Without(loss.Annotations)
+	return obj.Without(compare.Labels).Without(compare.Annotations)
 }
 
 // rejection is a clean refusal of an object. Of a generated one it is no fault: no schema says all that

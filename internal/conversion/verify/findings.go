@@ -3,8 +3,8 @@ package verify
 import (
 	"slices"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/object"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 

@@ -5,11 +5,11 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/upgrade/upgrade/internal/crd"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/verify/generate"
-	"github.com/upgrade/upgrade/internal/webhook"
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/generate"
+	"github.com/upgrade/upgrade/internal/conversion/webhook"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -29,7 +29,9 @@ func (j judge) problems() []problem {
 	return slices.Concat(j.losses(), j.additions(), j.restored(), j.mistyped(), j.stash())
 }
 
-func (j judge) rules() loss.Rules { return loss.Rules{Ignore: j.ignore, Schema: j.def.Schema(j.from)} }
+func (j judge) rules() compare.Tolerance {
+	return compare.Tolerance{Ignore: j.ignore, Schema: j.def.Schema(j.from)}
+}
 
 // converting starts a message.
 func (j judge) converting(way direction) string {
@@ -43,11 +45,11 @@ func (j judge) losses() []problem {
 	var lost []object.Leaf
 	if j.converted != nil {
 		// A label that comes back is still lost to every selector at the other version.
-		labels := object.Object{}.With(loss.Labels, j.original.Map("metadata", "labels"))
-		lost = j.rules().Between(labels, j.converted)
+		labels := object.Object{}.With(compare.Labels, j.original.Map("metadata", "labels"))
+		lost = j.rules().Lost(labels, j.converted)
 	}
 	if j.back != nil {
-		lost = append(lost, j.rules().Between(j.original, j.back)...)
+		lost = append(lost, j.rules().Lost(j.original, j.back)...)
 	}
 	if len(lost) == 0 {
 		return nil
@@ -55,7 +57,7 @@ func (j judge) losses() []problem {
 	byAdmission, byPruning := map[string]bool{}, func(object.Leaf) bool { return !j.def.HasWebhook() && j.sent == nil }
 	if j.control != nil {
 		before, after := j.control()
-		byAdmission = places(j.rules().Between(before, after))
+		byAdmission = places(j.rules().Lost(before, after))
 	}
 	// Admission may also rewrite a field that has another name at the storage version. A field that is gone
 	// is not put down to it: that is how a pod of an older release shows, beside the one that answers directly.
@@ -68,7 +70,7 @@ func (j judge) losses() []problem {
 		}
 	}
 	if j.unpruned != nil {
-		lostAnyway := places(j.rules().Between(j.original, j.unpruned))
+		lostAnyway := places(j.rules().Lost(j.original, j.unpruned))
 		byPruning = func(leaf object.Leaf) bool { return !lostAnyway[leaf.Path.String()] }
 	}
 	var problems []problem
@@ -104,7 +106,7 @@ func places(leaves []object.Leaf) map[string]bool {
 // isStash reports an annotation that the webhook writes anew each time it makes this view of a live object.
 func (j judge) isStash(leaf object.Leaf) bool {
 	_, comesBack := j.back.Get(leaf.Path)
-	return j.origin == fromCluster && j.from != j.def.Storage() && leaf.Path.HasPrefix(loss.Annotations) &&
+	return j.origin == fromCluster && j.from != j.def.Storage() && leaf.Path.HasPrefix(compare.Annotations) &&
 		comesBack && !holds(j.converted, leaf)
 }
 
@@ -136,7 +138,7 @@ func (j judge) dropped(leaf object.Leaf) problem {
 	case j.converted == nil:
 	case holds(j.converted, leaf):
 		p.direction = direction{j.to, j.from}
-	case leaf.Path.HasPrefix(loss.Labels):
+	case leaf.Path.HasPrefix(compare.Labels):
 		p.direction, after = direction{j.from, j.to}, j.converted
 	case hasPlace:
 		p.direction = direction{j.from, j.to}
@@ -149,9 +151,9 @@ func (j judge) dropped(leaf object.Leaf) problem {
 	}
 	_, parentKept := after.Get(leaf.Path[:len(leaf.Path)-1])
 	switch {
-	case leaf.Path.HasPrefix(loss.Labels):
+	case leaf.Path.HasPrefix(compare.Labels):
 		p.code = labelLost
-	case leaf.Path.HasPrefix(loss.Annotations):
+	case leaf.Path.HasPrefix(compare.Annotations):
 		p.code = annotationLost
 	case !changed && (leaf.Value == false || object.Equal(leaf.Value, int64(0))):
 		p.path = j.pattern(leaf.Path)
@@ -265,7 +267,7 @@ func (j judge) stash() []problem {
 	if max(before, after) < webhook.MaxAnnotations*3/4 || before == after {
 		return nil
 	}
-	return []problem{{severity: report.Warning, code: nearLimit, path: loss.Annotations, message: j.converting(direction{}) +
+	return []problem{{severity: report.Warning, code: nearLimit, path: compare.Annotations, message: j.converting(direction{}) +
 		" takes its annotations over three quarters of their limit of 256 KiB. One object over the limit fails every list at that version. " +
 		"Stash only the fields that have no other place"}}
 }

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,9 +10,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/roundtrip"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -128,7 +130,7 @@ func (s *server) readOnce(ctx context.Context, r *reading) error {
 		if stored != nil && len(s.def.OldStored()) == 0 {
 			r.trips = append(r.trips, trip{from: storage, to: version, original: stored, converted: view})
 		}
-		back, err := s.dryTouch(ctx, view)
+		back, err := s.roundTrip(ctx, view)
 		if err != nil {
 			if err := absorb(err); err != nil {
 				return err
@@ -140,7 +142,7 @@ func (s *server) readOnce(ctx context.Context, r *reading) error {
 				if stored == nil {
 					return nil, nil
 				}
-				after, err := s.dryTouch(ctx, stored)
+				after, err := s.roundTrip(ctx, stored)
 				if err != nil {
 					return nil, nil
 				}
@@ -150,19 +152,18 @@ func (s *server) readOnce(ctx context.Context, r *reading) error {
 	return nil
 }
 
-// dryTouch returns an object as it would read after a write that changes nothing. Emptying managedFields
-// spares the conversions that the field manager would make.
-func (s *server) dryTouch(ctx context.Context, view object.Object) (object.Object, error) {
+// roundTrip returns a live object as it would read after a write that changes nothing.
+func (s *server) roundTrip(ctx context.Context, view object.Object) (object.Object, error) {
 	version := object.Version(view.APIVersion())
-	patch := object.JSON(map[string]any{"metadata": map[string]any{
-		"uid": view.UID(), "resourceVersion": view.ResourceVersion(), "managedFields": []any{map[string]any{}},
-	}})
-	back, err := s.dryPatch(ctx, version, fromCluster, view, types.MergePatchType, patch, false)
-	// A write to the status converts the whole object too, and meets less admission and validation.
-	if rejected(err) && !kube.IsConflict(err) && s.def.Resource(version).HasStatus {
-		return s.dryPatch(ctx, version, fromCluster, view, types.MergePatchType, patch, true)
-	}
-	return back, err
+	var forbidden error
+	back, err := roundtrip.Through(kube.ResourceOf(s.def, version), view, func(patch []byte, status bool) (object.Object, error) {
+		back, err := s.dryPatch(ctx, version, fromCluster, view, types.MergePatchType, patch, status)
+		if kube.IsForbidden(err) {
+			forbidden = err // It ends the check, where a rejection only skips the object.
+		}
+		return back, err
+	})
+	return back, cmp.Or(forbidden, err)
 }
 
 // checkCache compares fresh views with the watch cache, which keeps what an earlier webhook answered.
@@ -171,12 +172,15 @@ func (c *checker) checkCache(ctx context.Context, r *reading) {
 	defer cancel()
 	for _, version := range c.def.Served() {
 		fresh := r.views[version]
-		cached, err := c.server.client.Once().GetCached(ctx, c.def.Resource(version), r.ref.Namespace(), r.ref.Name())
-		if err != nil || fresh == nil || cached.ResourceVersion() != fresh.ResourceVersion() {
+		if fresh == nil {
 			continue
 		}
-		rules := loss.Rules{Ignore: c.opts.Ignore, Schema: c.def.Schema(version)}
-		lacking := slices.DeleteFunc(rules.Between(fresh, cached.Object), func(leaf object.Leaf) bool {
+		cached, _ := roundtrip.Stale(ctx, c.server.client.Once(), kube.ResourceOf(c.def, version), fresh)
+		if cached == nil {
+			continue
+		}
+		rules := compare.Tolerance{Ignore: c.opts.Ignore, Schema: c.def.Schema(version)}
+		lacking := slices.DeleteFunc(rules.Lost(fresh, cached), func(leaf object.Leaf) bool {
 			_, has := cached.Get(leaf.Path) // A value that merely differs may be a time of conversion.
 			return has
 		})
@@ -184,7 +188,7 @@ func (c *checker) checkCache(ctx context.Context, r *reading) {
 			c.record(problem{severity: report.Warning, code: staleCache, direction: direction{version, version}, message: fmt.Sprintf(
 				"the API server's cache of %s at %s lacks %s, which the webhook now keeps. Lists show that loss, and writes store it. "+
 					"Change anything in the CRD's spec, such as a description, so that the server forgets its cached conversions",
-				c.def.Spec.Names.Plural, version, loss.Paths(lacking)), quoted: true}, subjectOf(fromCluster, r.ref))
+				c.def.Spec.Names.Plural, version, compare.Paths(lacking)), quoted: true}, subjectOf(fromCluster, r.ref))
 		}
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/webhook"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/webhook"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
 )
 
 // population is what a survey keeps of the live objects that it listed: their names, and what sets them apart.
@@ -44,7 +44,7 @@ func (p *population) add(item kube.Item) {
 	}
 	p.known[item.Key()] = true
 	m := member{ref: reference(item.Object), size: len(item.Raw)}
-	for _, leaf := range object.Leaves(nil, item.Without(owners.Path)) {
+	for _, leaf := range object.Leaves(nil, item.Without(managedfields.Path)) {
 		if trait := traitOf(leaf); !p.traits[trait] && len(p.traits) < maxTraits {
 			p.traits[trait] = true
 			m.novelty++

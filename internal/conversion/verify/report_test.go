@@ -16,11 +16,11 @@ import (
 	"time"
 
 	"github.com/upgrade/upgrade/examples/widget"
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/verify"
+	"github.com/upgrade/upgrade/internal/conversion/webhook"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/verify"
-	"github.com/upgrade/upgrade/internal/webhook"
 )
 
 func TestTheExampleHasOnlyWhatShowsTheFault(t *testing.T) {
@@ -164,11 +164,11 @@ func TestUnservedSaysWhatStoringWouldLose(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			def := widgets(t, "", "")
-			lost, err := verify.Unserved(t.Context(), webhook.ForHandler(def, c.handler), def, "v1", "v2", loss.Rules{Ignore: c.ignore})
+			lost, err := verify.Unserved(t.Context(), webhook.ForHandler(def, c.handler), def, "v1", "v2", compare.Tolerance{Ignore: c.ignore})
 			if c.refuse != "" && (fault.ExitCode(err) != fault.ExitRefused || !strings.Contains(err.Error(), c.refuse)) || c.refuse == "" && err != nil {
 				t.Fatalf("want the refusal %q, got %v", c.refuse, err)
 			}
-			if got := loss.Paths(lost); got != c.lost {
+			if got := compare.Paths(lost); got != c.lost {
 				t.Errorf("want %q lost, got %q", c.lost, got)
 			}
 		})
@@ -187,7 +187,7 @@ func TestTheManualExplainsEveryCodeAndNoOther(t *testing.T) {
 			declared = append(declared, strings.Trim(spec.Values[0].(*ast.BasicLit).Value, `"`))
 		}
 	}
-	manual, err := os.ReadFile("../../docs/conversion.md")
+	manual, err := os.ReadFile("../../../docs/conversion.md")
 	if err != nil {
 		t.Fatal(err)
 	}

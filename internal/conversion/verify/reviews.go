@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/webhook"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/webhook"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -20,7 +20,7 @@ func (c *checker) dial(ctx context.Context) error {
 	var hook *webhook.Client
 	err := client.Await(ctx, func() error {
 		// The caBundle may have been injected or replaced since the CRD was read.
-		def, err := crd.Get(ctx, client, c.def.Name)
+		def, err := client.CRD(ctx, c.def.Name)
 		if err != nil {
 			return err
 		}
@@ -46,7 +46,7 @@ func (c *checker) dial(ctx context.Context) error {
 			if route.slowest == 0 {
 				return call() // It may answer none but the API server.
 			}
-			return kube.Await(ctx, min(client.Patience(), restart), nil, call)
+			return kube.Await(ctx, min(client.WaitTimeout(), restart), nil, call)
 		}
 	}
 	c.useDirect(route)
@@ -137,15 +137,15 @@ func (c *checker) checkBatch(ctx context.Context, accepted []object.Object, way 
 	}
 	for i, answer := range answers {
 		// Annotations are left out, as they may hold the time.
-		changes := object.Diff(alone[i].Without(loss.Annotations), answer.Object.Without(loss.Annotations))
+		changes := object.Diff(alone[i].Without(compare.Annotations), answer.Object.Without(compare.Annotations))
 		if len(changes) == 0 {
 			continue
 		}
 		again, err := c.direct.review(ctx, batch[i:i+1], way.to)
-		if err != nil || !object.Equal(alone[i].Without(loss.Annotations), again[0].Object.Without(loss.Annotations)) {
+		if err != nil || !object.Equal(alone[i].Without(compare.Annotations), again[0].Object.Without(compare.Annotations)) {
 			continue // It differs from call to call, as a list made from a Go map does.
 		}
-		if len(object.Missing(answer.Object.Without(loss.Annotations), alone[i]))+len(object.Missing(alone[i].Without(loss.Annotations), answer.Object)) == 0 {
+		if len(object.Missing(answer.Object.Without(compare.Annotations), alone[i]))+len(object.Missing(alone[i].Without(compare.Annotations), answer.Object)) == 0 {
 			continue
 		}
 		path := changes[0].Path.Pattern()

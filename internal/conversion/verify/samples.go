@@ -7,12 +7,13 @@ import (
 	"io"
 	"slices"
 
-	"github.com/upgrade/upgrade/internal/crd"
-	"github.com/upgrade/upgrade/internal/document"
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/yamlfile"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -20,7 +21,7 @@ import (
 func ReadSamples(paths []string, stdin io.Reader) ([]object.Object, error) {
 	var samples []object.Object
 	for _, path := range paths {
-		found, _, err := document.ReadObjects([]string{path}, stdin)
+		found, _, err := yamlfile.ReadObjects([]string{path}, stdin)
 		if err != nil {
 			return nil, err
 		}
@@ -48,7 +49,7 @@ func MatchSamples(samples []object.Object, defs []*crd.Definition) error {
 }
 
 func isOf(def *crd.Definition, obj object.Object) bool {
-	return obj.GroupKind() == def.Resource(def.Storage()).GroupKind()
+	return obj.GroupKind() == kube.ResourceOf(def, def.Storage()).GroupKind()
 }
 
 // samples returns the user's objects of this kind as the API server would take them in,
@@ -63,7 +64,7 @@ func (c *checker) samples(ctx context.Context) ([]object.Object, error) {
 		if !c.def.Lists(version) {
 			return nil, fault.Usagef("%s has apiVersion %s, which CRD %s does not list. Correct the sample, or leave it out", who.name, obj.APIVersion(), c.def.Name)
 		}
-		obj = obj.Unassigned().Without(owners.Path).Without(object.Keys("metadata", "namespace"))
+		obj = obj.Unassigned().Without(managedfields.Path).Without(object.Keys("metadata", "namespace"))
 		if c.namespace != "" {
 			obj = obj.With(object.Keys("metadata", "namespace"), c.namespace)
 		}
@@ -72,7 +73,7 @@ func (c *checker) samples(ctx context.Context) ([]object.Object, error) {
 		}
 		schema := c.def.Schema(version)
 		kept := schema.Default(schema.Prune(obj))
-		for _, leaf := range (loss.Rules{Ignore: c.opts.Ignore, Schema: schema}).Between(obj, kept) {
+		for _, leaf := range (compare.Tolerance{Ignore: c.opts.Ignore, Schema: schema}).Lost(obj, kept) {
 			c.record(c.prunedOnEntry(leaf.Path, version), who)
 		}
 		if errs := schema.Validate(ctx, kept); len(errs) > 0 {

@@ -3,8 +3,8 @@ package verify
 import (
 	"fmt"
 
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/verify/generate"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/generate"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 

@@ -8,11 +8,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/webhook"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/webhook"
 )
 
 // serverTries bounds the smaller objects that go through the API server and admission, for each version.
@@ -43,7 +43,7 @@ func (s *server) ask(ctx context.Context, version string, request func(*kube.Cli
 			return kube.NotYet(down{err})
 		case kube.Says(err, "failed calling webhook") && kube.Says(err, ": EOF", "stream error"):
 			// An admission webhook crashed on the object. Waiting would not help.
-			return rejection{errors.New(err.Error())}
+			return rejection{fault.Refusedf("%s", err.Error())}
 		case fault.OneObject(err) || kube.IsConflict(err):
 			return rejection{err}
 		}
@@ -70,7 +70,7 @@ func (s *server) insist(ctx context.Context, version string, from origin, reques
 
 func (s *server) get(ctx context.Context, version string, ref object.Object) (obj object.Object, err error) {
 	err = s.insist(ctx, version, fromCluster, func(client *kube.Client) error {
-		item, err := client.Get(ctx, s.def.Resource(version), ref.Namespace(), ref.Name())
+		item, err := client.Get(ctx, kube.ResourceOf(s.def, version), ref.Namespace(), ref.Name())
 		obj = item.Object
 		return err
 	})
@@ -81,7 +81,7 @@ func (s *server) dryPatch(ctx context.Context, version string, from origin, ref 
 	kind types.PatchType, patch []byte, status bool,
 ) (obj object.Object, err error) {
 	err = s.insist(ctx, version, from, func(client *kube.Client) error {
-		item, err := client.Patch(ctx, s.def.Resource(version), ref, kind, patch, kube.Write{DryRun: true, Status: status})
+		item, err := client.Patch(ctx, kube.ResourceOf(s.def, version), ref, kind, patch, kube.Write{DryRun: true, Status: status})
 		obj = item.Object
 		return err
 	})
@@ -91,7 +91,7 @@ func (s *server) dryPatch(ctx context.Context, version string, from origin, ref 
 func (s *server) dryCreate(ctx context.Context, obj object.Object) (created object.Object, err error) {
 	version := object.Version(obj.APIVersion())
 	create := func(client *kube.Client) error {
-		item, err := client.Create(ctx, s.def.Resource(version), obj, kube.Write{DryRun: true})
+		item, err := client.Create(ctx, kube.ResourceOf(s.def, version), obj, kube.Write{DryRun: true})
 		created = item.Object
 		return err
 	}
@@ -107,7 +107,7 @@ func (s *server) dryCreate(ctx context.Context, obj object.Object) (created obje
 func (s *server) dryRun(ctx context.Context, obj object.Object) (sent, back object.Object, err error) {
 	version := object.Version(obj.APIVersion())
 	status, hasStatus := obj["status"]
-	if !hasStatus || !s.def.Resource(version).HasStatus {
+	if !hasStatus || !kube.ResourceOf(s.def, version).HasStatus {
 		back, err = s.dryCreate(ctx, obj)
 		return obj, back, err
 	}

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/object"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 

@@ -12,9 +12,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/sweep"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -44,7 +43,7 @@ func (c *checker) survey(ctx context.Context) (*population, error) {
 			if surveyed {
 				see = nil
 			}
-			query := sweep.Query{Resource: c.def.Resource(version), Namespace: namespace, MetadataOnly: surveyed && c.direct == nil}
+			query := kube.Query{Resource: kube.ResourceOf(c.def, version), Namespace: namespace, MetadataOnly: surveyed && c.direct == nil}
 			last, total, err := c.listStart(ctx, query, see)
 			f, failed := errors.AsType[failure](err)
 			switch {
@@ -67,10 +66,10 @@ func (c *checker) survey(ctx context.Context) (*population, error) {
 }
 
 // listStart reads the start of a list. It returns the last object that it read, and the length of the whole list.
-func (c *checker) listStart(ctx context.Context, query sweep.Query, see func(kube.Item)) (last object.Object, total int, err error) {
+func (c *checker) listStart(ctx context.Context, query kube.Query, see func(kube.Item)) (last object.Object, total int, err error) {
 	share := max(c.opts.Live/len(c.namespaces()), 1)
 	objects, size, thorough := listedPerLive*share, bytesPerLive*share, false
-	pager := sweep.NewPager(c.server.client.Once(), query)
+	pager := kube.NewPager(c.server.client.Once(), query)
 	for !pager.Done() {
 		page, err := c.nextPage(ctx, pager, query)
 		if err != nil {
@@ -109,7 +108,7 @@ func (c *checker) listStart(ctx context.Context, query sweep.Query, see func(kub
 	return last, pager.Total(), nil
 }
 
-func (c *checker) nextPage(ctx context.Context, pager *sweep.Pager, query sweep.Query) (page []json.RawMessage, err error) {
+func (c *checker) nextPage(ctx context.Context, pager *kube.Pager, query kube.Query) (page []json.RawMessage, err error) {
 	err = c.server.insist(ctx, query.Resource.Version(), fromCluster, func(*kube.Client) (err error) {
 		page, err = pager.Next(ctx)
 		return err
@@ -133,7 +132,7 @@ func (c *checker) cacheFails(ctx context.Context, resource kube.Resource, namesp
 
 // findPoison names the objects that make a list fail. They are in the page that follows last,
 // so their names are taken from a version that lists, and each is read alone.
-func (c *checker) findPoison(ctx context.Context, query sweep.Query, last object.Object, listed failure) error {
+func (c *checker) findPoison(ctx context.Context, query kube.Query, last object.Object, listed failure) error {
 	const enough = 10
 	version := query.Resource.Version()
 	suspects, err := c.namesAfter(ctx, query, last)
@@ -172,7 +171,7 @@ func (c *checker) findPoison(ctx context.Context, query sweep.Query, last object
 }
 
 // namesAfter returns a page's worth of the objects that follow last, from whichever version lists most of them.
-func (c *checker) namesAfter(ctx context.Context, query sweep.Query, last object.Object) ([]object.Object, error) {
+func (c *checker) namesAfter(ctx context.Context, query kube.Query, last object.Object) ([]object.Object, error) {
 	const longestPage = 1000
 	key := func(obj object.Object) string { return obj.Namespace() + "/" + obj.Name() }
 	var most []object.Object
@@ -180,9 +179,9 @@ func (c *checker) namesAfter(ctx context.Context, query sweep.Query, last object
 		if version == query.Resource.Version() {
 			continue
 		}
-		other := sweep.Query{Resource: c.def.Resource(version), Namespace: query.Namespace, MetadataOnly: true}
+		other := kube.Query{Resource: kube.ResourceOf(c.def, version), Namespace: query.Namespace, MetadataOnly: true}
 		var names []object.Object
-		for pager := sweep.NewPager(c.server.client.Once(), other); !pager.Done() && len(names) < longestPage; {
+		for pager := kube.NewPager(c.server.client.Once(), other); !pager.Done() && len(names) < longestPage; {
 			page, err := c.nextPage(ctx, pager, other)
 			if _, failed := errors.AsType[failure](err); failed || rejected(err) {
 				break
@@ -214,7 +213,7 @@ func inParallel[T any](items []T, work func(T) error) []error {
 	group.SetLimit(workers)
 	for i, item := range items {
 		group.Go(func() error {
-			errs[i] = sweep.Safely(func() error { return work(item) })()
+			errs[i] = kube.Safely(func() error { return work(item) })()
 			return nil
 		})
 	}

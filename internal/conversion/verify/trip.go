@@ -4,8 +4,8 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/webhook"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/webhook"
 )
 
 // trip is one object's way to another version and back. A route may not show converted, or back.

@@ -4,12 +4,13 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/generate"
+	"github.com/upgrade/upgrade/internal/conversion/webhook"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/verify/generate"
-	"github.com/upgrade/upgrade/internal/webhook"
+	"github.com/upgrade/upgrade/internal/kube"
 )
 
 const (
@@ -22,7 +23,7 @@ const (
 // Unserved says what storing objects of version from as version to would lose, where from is no longer served
 // and so no object can be read as it is stored. It converts generated objects there and back, and returns one
 // leaf for each field that was lost. It fails if the webhook accepted too little of them to prove anything.
-func Unserved(ctx context.Context, hook *webhook.Client, def *crd.Definition, from, to string, rules loss.Rules) ([]object.Leaf, error) {
+func Unserved(ctx context.Context, hook *webhook.Client, def *crd.Definition, from, to string, rules compare.Tolerance) ([]object.Leaf, error) {
 	if !def.Lists(from) {
 		return nil, fault.Refusedf("CRD %s no longer has the schema of %s, so its conversion cannot be tried", def.Name, from)
 	}
@@ -74,7 +75,7 @@ func Unserved(ctx context.Context, hook *webhook.Client, def *crd.Definition, fr
 
 // namespaceFor returns the namespace, or none if the kind has no namespaces.
 func namespaceFor(def *crd.Definition, namespace string) string {
-	if !def.Resource(def.Storage()).Namespaced {
+	if !kube.ResourceOf(def, def.Storage()).Namespaced {
 		return ""
 	}
 	return namespace

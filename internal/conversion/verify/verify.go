@@ -15,13 +15,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
+	"github.com/upgrade/upgrade/internal/conversion/webhook"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/rights"
-	"github.com/upgrade/upgrade/internal/sweep"
-	"github.com/upgrade/upgrade/internal/webhook"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -47,19 +46,19 @@ type Options struct {
 	Namespace string
 	// Retiring says that `storage` follows for this CRD. What that cures is then a warning, so that it gets to run.
 	Retiring bool
-	Progress sweep.Progress
+	Progress kube.Progress
 }
 
-// Rights lists what Run needs on a custom resource. RBAC does not tell a dry-run from a write.
-func Rights(resource schema.GroupResource, namespaces []string) []rights.Right {
+// Permissions lists what Run needs on a custom resource. RBAC does not tell a dry-run from a write.
+func Permissions(resource schema.GroupResource, namespaces []string) []rbac.Permission {
 	if len(namespaces) == 0 {
 		namespaces = []string{""}
 	}
 	status := schema.GroupResource{Group: resource.Group, Resource: resource.Resource + "/status"}
-	var list []rights.Right
+	var list []rbac.Permission
 	for _, namespace := range namespaces {
-		list = append(list, rights.On(resource, namespace, "", "get", "list", "create", "patch")...)
-		list = append(list, rights.On(status, namespace, "", "patch")...)
+		list = append(list, rbac.On(resource, namespace, "", "get", "list", "create", "patch")...)
+		list = append(list, rbac.On(status, namespace, "", "patch")...)
 	}
 	return list
 }

@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"github.com/upgrade/upgrade/examples/widget"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/verify"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/verify"
 )
 
 const (

@@ -1,5 +1,4 @@
 // Package webhook calls a CRD's conversion webhook directly, and judges its answers as the API server does.
-// It may import crd, object and fault.
 package webhook
 
 import (
@@ -17,7 +16,7 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/fault"
 )
 

@@ -5,8 +5,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/object"
 )
 
 // Kind sorts the ways in which a webhook that is up can fail a conversion.

@@ -8,7 +8,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
 )
 
 // ForHandler returns a client that calls a handler in this process. Requests have the path that the CRD names,

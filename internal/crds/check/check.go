@@ -1,4 +1,5 @@
-package retire
+// Package check finds out what applying a CRD to a cluster would break. It writes nothing.
+package check
 
 import (
 	"context"
@@ -8,18 +9,17 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
-	"github.com/upgrade/upgrade/internal/sweep"
 )
 
-// Check is one CRD of the next release, to be held against the cluster.
-type Check struct {
-	Walker   sweep.Walker
+// CRD is one CRD of the next release, to be held against the cluster.
+type CRD struct {
+	Walker   kube.Walker
 	Findings *fault.Findings
 	Next     *crd.Definition
 	Ignore   []object.Path
@@ -28,8 +28,8 @@ type Check struct {
 }
 
 // Run reports, as findings, what applying the CRD would break. It writes nothing.
-func (c *Check) Run(ctx context.Context) (err error) {
-	if c.live, err = crd.Get(ctx, c.Walker.Client, c.Next.Name); err != nil {
+func (c *CRD) Run(ctx context.Context) (err error) {
+	if c.live, err = c.Walker.Client.CRD(ctx, c.Next.Name); err != nil {
 		return err
 	}
 	if c.live == nil || c.keepsStoredVersions() {
@@ -52,10 +52,10 @@ func (c *Check) Run(ctx context.Context) (err error) {
 	return nil
 }
 
-func (c *Check) name() string { return object.Name(kube.CRDs.Kind, "", c.Next.Name) }
+func (c *CRD) name() string { return object.Name(kube.CRDs.Kind, "", c.Next.Name) }
 
 // cure says how to stop using a version.
-func (c *Check) cure(version string) string {
+func (c *CRD) cure(version string) string {
 	switch {
 	case version == c.live.Storage():
 		return fmt.Sprintf("It is the storage version now, so a release in between is needed: one that still lists %s but stores a newer version. "+
@@ -66,7 +66,7 @@ func (c *Check) cure(version string) string {
 	return "Run first: upgrade storage " + c.live.Name
 }
 
-func (c *Check) keepsStoredVersions() bool {
+func (c *CRD) keepsStoredVersions() bool {
 	kept := true
 	for _, version := range c.live.Status.StoredVersions {
 		if !c.Next.Lists(version) {
@@ -79,7 +79,7 @@ func (c *Check) keepsStoredVersions() bool {
 }
 
 // askServer has the API server validate the CRD, by a dry-run.
-func (c *Check) askServer(ctx context.Context) error {
+func (c *CRD) askServer(ctx context.Context) error {
 	source, err := object.Decode(c.Next.Source)
 	if err != nil {
 		return err
@@ -87,7 +87,7 @@ func (c *Check) askServer(ctx context.Context) error {
 	spec, asKubectl := source.Map("spec"), kube.Write{DryRun: true, Strict: true}
 	manifest := object.Object{"apiVersion": kube.CRDs.APIVersion, "kind": kube.CRDs.Kind, "spec": map[string]any(spec), "metadata": map[string]any{"name": c.Next.Name}}
 	for key, value := range c.Next.Annotations {
-		manifest = manifest.With(loss.Annotations.Key(key), value)
+		manifest = manifest.With(compare.Annotations.Key(key), value)
 	}
 	if c.live == nil {
 		_, err = c.Walker.Client.Create(ctx, kube.CRDs, manifest, asKubectl)
@@ -110,21 +110,21 @@ func (c *Check) askServer(ctx context.Context) error {
 }
 
 // readable returns the storage version if it is served, and otherwise one that is.
-func (c *Check) readable() string {
+func (c *CRD) readable() string {
 	if c.live.Serves(c.live.Storage()) {
 		return c.live.Storage()
 	}
 	return c.live.Served()[0]
 }
 
-func (c *Check) checkOwners(ctx context.Context) error {
-	query := sweep.Query{Resource: c.live.Resource(c.readable()), MetadataOnly: true}
+func (c *CRD) checkOwners(ctx context.Context) error {
+	query := kube.Query{Resource: kube.ResourceOf(c.live, c.readable()), MetadataOnly: true}
 	return c.Walker.Walk(ctx, "checking owners of "+query.Resource.Plural, query, func(_ context.Context, item kube.Item) error {
 		seen := map[string]bool{}
-		for _, entry := range owners.Entries(item.Object) {
+		for _, entry := range managedfields.Entries(item.Object) {
 			if version := object.Version(entry.APIVersion()); !c.Next.Lists(version) && !seen[version] {
 				seen[version] = true
-				c.Findings.Error("stale-managed-fields", item.String(), owners.Path.String(), fmt.Sprintf(
+				c.Findings.Error("stale-managed-fields", item.String(), managedfields.Path.String(), fmt.Sprintf(
 					"an entry names %s, which the new CRD drops: server-side apply would fail, and other writes would erase all entries. %s", version, c.cure(version)))
 			}
 		}
@@ -133,7 +133,7 @@ func (c *Check) checkOwners(ctx context.Context) error {
 }
 
 // pairs lists the versions at which to read live objects, each with the new schema that they must fit.
-func (c *Check) pairs() (pairs [][2]string) {
+func (c *CRD) pairs() (pairs [][2]string) {
 	// A write at a version that is served drops what its schema lacks, also where another is stored.
 	for _, version := range c.live.Served() {
 		before, after := c.live.Schema(version), c.Next.Schema(version)
@@ -171,10 +171,10 @@ func (c *Check) pairs() (pairs [][2]string) {
 	return pairs
 }
 
-func (c *Check) checkObjects(ctx context.Context, read, version string) error {
+func (c *CRD) checkObjects(ctx context.Context, read, version string) error {
 	before, after := c.live.Schema(read), c.Next.Schema(version)
-	rules := loss.Rules{Ignore: c.Ignore, Schema: before}
-	query := sweep.Query{Resource: c.live.Resource(read)}
+	rules := compare.Tolerance{Ignore: c.Ignore, Schema: before}
+	query := kube.Query{Resource: kube.ResourceOf(c.live, read)}
 	cure := "Keep the field, add a webhook, or move the value with `upgrade run --phase pre`"
 	if read != c.live.Storage() && c.live.HasWebhook() {
 		cure = "While the webhook still converts it, run `upgrade storage " + c.live.Name + "`"
@@ -182,7 +182,7 @@ func (c *Check) checkObjects(ctx context.Context, read, version string) error {
 	return c.Walker.Walk(ctx, "checking "+query.Resource.Plural+" against "+version, query, func(ctx context.Context, item kube.Item) error {
 		pruned := after.Prune(item.Object)
 		var reported []object.Path
-		for _, leaf := range rules.Between(item.Object, pruned) {
+		for _, leaf := range rules.Lost(item.Object, pruned) {
 			// Report the top of what is pruned, once.
 			path := leaf.Path.Pattern()
 			for len(path) > 1 && !after.Has(path[:len(path)-1]) {

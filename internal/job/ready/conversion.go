@@ -10,10 +10,9 @@ import (
 
 	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/sweep"
 )
 
 // conversion returns once the API server gets an answer from the CRD's conversion webhook. A refusal is an
@@ -58,7 +57,7 @@ func convertOne(ctx context.Context, client *kube.Client, def *crd.Definition, n
 	var first kube.Item
 	var err error
 	for _, version := range served {
-		first, err = sweep.First(ctx, client, sweep.Query{Resource: def.Resource(version), MetadataOnly: true})
+		first, err = kube.First(ctx, client, kube.Query{Resource: kube.ResourceOf(def, version), MetadataOnly: true})
 		if err == nil || kube.IsConversion(err) {
 			break
 		}
@@ -70,7 +69,7 @@ func convertOne(ctx context.Context, client *kube.Client, def *crd.Definition, n
 		return createOne(ctx, client, def, namespace)
 	}
 	for _, version := range served {
-		item, err := client.Get(ctx, def.Resource(version), first.Namespace(), first.Name())
+		item, err := client.Get(ctx, kube.ResourceOf(def, version), first.Namespace(), first.Name())
 		if err != nil {
 			return notServedYet(err)
 		}
@@ -95,7 +94,7 @@ func createOne(ctx context.Context, client *kube.Client, def *crd.Definition, na
 	if i < 0 {
 		return nil
 	}
-	r, probe := def.Resource(served[i]), object.Object{}
+	r, probe := kube.ResourceOf(def, served[i]), object.Object{}
 	if schema := def.Schema(served[i]); schema != nil {
 		probe, _ = least(schema.Structural).(map[string]any)
 		if spec, ok := schema.Structural.Properties["spec"]; ok {

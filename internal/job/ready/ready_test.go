@@ -11,11 +11,11 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/job/ready"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/ready"
-	"github.com/upgrade/upgrade/internal/rights"
 	"github.com/upgrade/upgrade/internal/testenv"
 )
 
@@ -23,7 +23,7 @@ var plane testenv.Shared
 
 func TestMain(m *testing.M) { os.Exit(plane.Run(m)) }
 
-func TestCheck(t *testing.T) {
+func TestReady(t *testing.T) {
 	t.Parallel()
 	const job, deployment = "{apiVersion: batch/v1, kind: Job, ", "{apiVersion: apps/v1, kind: Deployment, "
 	for text, want := range map[string]string{
@@ -40,7 +40,7 @@ func TestCheck(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		isReady, got, err := ready.Check(objects[0])
+		isReady, got, err := kube.Ready(objects[0])
 		if err != nil {
 			got = fmt.Sprintf("exit %d: %v", fault.ExitCode(err), err)
 		} else if isReady {
@@ -69,7 +69,7 @@ func TestTargetsAreReadAsKubectlReadsThem(t *testing.T) {
 		got := []string{"usage"}
 		if fault.ExitCode(err) != fault.ExitUsage {
 			got = nil
-			for _, r := range rights.Minimal(ready.Rights("shop", []ready.Target{target})) {
+			for _, r := range rbac.Minimal(ready.Permissions("shop", []ready.Target{target})) {
 				got = append(got, strings.TrimSuffix(r.Verb+" "+strings.TrimSuffix(r.Resource+"."+r.Group, ".")+"/"+r.Name, "/"))
 			}
 		}
@@ -79,7 +79,7 @@ func TestTargetsAreReadAsKubectlReadsThem(t *testing.T) {
 	}
 }
 
-// waiter waits for one target, with no more rights than Rights asks for.
+// waiter waits for one target, with no more rights than Permissions asks for.
 type waiter struct {
 	t         *testing.T
 	config    *rest.Config
@@ -94,7 +94,7 @@ func newWaiter(env *testenv.Env, t *testing.T, namespace, text string) waiter {
 	}
 	w := waiter{t, env.Config, namespace, []ready.Target{target}}
 	var grants []testenv.Grant
-	for _, r := range ready.Rights(namespace, w.targets) {
+	for _, r := range ready.Permissions(namespace, w.targets) {
 		grant := testenv.Allow(r.Namespace, r.Group, r.Resource, r.Verb)
 		grant.Rules[0].ResourceNames = strings.Fields(r.Name)
 		grants = append(grants, grant)
@@ -105,8 +105,8 @@ func newWaiter(env *testenv.Env, t *testing.T, namespace, text string) waiter {
 	return w
 }
 
-func (w waiter) wait(patience time.Duration) error {
-	client, err := kube.New(w.config, kube.Options{Patience: patience})
+func (w waiter) wait(waitTimeout time.Duration) error {
+	client, err := kube.New(w.config, kube.Options{WaitTimeout: waitTimeout})
 	if err != nil {
 		w.t.Fatal(err)
 	}
@@ -124,8 +124,8 @@ func (w waiter) wantReady() {
 func (w waiter) wantStuck(causes ...string) {
 	w.t.Helper()
 	var err error
-	for patience := 100 * time.Millisecond; patience < 20*time.Second; patience *= 3 {
-		if err = w.wait(patience); fault.ExitCode(err) != fault.ExitRetry {
+	for waitTimeout := 100 * time.Millisecond; waitTimeout < 20*time.Second; waitTimeout *= 3 {
+		if err = w.wait(waitTimeout); fault.ExitCode(err) != fault.ExitRetry {
 			break
 		}
 		missing := false

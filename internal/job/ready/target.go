@@ -9,11 +9,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/rights"
 )
 
 // Target is one object to wait for.
@@ -75,16 +75,16 @@ func ParseTarget(text string) (Target, error) {
 // String returns the target as it was typed.
 func (t Target) String() string { return t.text }
 
-// Guessed reports whether Rights can only guess the target's plural and scope.
+// Guessed reports whether Permissions can only guess the target's plural and scope.
 func (t Target) Guessed() bool { return t.resource.Plural == "" }
 
-// Ungrouped reports whether only a cluster can say which group is meant. Rights has nothing for such a target.
+// Ungrouped reports whether only a cluster can say which group is meant. Permissions has nothing for such a target.
 func (t Target) Ungrouped() bool { return t.Guessed() && t.group == "" }
 
 // Among returns the target with its kind settled by the first of the CRDs that it names.
 func (t Target) Among(definitions []*crd.Definition) Target {
 	for _, d := range definitions {
-		if r := d.Resource(d.Storage()); t.Guessed() && t.names(r) && (t.group == "" || t.group == r.Group()) {
+		if r := kube.ResourceOf(d, d.Storage()); t.Guessed() && t.names(r) && (t.group == "" || t.group == r.Group()) {
 			t.resource = r
 		} else if t.isCRD() && t.name == d.Name {
 			t.definesClusterKind = !r.Namespaced
@@ -99,9 +99,9 @@ func (t Target) names(r kube.Resource) bool {
 
 func (t Target) isCRD() bool { return t.resource.GroupKind() == kube.CRDs.GroupKind() }
 
-// Rights returns what Wait needs. It asks no cluster.
-func Rights(namespace string, targets []Target) []rights.Right {
-	var list []rights.Right
+// Permissions returns what Wait needs. It asks no cluster.
+func Permissions(namespace string, targets []Target) []rbac.Permission {
+	var list []rbac.Permission
 	for _, t := range targets {
 		r := t.resource
 		switch {
@@ -114,18 +114,18 @@ func Rights(namespace string, targets []Target) []rights.Right {
 		if r.Namespaced {
 			scope = namespace
 		}
-		list = append(list, rights.On(r.GroupResource(), scope, t.name, "get")...)
+		list = append(list, rbac.On(r.GroupResource(), scope, t.name, "get")...)
 		if hasPods(r) {
-			list = append(list, rights.On(pods.GroupResource(), namespace, "", "list")...)
+			list = append(list, rbac.On(pods.GroupResource(), namespace, "", "list")...)
 		}
 		if t.isCRD() {
 			plural, group, _ := strings.Cut(t.name, ".")
 			custom := kube.Resource{APIVersion: group + "/v1", Plural: plural}.GroupResource()
-			list = append(list, rights.On(custom, "", "", "get", "list")...)
+			list = append(list, rbac.On(custom, "", "", "get", "list")...)
 			if !t.definesClusterKind {
 				scope = namespace
 			}
-			list = append(list, rights.Optional(rights.On(custom, scope, "", "create"))...)
+			list = append(list, rbac.Optional(rbac.On(custom, scope, "", "create"))...)
 		}
 	}
 	return list

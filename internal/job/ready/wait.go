@@ -1,3 +1,4 @@
+// Package ready waits until workloads have rolled out and conversion webhooks answer. It writes nothing.
 package ready
 
 import (
@@ -10,14 +11,13 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/sweep"
 )
 
-// Wait returns once every target is ready. Each gets the client's patience.
+// Wait returns once every target is ready. Each gets the client's waitTimeout.
 //
 // A workload is ready when its rollout is complete and none of its old pods still runs. A CRD is ready when
 // it is Established and its conversion webhook answers. CRDs come last, so that the new pods give that answer.
@@ -70,7 +70,7 @@ func (t Target) look(ctx context.Context, client *kube.Client, namespace string)
 	if !item.Exists() {
 		return item, kube.NotYet(fmt.Errorf("%s does not exist. Check its name and --namespace", object.Name(r.Kind, namespace, t.name)))
 	}
-	ready, why, err := Check(item.Object)
+	ready, why, err := kube.Ready(item.Object)
 	if ready && hasPods(r) {
 		why, err = checkPods(ctx, client, item)
 	}
@@ -116,7 +116,7 @@ func checkPods(ctx context.Context, client *kube.Client, item kube.Item) (why st
 	}
 	found := errors.New("found")
 	template := ""
-	err = sweep.Each(ctx, client, sweep.Query{Resource: pods, Namespace: item.Namespace(), Labels: selector.String()}, func(pod kube.Item) error {
+	err = kube.Each(ctx, client, kube.Query{Resource: pods, Namespace: item.Namespace(), Labels: selector.String()}, func(pod kube.Item) error {
 		phase, hash := pod.Text("status", "phase"), pod.Labels()["pod-template-hash"]
 		switch {
 		case phase == "Succeeded" || phase == "Failed" || !controls(item.Object, pod.Object):

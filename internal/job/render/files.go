@@ -1,4 +1,4 @@
-package manifest
+package render
 
 import (
 	"bytes"
@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/migration"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 )
 
 const (
@@ -35,7 +35,7 @@ const notText = `[\x00-\x08\x0b-\x1f\x7f-\x9f\x{2028}\x{2029}\x{feff}\x{fffd}-\x
 
 var isNotText = regexp.MustCompile(notText)
 
-func pack(set migration.Set, format Format, findings *fault.Findings) (files, error) {
+func pack(set spec.Set, format Format, findings *fault.Findings) (files, error) {
 	text, binary := map[string]string{}, map[string]string{}
 	size, applied := 0, 0
 	for _, m := range set {

@@ -1,4 +1,4 @@
-package manifest
+package render
 
 import (
 	"cmp"
@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 )
 
 // Expressions lets what only Helm will know, such as the release's namespace, pass through code that wants
@@ -155,9 +155,9 @@ func newChart(o Options) chart {
 
 // rights returns what a Job needs. Under Helm the chart's values may set any param, so the rules follow
 // the params that name namespaces and objects. One that picks a kind is taken as it is now.
-func (o Options) rights(phase migration.Phase) ([]rights.Right, error) {
+func (o Options) rights(phase spec.Phase) ([]rbac.Permission, error) {
 	if o.Format != Helm {
-		return o.Rights(o.Set, o.Params, phase)
+		return o.Permissions(o.Set, o.Params, phase)
 	}
 	declared := map[string]*string{}
 	for _, m := range o.Set {
@@ -183,13 +183,13 @@ func (o Options) rights(phase migration.Phase) ([]rights.Right, error) {
 	return needed, nil
 }
 
-func picksKind(list []rights.Right) bool {
-	return slices.ContainsFunc(list, func(r rights.Right) bool { return hasPlaceholder(r.Group + r.Resource) })
+func picksKind(list []rbac.Permission) bool {
+	return slices.ContainsFunc(list, func(r rbac.Permission) bool { return hasPlaceholder(r.Group + r.Resource) })
 }
 
 // rightsWith makes the open params placeholders. Each migration has its own default, so they go in as defaults.
-func (o Options) rightsWith(open []string, phase migration.Phase) ([]rights.Right, error) {
-	set := make(migration.Set, len(o.Set))
+func (o Options) rightsWith(open []string, phase spec.Phase) ([]rbac.Permission, error) {
+	set := make(spec.Set, len(o.Set))
 	for i, m := range o.Set {
 		changed := *m
 		changed.Declared = maps.Clone(m.Declared)
@@ -208,5 +208,5 @@ func (o Options) rightsWith(open []string, phase migration.Phase) ([]rights.Righ
 		}
 		set[i] = &changed
 	}
-	return o.Rights(set, nil, phase)
+	return o.Permissions(set, nil, phase)
 }

@@ -1,7 +1,6 @@
-// Package manifest writes the ServiceAccount, RBAC, ConfigMap and Job that run a set of migrations: as plain
+// Package render writes the ServiceAccount, RBAC, ConfigMap and Job that run a set of migrations: as plain
 // YAML, as a Helm template or as Argo CD hooks. It knows no cluster, and is told which rights a run needs.
-// It may import migration, rights, sidecar, object and fault.
-package manifest
+package render
 
 import (
 	"bytes"
@@ -18,11 +17,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/rights"
-	"github.com/upgrade/upgrade/internal/sidecar"
+	"github.com/upgrade/upgrade/internal/job/sidecar"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 )
 
 // Format is who applies the manifests.
@@ -69,21 +68,21 @@ type Options struct {
 	Image           string
 
 	// Set is as loaded, with no params bound.
-	Set    migration.Set
+	Set    spec.Set
 	Params map[string]string
 	// InImage says that the image holds the migrations: at ImageDir, or without that in its program.
 	InImage  bool
 	ImageDir string
 
 	// Phase, if set, asks for that phase's Job alone.
-	Phase migration.Phase
+	Phase spec.Phase
 	// Flags are for every Job, and PostFlags only for the one that runs after the release is applied.
 	Flags, PostFlags []string
 	// Timeout is that of one run. Zero means none, or under Helm the default.
 	Timeout time.Duration
 
-	// Rights returns what a run of one phase needs.
-	Rights func(set migration.Set, params map[string]string, phase migration.Phase) ([]rights.Right, error)
+	// Permissions returns what a run of one phase needs.
+	Permissions func(set spec.Set, params map[string]string, phase spec.Phase) ([]rbac.Permission, error)
 
 	// ValuesKey is the chart's value that holds the Job's settings, and ChartDir its folder of migrations.
 	ValuesKey, ChartDir string
@@ -120,7 +119,7 @@ type job struct {
 
 type role struct {
 	Kind, Namespace, Name string
-	Rules                 []rights.Rule
+	Rules                 []rbac.Rule
 }
 
 //go:embed manifest.tmpl
@@ -215,15 +214,15 @@ func (o Options) warnOfAbsentNamespaces(roles []role, findings *fault.Findings) 
 }
 
 func (o Options) hasPre() bool {
-	return slices.ContainsFunc(o.Set, func(m *migration.Migration) bool { return m.Phase == migration.Pre })
+	return slices.ContainsFunc(o.Set, func(m *spec.Migration) bool { return m.Phase == spec.Pre })
 }
 
 // phases says which Jobs there are. Plain YAML has no order, so it has one.
-func (o Options) phases() []migration.Phase {
+func (o Options) phases() []spec.Phase {
 	if o.Phase == "" && o.Format != Plain && o.hasPre() {
-		return []migration.Phase{migration.Pre, migration.Post}
+		return []spec.Phase{spec.Pre, spec.Post}
 	}
-	return []migration.Phase{cmp.Or(o.Phase, migration.Post)}
+	return []spec.Phase{cmp.Or(o.Phase, spec.Post)}
 }
 
 // shortName is the set's name, cut so that two long names still differ.
@@ -242,13 +241,13 @@ func (o Options) shortName() string {
 
 func hash(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data))[:hashLength] }
 
-func (p page) job(phase migration.Phase) (job, error) {
+func (p page) job(phase spec.Phase) (job, error) {
 	suffix := ""
-	if phase == migration.Pre {
+	if phase == spec.Pre {
 		suffix = "-pre"
 	}
 	name := p.Base + suffix
-	j := job{Hook: phase == migration.Pre && p.Format != Plain, Account: name, Name: name, Args: p.args(phase)}
+	j := job{Hook: phase == spec.Pre && p.Format != Plain, Account: name, Name: name, Args: p.args(phase)}
 	if p.Files.Count > 0 {
 		j.ConfigMap = name
 	}
@@ -271,7 +270,7 @@ func (p page) job(phase migration.Phase) (job, error) {
 }
 
 // args has no --namespace. In a pod that defaults to the pod's own, which stays right when kustomize moves it.
-func (p page) args(phase migration.Phase) []string {
+func (p page) args(phase spec.Phase) []string {
 	args := []string{"run", "--name=" + p.Name}
 	if p.Files.Count > 0 {
 		args = append(args, "--dir="+mountPath)
@@ -279,7 +278,7 @@ func (p page) args(phase migration.Phase) []string {
 		args = append(args, "--dir="+p.ImageDir)
 	}
 	args = append(args, p.Flags...)
-	if phase == migration.Pre {
+	if phase == spec.Pre {
 		args = append(args, "--phase=pre")
 	} else {
 		args = append(args, p.PostFlags...)
@@ -296,9 +295,9 @@ func (p page) args(phase migration.Phase) []string {
 	return args
 }
 
-func (p page) roles(account, suffix string, needed []rights.Right) ([]role, error) {
+func (p page) roles(account, suffix string, needed []rbac.Permission) ([]role, error) {
 	var roles []role
-	for _, rule := range rights.Rules(needed) {
+	for _, rule := range rbac.Rules(needed) {
 		if strings.ContainsAny(rule.APIGroups[0]+rule.Resources[0], "*?[") {
 			return nil, fault.Usagef("%s.%s is a pattern, and RBAC would need a wildcard for it. Give the CRDs that it stands for with --crds PATH",
 				rule.Resources[0], rule.APIGroups[0])

@@ -1,4 +1,4 @@
-package manifest_test
+package render_test
 
 import (
 	"encoding/base64"
@@ -15,11 +15,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/manifest"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/job/render"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/testenv"
 )
 
@@ -31,33 +31,33 @@ const (
 type files = map[string]string
 
 // options gives each step the right to delete what it matches.
-func options(t *testing.T, format manifest.Format, sources files) manifest.Options {
+func options(t *testing.T, format render.Format, sources files) render.Options {
 	t.Helper()
 	folder := fstest.MapFS{}
 	for name, text := range sources {
 		folder[name] = &fstest.MapFile{Data: []byte(text)}
 	}
-	set, err := migration.Load(folder, "migrations", migration.Options{})
+	set, err := spec.Load(folder, "migrations", spec.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	o := manifest.Options{
+	o := render.Options{
 		Format: format, Name: "app", Namespace: "shop", Image: "upgrade:1", Set: set,
-		ValuesKey: "upgrade", ChartDir: "migrations", Expressions: &manifest.Expressions{},
-		Rights: func(set migration.Set, params map[string]string, phase migration.Phase) (list []rights.Right, err error) {
+		ValuesKey: "upgrade", ChartDir: "migrations", Expressions: &render.Expressions{},
+		Permissions: func(set spec.Set, params map[string]string, phase spec.Phase) (list []rbac.Permission, err error) {
 			for _, m := range set {
 				if m, err = m.Bind(params); err != nil {
 					return nil, err
 				}
-				if match := m.Steps[0].Match; phase == migration.Post || m.Phase == phase {
+				if match := m.Steps[0].Match; phase == spec.Post || m.Phase == phase {
 					resource := schema.GroupResource{Group: object.Group(match.APIVersions[0]), Resource: strings.ToLower(match.Kind) + "s"}
-					list = append(list, rights.On(resource, match.Namespace, match.Name, "delete")...)
+					list = append(list, rbac.On(resource, match.Namespace, match.Name, "delete")...)
 				}
 			}
 			return list, nil
 		},
 	}
-	if format == manifest.Helm {
+	if format == render.Helm {
 		o.Namespace = o.Expressions.Hide("{{ .Release.Namespace }}")
 	}
 	return o
@@ -65,14 +65,14 @@ func options(t *testing.T, format manifest.Format, sources files) manifest.Optio
 
 type objects []object.Object
 
-// render returns what a cluster would get. Under Helm that is from a chart with these files, and with these arguments.
-func render(t *testing.T, o manifest.Options, chartFiles files, args ...string) (objects, error) {
+// rendered returns what a cluster would get. Under Helm that is from a chart with these files, and with these arguments.
+func rendered(t *testing.T, o render.Options, chartFiles files, args ...string) (objects, error) {
 	t.Helper()
-	out, err := manifest.Render(o, &fault.Findings{})
+	out, err := render.Render(o, &fault.Findings{})
 	if err != nil {
 		return nil, err
 	}
-	if o.Format == manifest.Helm {
+	if o.Format == render.Helm {
 		chart := t.TempDir()
 		all := files{"Chart.yaml": "{apiVersion: v2, name: chart, version: 1.0.0}", "templates/upgrade.yaml": string(out)}
 		for name, text := range chartFiles {
@@ -97,9 +97,9 @@ func render(t *testing.T, o manifest.Options, chartFiles files, args ...string) 
 	return testenv.Parse(string(out))
 }
 
-func mustRender(t *testing.T, o manifest.Options, chartFiles files, args ...string) objects {
+func mustRender(t *testing.T, o render.Options, chartFiles files, args ...string) objects {
 	t.Helper()
-	all, err := render(t, o, chartFiles, args...)
+	all, err := rendered(t, o, chartFiles, args...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -121,7 +121,7 @@ func want(t *testing.T, got any, json string) {
 	}
 }
 
-var formats = []manifest.Format{manifest.Plain, manifest.Helm, manifest.ArgoCD}
+var formats = []render.Format{render.Plain, render.Helm, render.ArgoCD}
 
 func TestMigrationsReachThePodByteForByte(t *testing.T) {
 	t.Parallel()
@@ -179,8 +179,8 @@ func TestAChartsValuesSetParamsAndTheRulesFollow(t *testing.T) {
 		"1_a.yaml": "params: {group: a.example.com, namespace: one, release: null, n: '1'}\n" + step,
 		"2_b.yaml": "params: {group: a.example.com, namespace: two, release: null, n: '1'}\n" + step,
 	}
-	o := options(t, manifest.Helm, sources)
-	if _, err := render(t, o, sources); err == nil || !strings.Contains(err.Error(), "upgrade.params.release") {
+	o := options(t, render.Helm, sources)
+	if _, err := rendered(t, o, sources); err == nil || !strings.Contains(err.Error(), "upgrade.params.release") {
 		t.Errorf("without a required param: %v", err)
 	}
 	granted := func(all objects) (list []string) {
@@ -203,7 +203,7 @@ func TestAChartsValuesSetParamsAndTheRulesFollow(t *testing.T) {
 func TestAChartsValuesShapeThePod(t *testing.T) {
 	t.Parallel()
 	sources := files{"1_a.yaml": post}
-	o := options(t, manifest.Helm, sources)
+	o := options(t, render.Helm, sources)
 	job := mustRender(t, o, sources, `--set-json=upgrade={"image": "mine:2", "timeoutSeconds": 1200000, "backoffLimit": 0, "extraArgs": ["-v"],
 "resources": {"limits": {"memory": "2Gi"}}, "nodeSelector": {"pool": "a"}, "tolerations": [{"operator": "Exists"}], "annotations": {"a": 1},
 "podAnnotations": {"b": true}, "podLabels": {"sidecar.istio.io/inject": false}, "podSecurityContext": {"runAsUser": 1000680000}}`).ofKind("Job")[0]
@@ -221,7 +221,7 @@ func TestAChartsValuesShapeThePod(t *testing.T) {
 }
 
 func TestAChartTakesEmptyValuesNamedTemplatesAndTestData(t *testing.T) {
-	o := options(t, manifest.Helm, files{"1_a.yaml": post})
+	o := options(t, render.Helm, files{"1_a.yaml": post})
 	o.Name = o.Expressions.Hide(`{{ template "own.name" . }}`)
 	all := mustRender(t, o, files{
 		"../templates/_helpers.tpl": `{{ define "own.name" }}named{{ end }}`,
@@ -236,7 +236,7 @@ func TestAChartTakesEmptyValuesNamedTemplatesAndTestData(t *testing.T) {
 
 func TestAChartFailsToRenderWhereItsHookWouldMislead(t *testing.T) {
 	t.Parallel()
-	o := options(t, manifest.Helm, files{"1_a.yaml": post})
+	o := options(t, render.Helm, files{"1_a.yaml": post})
 	for says, chartFiles := range map[string]files{
 		"has no migrations":       {},
 		"no pre-upgrade hook":     {"1_a.yaml": post, "2_b.yaml": pre},
@@ -244,7 +244,7 @@ func TestAChartFailsToRenderWhereItsHookWouldMislead(t *testing.T) {
 		"next.yaml is not named":  {"1_a.yaml": post, "next.yaml": post},
 		"too large for a ConfigM": {"1_a.yaml": post + strings.Repeat("#\n", 1<<19)},
 	} {
-		if _, err := render(t, o, chartFiles); err == nil || !strings.Contains(err.Error(), says) {
+		if _, err := rendered(t, o, chartFiles); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("error %v, want %q", err, says)
 		}
 	}
@@ -255,10 +255,10 @@ func TestAChartFailsToRenderWhereItsHookWouldMislead(t *testing.T) {
 func TestAPreHookBringsItsOwnRightsAndKeepsThem(t *testing.T) {
 	t.Parallel()
 	sources := files{"1_a.yaml": pre, "2_b.yaml": post}
-	for format, hooks := range map[manifest.Format][3]string{
-		manifest.Helm: {"pre-upgrade -1 before-hook-creation", "pre-upgrade 0 before-hook-creation,hook-succeeded",
+	for format, hooks := range map[render.Format][3]string{
+		render.Helm: {"pre-upgrade -1 before-hook-creation", "pre-upgrade 0 before-hook-creation,hook-succeeded",
 			"post-install,post-upgrade 0 before-hook-creation,hook-succeeded"},
-		manifest.ArgoCD: {"PreSync -1 BeforeHookCreation", "PreSync BeforeHookCreation,HookSucceeded", "PostSync BeforeHookCreation,HookSucceeded"},
+		render.ArgoCD: {"PreSync -1 BeforeHookCreation", "PreSync BeforeHookCreation,HookSucceeded", "PostSync BeforeHookCreation,HookSucceeded"},
 	} {
 		o := options(t, format, sources)
 		o.PostFlags = []string{"--wait-for=deployment/new"}
@@ -297,8 +297,8 @@ func TestLongNamesFitAndStayApart(t *testing.T) {
 	long := strings.Repeat("a", 32) + "-" + strings.Repeat("b", 19)
 	seen := map[string]bool{}
 	for _, name := range []string{long + "1", long + "2"} {
-		plain, literal, templated := options(t, manifest.Plain, sources), options(t, manifest.Helm, sources), options(t, manifest.Helm, sources)
-		plain.Name, plain.Phase, literal.Name, templated.Name = name, migration.Pre, name, templated.Expressions.Hide("{{ .Release.Name }}")
+		plain, literal, templated := options(t, render.Plain, sources), options(t, render.Helm, sources), options(t, render.Helm, sources)
+		plain.Name, plain.Phase, literal.Name, templated.Name = name, spec.Pre, name, templated.Expressions.Hide("{{ .Release.Name }}")
 		jobs := mustRender(t, literal, sources).ofKind("Job")
 		if other := mustRender(t, templated, sources, "--name-template="+name).ofKind("Job"); fmt.Sprint(other) != fmt.Sprint(jobs) {
 			t.Errorf("a name from Helm gives %v, and the same name as a flag %v", other, jobs)
@@ -315,14 +315,14 @@ func TestLongNamesFitAndStayApart(t *testing.T) {
 func TestAPlainJobGetsANewNameWhenItChanges(t *testing.T) {
 	t.Parallel()
 	names := map[string]bool{}
-	for _, change := range []func(*manifest.Options){
-		func(*manifest.Options) {},
-		func(*manifest.Options) {},
-		func(o *manifest.Options) { o.Image = "upgrade:2" },
-		func(o *manifest.Options) { o.Flags = []string{"--strict"} },
-		func(o *manifest.Options) { o.Set[0].Source = []byte(post + "# more\n") },
+	for _, change := range []func(*render.Options){
+		func(*render.Options) {},
+		func(*render.Options) {},
+		func(o *render.Options) { o.Image = "upgrade:2" },
+		func(o *render.Options) { o.Flags = []string{"--strict"} },
+		func(o *render.Options) { o.Set[0].Source = []byte(post + "# more\n") },
 	} {
-		o := options(t, manifest.Plain, files{"1_a.yaml": post})
+		o := options(t, render.Plain, files{"1_a.yaml": post})
 		change(&o)
 		names[mustRender(t, o, nil).ofKind("Job")[0].Name()] = true
 	}
@@ -333,20 +333,20 @@ func TestAPlainJobGetsANewNameWhenItChanges(t *testing.T) {
 
 func TestALargeSetIsToldWhatToDo(t *testing.T) {
 	t.Parallel()
-	padded := func(format manifest.Format, size int) manifest.Options {
+	padded := func(format render.Format, size int) render.Options {
 		o := options(t, format, files{"1_a.yaml": post})
 		o.Set[0].Source = []byte(post + strings.Repeat("#", size))
 		return o
 	}
 	var findings fault.Findings
-	if _, err := manifest.Render(padded(manifest.Plain, 300<<10), &findings); err != nil || !strings.Contains(fmt.Sprint(findings.List()), "--server-side") {
+	if _, err := render.Render(padded(render.Plain, 300<<10), &findings); err != nil || !strings.Contains(fmt.Sprint(findings.List()), "--server-side") {
 		t.Errorf("error %v, findings %v", err, findings.List())
 	}
-	want(t, mustRender(t, padded(manifest.ArgoCD, 300<<10), nil).ofKind("ConfigMap")[0].Map("metadata", "annotations"),
+	want(t, mustRender(t, padded(render.ArgoCD, 300<<10), nil).ofKind("ConfigMap")[0].Map("metadata", "annotations"),
 		`{"argocd.argoproj.io/sync-options":"ServerSideApply=true"}`)
 	for _, format := range formats {
 		o := padded(format, 1<<20)
-		if _, err := render(t, o, nil); fault.ExitCode(err) != fault.ExitUsage || !strings.Contains(err.Error(), "--image-dir") {
+		if _, err := rendered(t, o, nil); fault.ExitCode(err) != fault.ExitUsage || !strings.Contains(err.Error(), "--image-dir") {
 			t.Errorf("%s: %v", format, err)
 		}
 		o.InImage, o.ImageDir = true, "/mine"

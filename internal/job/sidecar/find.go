@@ -1,5 +1,5 @@
 // Package sidecar waits for the proxies beside a Job's container, and tells them to quit so that the Job
-// can complete. It may import kube, for the retry policy, and fault.
+// can complete.
 package sidecar
 
 import (

@@ -51,8 +51,8 @@ func newClient() *http.Client {
 	}
 }
 
-// Wait returns once every sidecar is ready. Each gets patience.
-func (proxies Proxies) Wait(ctx context.Context, patience time.Duration, log *slog.Logger) error {
+// Wait returns once every sidecar is ready. Each gets waitTimeout.
+func (proxies Proxies) Wait(ctx context.Context, waitTimeout time.Duration, log *slog.Logger) error {
 	for _, p := range proxies {
 		if len(p.readyURLs) == 0 {
 			continue
@@ -64,7 +64,7 @@ func (proxies Proxies) Wait(ctx context.Context, patience time.Duration, log *sl
 				log.Info("waiting for the sidecar", "sidecar", p.name, "cause", err.Error())
 			}
 		}
-		err := kube.Await(ctx, patience, waiting, func() error { return p.probe(ctx) })
+		err := kube.Await(ctx, waitTimeout, waiting, func() error { return p.probe(ctx) })
 		p.waited, p.wasReady = true, err == nil
 		if err != nil {
 			return fmt.Errorf("the %s sidecar is not ready: %w. Read its logs; if this pod has no such sidecar, use --sidecar none", p.name, err)
@@ -110,13 +110,13 @@ func (proxies Proxies) Quit(ctx context.Context, log *slog.Logger, findings *fau
 }
 
 func (p *Proxy) quit(ctx context.Context) error {
-	patience := startPatience
+	waitTimeout := startPatience
 	if p.waited || ctx.Err() != nil {
-		patience = quitPatience
+		waitTimeout = quitPatience
 	}
 	ctx = context.WithoutCancel(ctx)
 	listened := false
-	return kube.Await(ctx, patience, nil, func() error {
+	return kube.Await(ctx, waitTimeout, nil, func() error {
 		status, err := p.send(ctx, http.MethodPost, p.quitURL)
 		closed := errors.Is(err, syscall.ECONNREFUSED)
 		switch {

@@ -1,12 +1,12 @@
-package transform
+package jq
 
 import (
 	"context"
 	"fmt"
 	"slices"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/object"
 )
 
 // Edit is a list of operations.

@@ -1,4 +1,4 @@
-package transform
+package jq
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 func TestOperationsGiveTheWantedSpecAndLeaveTheirInput(t *testing.T) {

@@ -1,4 +1,4 @@
-package transform
+package jq
 
 import (
 	"context"
@@ -11,8 +11,8 @@ import (
 	"github.com/itchyny/gojq"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/transform/yaml12"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/yamlfile/yaml12"
 )
 
 // request is the arguments of lookup or list. last is the name or the selector.

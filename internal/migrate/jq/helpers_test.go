@@ -1,13 +1,13 @@
-package transform
+package jq
 
 import (
 	"context"
 	"strings"
 	"testing"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/transform/yaml12"
+	"github.com/upgrade/upgrade/internal/yamlfile/yaml12"
 )
 
 func parse(t testing.TB, text string) any {

@@ -1,4 +1,4 @@
-package transform
+package jq
 
 import (
 	"cmp"
@@ -9,7 +9,7 @@ import (
 	"github.com/itchyny/gojq"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // facts are what the text of a program tells.

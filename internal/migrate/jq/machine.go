@@ -1,4 +1,4 @@
-package transform
+package jq
 
 import (
 	"cmp"
@@ -9,7 +9,7 @@ import (
 
 	"github.com/itchyny/gojq"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // machine is one compiled copy of a program, and the state of the evaluation that it serves.

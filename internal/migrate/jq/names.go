@@ -1,4 +1,4 @@
-package transform
+package jq
 
 import (
 	"fmt"

@@ -1,4 +1,4 @@
-package transform
+package jq
 
 import (
 	"context"
@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // Operation is one entry of an edit.
@@ -40,7 +40,7 @@ func Set(line int, path *Program, value any) Operation {
 
 // Default is Set for the places that are unset.
 func Default(line int, path *Program, value any) Operation {
-	return assign(Site{"default", line}, path, value, object.Unset)
+	return assign(Site{"default", line}, path, value, func(old any) bool { return object.IsEmpty(old, object.Unset) })
 }
 
 func assign(site Site, path *Program, value any, wanted func(old any) bool) Operation {
@@ -118,7 +118,7 @@ func (r rename) apply(ctx context.Context, env Env, obj object.Object) (object.O
 		return nil, r.site.refusef("from names %d places, and must name one; use a jq operation for the items of a list", len(sources))
 	}
 	value, _ := obj.Get(sources[0])
-	if object.Unset(value) {
+	if object.IsEmpty(value, object.Unset) {
 		return obj, nil
 	}
 	targets, err := r.to.locate(ctx, env, r.site, obj)
@@ -135,7 +135,7 @@ func (r rename) move(obj object.Object, from, to object.Path, value any) (object
 	if to.HasPrefix(from) {
 		obj = obj.With(from, nil)
 	}
-	if held, _ := obj.Get(to); !r.overwrite && !object.Unset(held) && !object.Equal(held, value) {
+	if held, _ := obj.Get(to); !r.overwrite && !object.IsEmpty(held, object.Unset) && !object.Equal(held, value) {
 		return nil, r.site.refusef("%s holds another value than %s; remove one of them, or set overwrite: true", to, from)
 	}
 	if err := checkRoom(r.site, obj, to); err != nil {

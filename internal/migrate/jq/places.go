@@ -1,4 +1,4 @@
-package transform
+package jq
 
 import (
 	"context"
@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // locate returns the places that a path expression names in an object. They need not exist.

@@ -1,4 +1,4 @@
-package transform
+package jq
 
 import (
 	"errors"
@@ -9,7 +9,7 @@ import (
 
 	"github.com/itchyny/gojq"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // Use says what a program is compiled for.

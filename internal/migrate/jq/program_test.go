@@ -1,4 +1,4 @@
-package transform
+package jq
 
 import (
 	"context"
@@ -11,8 +11,8 @@ import (
 
 	"github.com/itchyny/gojq"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/object"
 )
 
 func TestConditionsThatHold(t *testing.T) {

@@ -1,10 +1,10 @@
-package transform
+package jq
 
 import (
 	"maps"
 	"slices"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // checkIdentity refuses a result that is another object, or that changes what only a server sets.

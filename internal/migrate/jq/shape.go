@@ -1,4 +1,4 @@
-package transform
+package jq
 
 import (
 	"errors"
@@ -6,7 +6,7 @@ import (
 
 	"github.com/itchyny/gojq"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // shape tells from a program's text which parts of an object it addresses. Where it cannot tell,

@@ -1,10 +1,10 @@
-// Package handover replaces an object with a new one, of the same kind or another, so that a kill at any point
+// Package replace replaces an object with a new one, of the same kind or another, so that a kill at any point
 // loses neither the object nor its children. It may import ledger, guard, owners, loss, kube, object and fault.
 //
 // The original is saved in an intent record, and its finalizers are swapped for one of ours: its controller then
 // cleans nothing up, and it stays until the garbage collector has let its children go. Whatever others write to it
 // until it has gone is carried over to the replacement.
-package handover
+package replace
 
 import (
 	"context"
@@ -15,29 +15,29 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/state"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
 // Handover replaces objects of one kind. From and To are the same for a recreate.
 type Handover struct {
-	Env      *guard.Env
-	From, To *guard.Writer
+	Env      *write.Env
+	From, To *write.Writer
 	// Selects and Build are called if an object changes on the way: is it still to be replaced, and by what?
 	Selects func(ctx context.Context, original object.Object) (bool, error)
 	Build   func(ctx context.Context, original object.Object) (object.Object, error)
 	// Renamed holds the fields that Build moves, so that their managers follow them to another kind.
 	Renamed []object.Rename
 	// Edit, if set, is what Build does in a recreate. With it, Rehearse and Replace may fail with guard.ErrUnchanged.
-	Edit *guard.Edit
+	Edit *write.Edit
 	// Adopt points the children of the original at the replacement. It may be nil, and must bear repeating.
 	Adopt func(ctx context.Context, original, replacement object.Object) error
 
-	free  chan *ledger.Slot
+	free  chan *state.Slot
 	stuck atomic.Bool
 
 	dated     sync.Once
@@ -47,8 +47,8 @@ type Handover struct {
 func (h *Handover) moves() bool { return h.From.Resource.GroupKind() != h.To.Resource.GroupKind() }
 
 // Resume finishes what the slots say was left half done, and returns how many that was. It must come before Replace.
-func (h *Handover) Resume(ctx context.Context, slots []*ledger.Slot) (resumed int, err error) {
-	h.free = make(chan *ledger.Slot, len(slots))
+func (h *Handover) Resume(ctx context.Context, slots []*state.Slot) (resumed int, err error) {
+	h.free = make(chan *state.Slot, len(slots))
 	for _, slot := range slots {
 		if slot.Used() {
 			intent, err := slot.Intent()
@@ -66,7 +66,7 @@ func (h *Handover) Resume(ctx context.Context, slots []*ledger.Slot) (resumed in
 			switch err := h.finish(ctx, &replacement{Handover: h, slot: slot, Intent: intent, resumed: true}); {
 			case err == nil:
 				resumed++
-			case !errors.Is(err, guard.ErrGone) && !fault.OneObject(err):
+			case !errors.Is(err, kube.ErrGone) && !fault.OneObject(err):
 				return resumed, fmt.Errorf("%s: %w", intent.Original, err)
 			}
 		}
@@ -81,7 +81,7 @@ func (h *Handover) differs(next, existing object.Object) error {
 		return fault.Refusedf("%s %s is in the way, and is being deleted. Run again when it has gone", existing.APIVersion(), existing)
 	}
 	if lacking := h.To.Lacks(h.To.Creatable(next), existing); len(lacking) > 0 {
-		return fault.Refusedf("%s %s exists already and differs in %s. Delete it or make it match", existing.APIVersion(), existing, loss.Paths(lacking))
+		return fault.Refusedf("%s %s exists already and differs in %s. Delete it or make it match", existing.APIVersion(), existing, compare.Paths(lacking))
 	}
 	return nil
 }
@@ -112,7 +112,7 @@ func (h *Handover) Replace(ctx context.Context, original kube.Item, next object.
 			return err
 		}
 	}
-	var slot *ledger.Slot
+	var slot *state.Slot
 	select {
 	case slot = <-h.free:
 	case <-ctx.Done():
@@ -129,7 +129,7 @@ func (h *Handover) Replace(ctx context.Context, original kube.Item, next object.
 	if err := h.Env.Announce(ctx, original.Object, nil); err != nil {
 		return err
 	}
-	r := &replacement{Handover: h, slot: slot, Intent: ledger.Intent{Original: original.Object, Replacement: next}}
+	r := &replacement{Handover: h, slot: slot, Intent: state.Intent{Original: original.Object, Replacement: next}}
 	if err := r.save(ctx); err != nil {
 		if !fault.OneObject(err) {
 			h.stuck.Store(true)
@@ -138,14 +138,14 @@ func (h *Handover) Replace(ctx context.Context, original kube.Item, next object.
 	}
 	err := h.finish(ctx, r)
 	if errors.Is(err, errPassedOver) {
-		return guard.ErrConflict // The step looks at it again.
+		return kube.ErrConflict // The step looks at it again.
 	}
 	return err
 }
 
 // finish carries a saved replacement through. A signal gives it a little time, as it may be the object's only copy.
 func (h *Handover) finish(ctx context.Context, r *replacement) error {
-	ctx, cancel := guard.Outlast(ctx)
+	ctx, cancel := write.Outlast(ctx)
 	defer cancel()
 	err := r.run(ctx)
 	if err == nil || r.settled {
@@ -161,8 +161,8 @@ func (h *Handover) finish(ctx context.Context, r *replacement) error {
 	if fault.ExitCode(err) == fault.ExitRefused {
 		stop = fault.Refusedf
 	}
-	if errors.Is(err, ledger.ErrLockLost) {
-		return fault.Retryf("%w", ledger.ErrLockLost)
+	if errors.Is(err, state.ErrLockLost) {
+		return fault.Retryf("%w", state.ErrLockLost)
 	}
 	return fault.Fatal(stop("%s.\nThe object is saved in %s, and the next run goes on from there", err.Error(), r.slot))
 }

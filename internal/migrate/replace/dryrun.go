@@ -1,4 +1,4 @@
-package handover
+package replace
 
 import (
 	"context"
@@ -9,18 +9,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
 // Rehearse finds out whether the server would take each write of a replacement, as far as a dry-run can tell.
 // It returns what would be stored.
 func (h *Handover) Rehearse(ctx context.Context, original kube.Item, next object.Object) (object.Object, error) {
 	if h.Edit != nil && original.Exists() && h.hasAlready(ctx, original, next) {
-		return nil, guard.ErrUnchanged
+		return nil, write.ErrUnchanged
 	}
 	stored, err := h.rehearseCreate(ctx, original, next)
 	if err != nil {
@@ -59,7 +59,7 @@ func (h *Handover) hasAlready(ctx context.Context, original kube.Item, next obje
 		return false
 	}
 	_, err := h.From.Foresee(ctx, original, original.Apply(changes), h.Edit)
-	return errors.Is(err, guard.ErrUnchanged)
+	return errors.Is(err, write.ErrUnchanged)
 }
 
 func (h *Handover) rehearseCreate(ctx context.Context, original kube.Item, next object.Object) (object.Object, error) {
@@ -69,13 +69,13 @@ func (h *Handover) rehearseCreate(ctx context.Context, original kube.Item, next 
 		_, err = h.To.RehearseCreate(ctx, withoutAllocations(next, original))
 	}
 	switch {
-	case errors.Is(err, guard.ErrExists) && h.moves():
+	case errors.Is(err, kube.ErrExists) && h.moves():
 		existing, err := h.To.Get(ctx, next.Namespace(), next.Name())
 		if err != nil || !existing.Exists() {
 			return stored, err
 		}
 		return existing.Object, h.differs(next, existing.Object)
-	case err == nil, errors.Is(err, guard.ErrExists):
+	case err == nil, errors.Is(err, kube.ErrExists):
 	case !h.moves() && (isOverQuota(err) || !isService(next) && kube.IsAllocated(err)): // Admission says these, after validation.
 	default:
 		return nil, fmt.Errorf("its replacement would be refused: %w", err)
@@ -124,8 +124,8 @@ func (h *Handover) warnOfDeadPaths(original object.Object) {
 	if !h.moves() {
 		return
 	}
-	others := slices.DeleteFunc(owners.Entries(original), func(entry object.Object) bool { return entry.APIVersion() == original.APIVersion() })
-	_, dead, _ := h.movedOwners(owners.With(original, others))
+	others := slices.DeleteFunc(managedfields.Entries(original), func(entry object.Object) bool { return entry.APIVersion() == original.APIVersion() })
+	_, dead, _ := h.movedOwners(managedfields.With(original, others))
 	for _, path := range dead {
 		from := h.From.Resource.GroupResource()
 		h.Env.Findings.Warn("unmapped-owned-path", from.String(), path.String(), fmt.Sprintf(

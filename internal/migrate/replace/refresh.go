@@ -1,4 +1,4 @@
-package handover
+package replace
 
 import (
 	"cmp"
@@ -9,10 +9,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
 )
 
 // ownFinalizers returns the finalizers that the original would have without us.
@@ -35,7 +35,7 @@ func (r *replacement) refresh(ctx context.Context, current object.Object) error 
 		if kube.IsBuiltIn(r.From.Resource.Group()) && r.From.Resource.HasStatus {
 			obj = obj.Without(object.Keys("status"))
 		}
-		return obj.Unassigned().Without(owners.Path)
+		return obj.Unassigned().Without(managedfields.Path)
 	}
 	held := hasFinalizer(current, hold) || r.resumed
 	current = withFinalizers(current, r.ownFinalizers(current)).Without(object.Keys("metadata", "deletionTimestamp"))
@@ -44,12 +44,12 @@ func (r *replacement) refresh(ctx context.Context, current object.Object) error 
 		return nil
 	}
 	if held { // Taking the finalizers off took their owners' entries with them.
-		current = owners.With(current, owners.Merged(slices.Concat(owners.Entries(r.Original), notOurs(owners.Entries(current)))))
+		current = managedfields.With(current, managedfields.Merged(slices.Concat(managedfields.Entries(r.Original), notOurs(managedfields.Entries(current)))))
 	}
 	next, err := r.rebuild(ctx, current)
 	// Where it is too late to turn back, the change counts as made after the migration, and stays as it was made.
 	if fault.OneObject(err) && r.Deleting || errors.Is(err, errPassedOver) && r.moves() {
-		next, err = owners.With(r.Replacement.Apply(changes), owners.Entries(current)), nil
+		next, err = managedfields.With(r.Replacement.Apply(changes), managedfields.Entries(current)), nil
 	}
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package handover
+package replace
 
 import (
 	"cmp"
@@ -9,19 +9,18 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
+	"github.com/upgrade/upgrade/internal/state"
 )
 
 // replacement is one object on its way. Each stage looks at the cluster first, so it can start from any record.
 type replacement struct {
 	*Handover
-	ledger.Intent
-	slot    *ledger.Slot
+	state.Intent
+	slot    *state.Slot
 	resumed bool
 	// settled says that the record is no longer needed, though run failed.
 	settled bool
@@ -54,7 +53,7 @@ func (r *replacement) run(ctx context.Context) error {
 		err := r.create(ctx)
 		if r.settled = isNamespaceGone(err, r.Original.Namespace()); r.settled {
 			r.Env.Findings.Warn("deleted-meanwhile", r.Original.String(), "", "its namespace was deleted while it was being replaced, so it was not created again")
-			return guard.ErrGone
+			return kube.ErrGone
 		}
 		if fault.OneObject(err) && !errors.Is(err, errInTheWay) {
 			refusal, r.Replacement = err, r.Original.Unassigned()
@@ -108,9 +107,9 @@ func (r *replacement) onOriginal(ctx context.Context, work func(kube.Item) error
 	if err != nil || !item.Exists() {
 		return false, err
 	}
-	err = guard.Retry(ctx, item, read, func(item kube.Item) error {
+	err = kube.RetryOnConflict(ctx, item, read, func(item kube.Item) error {
 		err := work(item)
-		found = !errors.Is(err, guard.ErrGone)
+		found = !errors.Is(err, kube.ErrGone)
 		return err
 	})
 	return found, err
@@ -263,15 +262,15 @@ func (r *replacement) giveUp(ctx context.Context, cause error) error {
 		}
 	}
 	r.settled = true
-	return guard.ErrGone
+	return kube.ErrGone
 }
 
 // restoreOwners gives the original's finalizers back to their managers. The write that put them back made them ours.
 func (r *replacement) restoreOwners(ctx context.Context) error {
 	_, err := r.onOriginal(ctx, func(item kube.Item) (err error) {
-		entries := owners.Merged(slices.Concat(owners.Entries(r.Original), notOurs(owners.Entries(item.Object))))
-		if len(finalizers(r.Original)) > 0 && len(entries) > 0 && slices.Contains(owners.Of(item.Object, finalizersPath), kube.Manager) {
-			_, err = r.From.Overwrite(ctx, item, owners.With(item.Object, entries), false)
+		entries := managedfields.Merged(slices.Concat(managedfields.Entries(r.Original), notOurs(managedfields.Entries(item.Object))))
+		if len(finalizers(r.Original)) > 0 && len(entries) > 0 && slices.Contains(managedfields.Of(item.Object, finalizersPath), kube.Manager) {
+			_, err = r.From.Overwrite(ctx, item, managedfields.With(item.Object, entries), false)
 		}
 		return err
 	})
@@ -298,7 +297,7 @@ func (r *replacement) dropCopy(ctx context.Context) error {
 	// Nothing tells whether that delete was meant to take the children along.
 	r.Env.Findings.Warn("deleted-meanwhile", r.Original.String(), "", "someone deleted it during its move, so its copy was deleted too. Its children were kept; delete them if they are not wanted")
 	err = r.To.Delete(ctx, item.Without(object.Keys("metadata", "resourceVersion")), metav1.DeletePropagationOrphan)
-	if errors.Is(err, guard.ErrGone) {
+	if errors.Is(err, kube.ErrGone) {
 		return nil
 	}
 	return err

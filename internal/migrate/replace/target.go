@@ -1,4 +1,4 @@
-package handover
+package replace
 
 import (
 	"context"
@@ -7,11 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
 )
 
 var errInTheWay = errors.New("another object is in the way")
@@ -49,7 +48,7 @@ func (r *replacement) createOnce(ctx context.Context) error {
 	r.Adopted = false
 	// The server looks at the name last. So the repeat of a create that landed may be refused for any reason,
 	// such as the address that the first took.
-	if taken := errors.Is(err, guard.ErrExists); taken || fault.OneObject(err) {
+	if taken := errors.Is(err, kube.ErrExists); taken || fault.OneObject(err) {
 		refusal := err
 		created, err = r.To.Get(ctx, r.Replacement.Namespace(), r.Replacement.Name())
 		switch {
@@ -74,7 +73,7 @@ func (r *replacement) createOnce(ctx context.Context) error {
 
 // isOurs reports whether we created an object: a create makes its manager the owner of every field.
 func isOurs(obj object.Object) bool {
-	return len(notOurs(owners.Entries(obj))) < len(owners.Entries(obj))
+	return len(notOurs(managedfields.Entries(obj))) < len(managedfields.Entries(obj))
 }
 
 func notOurs(entries []object.Object) []object.Object {
@@ -88,14 +87,14 @@ func (r *replacement) onReplacement(ctx context.Context, status bool, change fun
 	if err != nil || !item.Exists() {
 		return err
 	}
-	return guard.Retry(ctx, item, read, func(item kube.Item) error {
+	return kube.RetryOnConflict(ctx, item, read, func(item kube.Item) error {
 		after := change(item.Object)
 		if item.UID() != r.ReplacementUID || object.Equal(after, item.Object) {
 			return nil
 		}
 		written, err := r.To.Overwrite(ctx, item, after, status)
-		if err == nil && owners.Erased(after, written.Object) {
-			return fmt.Errorf("the server erased its managedFields, as it does when a conversion fails: %w", guard.ErrConflict)
+		if err == nil && managedfields.Erased(after, written.Object) {
+			return fmt.Errorf("the server erased its managedFields, as it does when a conversion fails: %w", kube.ErrConflict)
 		}
 		return err
 	})
@@ -108,7 +107,7 @@ func (r *replacement) copyStatus(ctx context.Context) error {
 	}
 	status := object.Object{"status": r.Replacement["status"]}
 	return r.onReplacement(ctx, true, func(obj object.Object) object.Object {
-		if r.Adopted || slices.ContainsFunc(owners.Entries(obj), func(entry object.Object) bool { return entry.Text("subresource") == "status" }) {
+		if r.Adopted || slices.ContainsFunc(managedfields.Entries(obj), func(entry object.Object) bool { return entry.Text("subresource") == "status" }) {
 			return obj.Union(status)
 		}
 		return obj.With(object.Keys("status"), status["status"])
@@ -143,7 +142,7 @@ func (r *replacement) complete(ctx context.Context) error {
 			return err
 		}
 	}
-	if r.Adopted || len(owners.Entries(r.Replacement)) == 0 {
+	if r.Adopted || len(managedfields.Entries(r.Replacement)) == 0 {
 		return nil
 	}
 	var owned object.Object
@@ -155,9 +154,9 @@ func (r *replacement) complete(ctx context.Context) error {
 	} else {
 		owned = r.To.Relabelled(r.Replacement, anyVersion)
 	}
-	entries := owners.Entries(owned)
+	entries := managedfields.Entries(owned)
 	return r.onReplacement(ctx, false, func(obj object.Object) object.Object {
-		return owners.With(obj, owners.Merged(slices.Concat(entries, notOurs(owners.Entries(obj)))))
+		return managedfields.With(obj, managedfields.Merged(slices.Concat(entries, notOurs(managedfields.Entries(obj)))))
 	})
 }
 
@@ -166,8 +165,8 @@ func anyVersion(string) bool { return true }
 // movedOwners takes managedFields to the kind that objects move to, which can convert no version of the old one.
 // dead holds the owned paths that it lacks.
 func (h *Handover) movedOwners(obj object.Object) (moved object.Object, dead []object.Path, err error) {
-	if obj, err = owners.Follow(obj, h.Renamed); err != nil {
+	if obj, err = managedfields.Follow(obj, h.Renamed); err != nil {
 		return nil, nil, err
 	}
-	return owners.Relabeller{To: h.To.Resource.APIVersion, Schema: h.To.Schema(), Stale: anyVersion}.Apply(obj)
+	return managedfields.Relabeller{To: h.To.Resource.APIVersion, Schema: h.To.Schema(), Stale: anyVersion}.Apply(obj)
 }

@@ -1,4 +1,4 @@
-package migration
+package spec
 
 import (
 	"cmp"
@@ -9,8 +9,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/transform/yaml12"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/yamlfile/yaml12"
 )
 
 // Case is one test of a migration.

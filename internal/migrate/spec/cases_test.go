@@ -1,11 +1,11 @@
-package migration
+package spec
 
 import (
 	"fmt"
 	"reflect"
 	"testing"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 const everyCaseKey = `cases:

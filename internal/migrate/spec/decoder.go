@@ -1,4 +1,4 @@
-package migration
+package spec
 
 import (
 	"errors"
@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/text"
-	"github.com/upgrade/upgrade/internal/transform/yaml12"
+	"github.com/upgrade/upgrade/internal/yamlfile/text"
+	"github.com/upgrade/upgrade/internal/yamlfile/yaml12"
 )
 
 type node = yaml12.Node
@@ -31,7 +31,7 @@ func together(errs []error) error {
 	if more := len(errs) - maxErrors; more > 0 {
 		errs = append(errs[:maxErrors:maxErrors], errors.New("and "+fault.Count(more, "more error")))
 	}
-	return fault.Usagef("%w", errors.Join(errs...))
+	return fault.Usagef("%w", fault.Join(errs...))
 }
 
 // parseFile returns the text of a file and its one document.

@@ -1,4 +1,4 @@
-package migration
+package spec
 
 import (
 	"errors"
@@ -7,45 +7,45 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/transform"
-	"github.com/upgrade/upgrade/internal/transform/yaml12"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/migrate/jq"
+	"github.com/upgrade/upgrade/internal/yamlfile/yaml12"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
 // edit is nil for an absent key.
-func (b *builder) edit(e entry) *transform.Edit {
+func (b *builder) edit(e entry) *jq.Edit {
 	if e.Value == nil {
 		return nil
 	}
-	var operations []transform.Operation
+	var operations []jq.Operation
 	for _, item := range b.nonEmptyList(e, "an operation") {
 		operations = append(operations, b.operation(b.record(item, operationKeys).one("of them", operationKeys)))
 	}
-	return transform.NewEdit(operations...)
+	return jq.NewEdit(operations...)
 }
 
-func (b *builder) operation(e entry) transform.Operation {
+func (b *builder) operation(e entry) jq.Operation {
 	switch e.Key {
 	case "set", "default":
 		r := b.record(e, assignKeys)
-		path, value := b.program(r.required("path"), transform.ForPaths), b.value(r.required("value").Value)
+		path, value := b.program(r.required("path"), jq.ForPaths), b.value(r.required("value").Value)
 		if b.failed {
 			break
 		}
 		if e.Key == "set" {
-			return transform.Set(e.Line, path, value)
+			return jq.Set(e.Line, path, value)
 		}
-		return transform.Default(e.Line, path, value)
+		return jq.Default(e.Line, path, value)
 	case "rename":
 		return b.rename(b.record(e, renameKeys))
 	case "remove":
-		if path := b.program(e, transform.ForRemoval); !b.failed {
-			return transform.Remove(e.Line, path)
+		if path := b.program(e, jq.ForRemoval); !b.failed {
+			return jq.Remove(e.Line, path)
 		}
 	case "jq":
-		if program := b.program(e, transform.ForValues); !b.failed {
-			return transform.JQ(e.Line, program)
+		if program := b.program(e, jq.ForValues); !b.failed {
+			return jq.JQ(e.Line, program)
 		}
 	case "func":
 		name := b.literal(e)
@@ -54,16 +54,16 @@ func (b *builder) operation(e entry) transform.Operation {
 		} else if b.funcs[name] == nil {
 			b.failf(e.Line, "func %.60q is not registered; %s", name, suggest(name, "funcs", slices.Sorted(maps.Keys(b.funcs))))
 		}
-		return transform.Call(e.Line, name, b.funcs[name])
+		return jq.Call(e.Line, name, b.funcs[name])
 	}
-	return transform.Operation{}
+	return jq.Operation{}
 }
 
-func (b *builder) rename(r record) transform.Operation {
-	from, to := b.program(r.required("from"), transform.ForRemoval), b.program(r.required("to"), transform.ForPaths)
+func (b *builder) rename(r record) jq.Operation {
+	from, to := b.program(r.required("from"), jq.ForRemoval), b.program(r.required("to"), jq.ForPaths)
 	overwrite := b.boolean(r.optional("overwrite"))
 	if b.failed {
-		return transform.Operation{}
+		return jq.Operation{}
 	}
 	for _, e := range []entry{r.required("from"), r.required("to")} {
 		// This would pass on every list of one item, and fail on the first longer one in production.
@@ -71,7 +71,7 @@ func (b *builder) rename(r record) transform.Operation {
 			b.failf(e.Line, `%s must name one place, and "[]" names many; use a jq operation for the items of a list`, e.Key)
 		}
 	}
-	operation, err := transform.Rename(r.Line, from, to, overwrite)
+	operation, err := jq.Rename(r.Line, from, to, overwrite)
 	if err != nil {
 		b.failf(r.Line, "rename: %v", err)
 	}
@@ -110,7 +110,7 @@ func (b *builder) value(n *node) any {
 }
 
 // condition is nil for an absent key.
-func (b *builder) condition(e entry) *transform.Condition {
+func (b *builder) condition(e entry) *jq.Condition {
 	if e.Value == nil {
 		return nil
 	}
@@ -119,11 +119,11 @@ func (b *builder) condition(e entry) *transform.Condition {
 		text := strconv.FormatBool(value)
 		e.Value = &node{Line: e.Line, Text: text, Scalar: text}
 	}
-	return transform.NewCondition(transform.Site{Key: e.Key, Line: e.Line}, b.program(e, transform.ForValues))
+	return jq.NewCondition(jq.Site{Key: e.Key, Line: e.Line}, b.program(e, jq.ForValues))
 }
 
 // program compiles an expression. It is nil only after a fault, or for an absent key.
-func (b *builder) program(e entry, use transform.Use) *transform.Program {
+func (b *builder) program(e entry, use jq.Use) *jq.Program {
 	if e.Value == nil || b.failed {
 		return nil
 	}
@@ -137,7 +137,7 @@ func (b *builder) program(e entry, use transform.Use) *transform.Program {
 	program := b.programs[key]
 	if program == nil {
 		var err error
-		if program, err = transform.Compile(text, use); err != nil {
+		if program, err = jq.Compile(text, use); err != nil {
 			b.failCompile(e, use, err)
 			return nil
 		}
@@ -162,9 +162,9 @@ func (b *builder) checkNoPlaceholder(e entry) {
 	}
 }
 
-func (b *builder) failCompile(e entry, use transform.Use, err error) {
+func (b *builder) failCompile(e entry, use jq.Use, err error) {
 	line, text, advice := e.Line, e.Value.Text, ""
-	syntax, isSyntax := errors.AsType[*transform.SyntaxError](err)
+	syntax, isSyntax := errors.AsType[*jq.SyntaxError](err)
 	if isSyntax && e.Value.Block {
 		line = e.Value.Line + 1 + syntax.Line
 	}
@@ -175,7 +175,7 @@ func (b *builder) failCompile(e entry, use transform.Use, err error) {
 		advice = "; the expression holds " + yaml12.Invisible(text)
 	case isSyntax && strings.ContainsAny(text, "“”‘’'"):
 		advice = "; a string in jq takes straight double quotes"
-	case undefined && use != transform.ForValues && !strings.HasPrefix(text, "."):
+	case undefined && use != jq.ForValues && !strings.HasPrefix(text, "."):
 		advice = `; a path starts with ".", as in .spec.size`
 	case undefined && strings.ContainsAny(text, "-/"):
 		advice = `; a key with "-" or "/" in it is written .metadata.labels["a/b-c"]`

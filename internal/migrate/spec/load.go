@@ -1,4 +1,4 @@
-package migration
+package spec
 
 import (
 	"cmp"
@@ -14,14 +14,14 @@ import (
 	"strings"
 
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/transform"
-	"github.com/upgrade/upgrade/internal/transform/yaml12"
+	"github.com/upgrade/upgrade/internal/migrate/jq"
+	"github.com/upgrade/upgrade/internal/yamlfile/yaml12"
 )
 
 // Options says what migrations may refer to.
 type Options struct {
 	// Funcs are the Go functions that "func" can name.
-	Funcs map[string]transform.Func
+	Funcs map[string]jq.Func
 }
 
 // ParseVersion reads a migration's number, with or without leading zeros.

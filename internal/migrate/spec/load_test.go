@@ -1,4 +1,4 @@
-package migration
+package spec
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/transform"
+	"github.com/upgrade/upgrade/internal/migrate/jq"
 )
 
 const (
@@ -65,7 +65,7 @@ steps:
       optional: true
 `
 
-var withFix = Options{Funcs: map[string]transform.Func{"fix": func(context.Context, map[string]any) error { return nil }}}
+var withFix = Options{Funcs: map[string]jq.Func{"fix": func(context.Context, map[string]any) error { return nil }}}
 
 // files makes a file system of names and contents, in turn.
 func files(pairs ...string) fstest.MapFS {

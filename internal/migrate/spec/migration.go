@@ -1,14 +1,14 @@
-// Package migration turns migration files into values: strictly, with file and line in every error,
-// and with every expression compiled. It knows no cluster. It may import transform, object, text and fault.
-package migration
+// Package spec turns migration files into values: strictly, with file and line in every error,
+// and with every expression compiled. It knows no cluster.
+package spec
 
 import (
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/transform"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/migrate/jq"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -84,10 +84,10 @@ type Step struct {
 	// RetryDenied is how many more times to try a write that an admission webhook denies.
 	RetryDenied int
 	// Reads lists what the step's expressions reach through lookup and list.
-	Reads []transform.Read
+	Reads []jq.Read
 
 	// Edit is that of edit, recreate or move. It is nil for a move with none.
-	Edit    *transform.Edit
+	Edit    *jq.Edit
 	Create  *Create
 	Delete  *Delete
 	Move    *Move
@@ -105,7 +105,7 @@ type Match struct {
 	// Labels is nil without a labelSelector, and before Bind if that holds a param.
 	Labels labels.Selector
 	// Where is nil without one.
-	Where *transform.Condition
+	Where *jq.Condition
 	// Optional lets the kind, or the named object, be absent.
 	Optional bool
 }
@@ -116,7 +116,7 @@ type Kind struct{ APIVersion, Kind string }
 // Create makes the objects that an expression yields.
 type Create struct {
 	Kinds        []Kind
-	JQ           *transform.Generator
+	JQ           *jq.Generator
 	KeepExisting bool
 }
 
@@ -137,12 +137,12 @@ type Move struct {
 // Wait waits for one of three things.
 type Wait struct {
 	Ready, Gone bool
-	Until       *transform.Condition
+	Until       *jq.Condition
 }
 
 // Assert refuses unless a condition holds of every object.
 type Assert struct {
-	That    *transform.Condition
+	That    *jq.Condition
 	Message string
 }
 

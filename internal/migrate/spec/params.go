@@ -1,4 +1,4 @@
-package migration
+package spec
 
 import (
 	"maps"
@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/transform/yaml12"
+	"github.com/upgrade/upgrade/internal/yamlfile/yaml12"
 )
 
 var (

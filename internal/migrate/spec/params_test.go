@@ -1,12 +1,12 @@
-package migration
+package spec
 
 import (
 	"fmt"
 	"reflect"
 	"testing"
 
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/transform"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/migrate/jq"
 )
 
 func TestBindFillsInACopyAndEveryKeyArrives(t *testing.T) {
@@ -14,7 +14,7 @@ func TestBindFillsInACopyAndEveryKeyArrives(t *testing.T) {
 	m, err := loaded.Bind(map[string]string{"release": "demo", "undeclared": "x"})
 	must(t, err)
 	first, secrets := m.Steps[0], []Kind{{"v1", "Secret"}}
-	edited, err := first.Edit.Settled(t.Context(), transform.Env{Params: m.Params}, nil, object.Object{"spec": map[string]any{"c": true, "d": false, "e": ""}})
+	edited, err := first.Edit.Settled(t.Context(), jq.Env{Params: m.Params}, nil, object.Object{"spec": map[string]any{"c": true, "d": false, "e": ""}})
 	must(t, err)
 
 	for i, pair := range [][2]any{
@@ -22,7 +22,7 @@ func TestBindFillsInACopyAndEveryKeyArrives(t *testing.T) {
 		{fmt.Sprint(first.Match.APIVersions, first.Match.Labels, first.Match.Optional), "[example.com/v2 old.example.com/v1] app=demo true"},
 		{[]string{first.Position, first.Match.Kind, first.Match.Namespace, first.Match.Name}, []string{"m/0001_a.yaml:6", "Widget", "shop", "demo-a"}},
 		{fmt.Sprint(first.Ignore, first.Unverified, first.RetryDenied), "[.spec.old] true 3"},
-		{first.Reads, []transform.Read{{APIVersion: "v1", Kind: "ConfigMap", Namespace: new("shop"), Name: new("c")}}},
+		{first.Reads, []jq.Read{{APIVersion: "v1", Kind: "ConfigMap", Namespace: new("shop"), Name: new("c")}}},
 		{string(object.JSON(edited)), `{"spec":{"a":{"shop":["${ns} demo",1]},"b":"on","d":true,"f":"demo"}}`},
 		{[]any{m.Steps[1].Create.Kinds, m.Steps[1].Create.KeepExisting, len(m.Steps[1].Reads)}, []any{secrets, true, 0}},
 		{*m.Steps[2].Delete, Delete{"Orphan", true}},

@@ -1,4 +1,4 @@
-package migration
+package spec
 
 import (
 	"crypto/sha256"
@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/transform"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/migrate/jq"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -22,13 +22,13 @@ const (
 type parsed struct {
 	content  string
 	root     *node
-	funcs    map[string]transform.Func
-	programs map[programKey]*transform.Program
+	funcs    map[string]jq.Func
+	programs map[programKey]*jq.Program
 }
 
 type programKey struct {
 	text string
-	use  transform.Use
+	use  jq.Use
 }
 
 // builder decodes a migration: once when it is loaded, and again with each set of params.
@@ -40,7 +40,7 @@ type builder struct {
 	params   map[string]string
 	warnings []report.Finding
 	// reads are those of the step at hand.
-	reads []transform.Read
+	reads []jq.Read
 }
 
 // parse fills in a migration that has its File and Source.
@@ -49,7 +49,7 @@ func (m *Migration) parse(opts Options) []error {
 	if err != nil {
 		return []error{err}
 	}
-	m.parsed = &parsed{content, root, opts.Funcs, map[programKey]*transform.Program{}}
+	m.parsed = &parsed{content, root, opts.Funcs, map[programKey]*jq.Program{}}
 	return m.decode()
 }
 

@@ -1,4 +1,4 @@
-package migration
+package spec
 
 import (
 	"maps"
@@ -11,12 +11,12 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 const (
-	migrationSchema = "../../schema/migration.schema.json"
-	testSchema      = "../../schema/test.schema.json"
+	migrationSchema = "../../../schema/migration.schema.json"
+	testSchema      = "../../../schema/test.schema.json"
 )
 
 func readText(t *testing.T, path string) string {
@@ -41,7 +41,7 @@ func valueOf(t *testing.T, content string) any {
 }
 
 func TestTheSchemasAndTheManualHaveTheLoadersWords(t *testing.T) {
-	manual := readText(t, "../../docs/migrations.md")
+	manual := readText(t, "../../../docs/migrations.md")
 	for file, places := range map[string]map[string][]string{
 		migrationSchema: {
 			".properties": migrationKeys, ".properties.phase.enum": phases,
@@ -133,16 +133,16 @@ func TestTheSchemasAndTheLoaderAgreeOnEveryMutant(t *testing.T) {
 
 func TestEveryExampleLoadsAndFitsTheSchemas(t *testing.T) {
 	migrations, tests := compileSchema(t, migrationSchema), compileSchema(t, testSchema)
-	dirs, err := filepath.Glob("../../examples/cases/*/[0-9]*.test.yaml")
+	dirs, err := filepath.Glob("../../../examples/cases/*/[0-9]*.test.yaml")
 	must(t, err)
-	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(readText(t, "../../docs/migrations.md"), -1)
+	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(readText(t, "../../../docs/migrations.md"), -1)
 	if len(dirs) == 0 || len(blocks) == 0 {
 		t.Fatal("the examples have moved")
 	}
 	for i := range dirs {
 		dirs[i] = filepath.Dir(dirs[i])
 	}
-	for _, dir := range append(dirs, "../../migrations") {
+	for _, dir := range append(dirs, "../../../migrations") {
 		set, err := Load(os.DirFS(dir), dir, Options{})
 		must(t, err)
 		cases, err := LoadCases(os.DirFS(dir), dir, set)

@@ -1,4 +1,4 @@
-package migration
+package spec
 
 import (
 	"errors"
@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/transform"
-	"github.com/upgrade/upgrade/internal/transform/yaml12"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/migrate/jq"
+	"github.com/upgrade/upgrade/internal/yamlfile/yaml12"
 )
 
 func (b *builder) match(e entry) Match {
@@ -25,13 +25,13 @@ func (b *builder) match(e entry) Match {
 	}
 	listed := map[string]bool{}
 	for _, item := range versions {
-		version := b.checked(item, transform.CheckAPIVersion)
+		version := b.checked(item, jq.CheckAPIVersion)
 		if listed[version] {
 			b.failf(item.Line, "apiVersion lists %s twice", version)
 		}
 		match.APIVersions, listed[version] = append(match.APIVersions, version), true
 	}
-	match.Kind = b.checked(r.required("kind"), transform.CheckKind)
+	match.Kind = b.checked(r.required("kind"), jq.CheckKind)
 	match.Namespace = b.checked(r.optional("namespace"), narrowing(checkNamespace))
 	match.Name = b.checked(r.optional("name"), narrowing(checkName))
 	b.checked(r.optional("labelSelector"), narrowing(func(text string) (err error) {
@@ -65,11 +65,11 @@ func checkName(text string) error {
 	if strings.TrimSpace(text) != text || strings.ContainsAny(text, "*\n") {
 		return fmt.Errorf("%.100q must be one exact name, with no wildcard or white space round it; use where or labelSelector for many", text)
 	}
-	return transform.CheckName(text)
+	return jq.CheckName(text)
 }
 
 func (b *builder) kind(r record) Kind {
-	return Kind{b.checked(r.required("apiVersion"), transform.CheckAPIVersion), b.checked(r.required("kind"), transform.CheckKind)}
+	return Kind{b.checked(r.required("apiVersion"), jq.CheckAPIVersion), b.checked(r.required("kind"), jq.CheckKind)}
 }
 
 func (b *builder) kinds(items []entry) []Kind {
@@ -86,8 +86,8 @@ func (b *builder) verb(step *Step, e entry) {
 		step.Edit = b.edit(e)
 	case VerbCreate:
 		r := b.record(e, createKeys)
-		kinds, jq := b.kinds(b.nonEmptyList(r.required("kinds"), "an item of kinds")), r.required("jq")
-		generator := transform.NewGenerator(transform.Site{Key: "create", Line: jq.Line}, b.program(jq, transform.ForValues))
+		kinds, source := b.kinds(b.nonEmptyList(r.required("kinds"), "an item of kinds")), r.required("jq")
+		generator := jq.NewGenerator(jq.Site{Key: "create", Line: source.Line}, b.program(source, jq.ForValues))
 		step.Create = &Create{kinds, generator, b.boolean(r.optional("keepExisting"))}
 	case VerbDelete:
 		if e.Value.Kind == yaml12.Scalar {

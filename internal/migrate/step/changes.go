@@ -8,9 +8,10 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
+	"github.com/upgrade/upgrade/internal/redact"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -81,13 +82,13 @@ func (c *changes) diff(before, after object.Object) (lines, removed []string) {
 	masked := c.masked || after.IsSecret()
 	show := func(sign string, path object.Path, value any) {
 		leaves := object.Leaves(path, value)
-		if path.HasPrefix(owners.Path) { // An entry says enough by its manager.
+		if path.HasPrefix(managedfields.Path) { // An entry says enough by its manager.
 			leaves = slices.DeleteFunc(leaves, func(leaf object.Leaf) bool { return len(leaf.Path) > 3 && leaf.Path[3].Key != "manager" })
 		}
 		for _, leaf := range leaves {
 			text := fault.Cut(string(object.Readable(leaf.Value)), maxDiffValue)
 			if top := leaf.Path.String(); masked && top != ".apiVersion" && top != ".kind" {
-				text = fault.Mask
+				text = redact.Mask
 			}
 			lines = append(lines, fmt.Sprintf("%s %s: %s", sign, leaf.Path, text))
 		}

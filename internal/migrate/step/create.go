@@ -2,24 +2,22 @@ package step
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
 
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/loss"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/store"
 )
 
-func createRights(a Access, s *migration.Step) []rights.Right {
-	list := readRights(a, s)
+func createPermissions(a Access, s *spec.Step) []rbac.Permission {
+	list := readPermissions(a, s)
 	for _, r := range a.resolve(s.Create.Kinds...) {
 		// Only the expression knows the namespace, so that of the match sets no limit.
 		list = slices.Concat(list, a.on(r, "", "", "get", "create"), a.toWrite(r))
@@ -33,7 +31,7 @@ func (r *run) create(ctx context.Context) error {
 		return err
 	}
 	// A kind is opened when the first of its objects comes up, so one that is never made need not be installed.
-	targets := map[migration.Kind]func() (store.Collection, error){}
+	targets := map[spec.Kind]func() (store.Collection, error){}
 	for _, kind := range r.Create.Kinds {
 		targets[kind] = sync.OnceValues(func() (store.Collection, error) { return r.openKind(ctx, kind, store.Request{}) })
 	}
@@ -44,7 +42,7 @@ func (r *run) create(ctx context.Context) error {
 		}
 		known := append([]object.Object{source.Object}, made...)
 		for _, obj := range made {
-			if targets[migration.Kind{APIVersion: obj.APIVersion(), Kind: obj.Kind()}] == nil {
+			if targets[spec.Kind{APIVersion: obj.APIVersion(), Kind: obj.Kind()}] == nil {
 				return fault.Refusedf("jq yields a %s %s, which `kinds` does not list. Add it there", obj.APIVersion(), obj.Kind())
 			}
 			if err := r.checkSettles(ctx, m, obj, known); err != nil {
@@ -52,11 +50,11 @@ func (r *run) create(ctx context.Context) error {
 			}
 		}
 		for _, obj := range made {
-			into, err := targets[migration.Kind{APIVersion: obj.APIVersion(), Kind: obj.Kind()}]()
+			into, err := targets[spec.Kind{APIVersion: obj.APIVersion(), Kind: obj.Kind()}]()
 			if err != nil {
 				return err
 			}
-			r.hideName(obj, source.Object)
+			r.Findings.Hidden.AddName(obj, source.Object)
 			if err := r.ensure(ctx, into, obj, source.Object); err != nil {
 				return fmt.Errorf("creating %s: %w", obj, err)
 			}
@@ -67,13 +65,13 @@ func (r *run) create(ctx context.Context) error {
 
 // checkSettles refuses a new object that the step would match, and from which it would make one that is not known yet.
 func (r *run) checkSettles(ctx context.Context, m *matched, obj object.Object, known []object.Object) error {
-	if !isMatched(r.Step, migration.Kind{APIVersion: obj.APIVersion(), Kind: obj.Kind()}) || !m.req.Selects(obj) {
+	if !isMatched(r.Step, spec.Kind{APIVersion: obj.APIVersion(), Kind: obj.Kind()}) || !m.req.Selects(obj) {
 		return nil
 	}
 	var further []object.Object
-	selected, err := r.selects(ctx, m, FoldStringData(obj))
+	selected, err := r.selects(ctx, m, obj.FoldStringData())
 	if selected {
-		further, err = r.Create.JQ.Objects(ctx, r.jq, FoldStringData(obj))
+		further, err = r.Create.JQ.Objects(ctx, r.jq, obj.FoldStringData())
 	}
 	if err != nil && !fault.OneObject(err) { // A refusal may be for want of what only the server fills in.
 		return err
@@ -94,7 +92,7 @@ func withoutUnknownOwners(obj object.Object) object.Object {
 	path := object.Keys("metadata", "ownerReferences")
 	known := slices.DeleteFunc(slices.Clone(obj.List("metadata", "ownerReferences")), func(value any) bool {
 		reference, _ := value.(map[string]any)
-		return object.Unset(reference["uid"])
+		return object.IsEmpty(reference["uid"], object.Unset)
 	})
 	if len(known) == len(obj.Owners()) {
 		return obj
@@ -129,7 +127,7 @@ func (r *run) ensure(ctx context.Context, into store.Collection, obj, source obj
 	if r.Mode == Files {
 		obj = withoutUnknownOwners(obj)
 	} else {
-		obj = FoldStringData(obj)
+		obj = obj.FoldStringData()
 	}
 	const tries = 3 // Each takes another client to create the object and delete it again.
 	for range tries {
@@ -143,7 +141,7 @@ func (r *run) ensure(ctx context.Context, into store.Collection, obj, source obj
 		if len(obj.Owners()) < owners {
 			r.Findings.Info("owner-left-out", obj.String(), ".metadata.ownerReferences", "only a cluster knows its owner's uid, so the manifest has no reference to it")
 		}
-		if err := r.done(nil, obj, into.Create(ctx, obj, source)); !errors.Is(err, guard.ErrExists) {
+		if err := r.done(nil, obj, into.Create(ctx, obj, source)); !errors.Is(err, kube.ErrExists) {
 			return err
 		}
 	}
@@ -154,25 +152,10 @@ func (r *run) checkExisting(want, existing object.Object) error {
 	if existing.Terminating() {
 		return fault.Refusedf("one of that name is being deleted. Put a `wait: gone` step before this one")
 	}
-	want = FoldStringData(want).Unassigned().Without(object.Keys("apiVersion"))
-	lacking := loss.Lacks(want, FoldStringData(existing), kube.IsBuiltIn(existing.GroupKind().Group))
+	want = want.FoldStringData().Unassigned().Without(object.Keys("apiVersion"))
+	lacking := (compare.Tolerance{Typed: kube.IsBuiltIn(existing.GroupKind().Group)}).Lacks(want, existing.FoldStringData())
 	if len(lacking) > 0 && !r.Create.KeepExisting {
-		return fault.Refusedf("it exists already and differs in %s. Delete it, make it match, or set `keepExisting: true`", loss.Paths(lacking))
+		return fault.Refusedf("it exists already and differs in %s. Delete it, make it match, or set `keepExisting: true`", compare.Paths(lacking))
 	}
 	return nil
-}
-
-// FoldStringData does what the server does with a Secret's stringData, so that it can be compared with what is stored.
-func FoldStringData(obj object.Object) object.Object {
-	if !obj.IsSecret() {
-		return obj
-	}
-	for key, value := range obj.Map("stringData") {
-		text, ok := value.(string)
-		if !ok {
-			return obj // The server refuses it.
-		}
-		obj = obj.With(object.Keys("data", key), base64.StdEncoding.EncodeToString([]byte(text)))
-	}
-	return obj.Without(object.Keys("stringData"))
 }

@@ -8,18 +8,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/store"
 )
 
 var namespaceKind = schema.GroupKind{Kind: "Namespace"}
 
-func deleteRights(a Access, s *migration.Step) []rights.Right {
-	var list []rights.Right
+func deletePermissions(a Access, s *spec.Step) []rbac.Permission {
+	var list []rbac.Permission
 	for _, r := range a.matched(s) {
 		own := a.on(r, s.Match.Namespace, s.Match.Name, "get", "list", "delete")
 		list = append(list, own...)
@@ -36,7 +36,7 @@ func deleteRights(a Access, s *migration.Step) []rights.Right {
 			look := a.on(inside, namespace, "", "list")
 			// No chart can know every kind that its users install. The step refuses if it must look and may not.
 			if r.GroupKind() == namespaceKind && !kube.IsBuiltIn(inside.Group()) {
-				look = rights.Optional(look)
+				look = rbac.Optional(look)
 			}
 			list = append(list, look...)
 		}

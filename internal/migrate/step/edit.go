@@ -6,17 +6,17 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/store"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
-func editRights(a Access, s *migration.Step) []rights.Right {
-	var list []rights.Right
+func editPermissions(a Access, s *spec.Step) []rbac.Permission {
+	var list []rbac.Permission
 	for _, r := range a.matched(s) {
 		// Also an edit of status alone patches the main resource: to prove conversion, and to mend managedFields.
 		list = append(list, a.toRewrite(r, s.Match.Namespace, s.Match.Name)...)
@@ -35,7 +35,7 @@ func (r *run) edit(ctx context.Context) error {
 	if err := r.checkPaths(ctx, m.Collection); err != nil {
 		return err
 	}
-	edit := &guard.Edit{Again: func(ctx context.Context, stored object.Object) (object.Object, error) {
+	edit := &write.Edit{Again: func(ctx context.Context, stored object.Object) (object.Object, error) {
 		if stored.APIVersion() != m.Resource().APIVersion { // Only the server could say how the match sees it.
 			return stored, nil
 		}
@@ -53,7 +53,7 @@ func (r *run) edit(ctx context.Context) error {
 		into, base, before := m.Collection, item, item.Object
 		if versioned, ok := m.Collection.(store.Versioned); ok && after.APIVersion() != item.APIVersion() {
 			if r.Migration.Undo {
-				return fault.Fatal(fault.Refusedf("an edit that sets .apiVersion cannot be undone. Take `undo: true` out of the migration"))
+				return fault.Fatalf("an edit that sets .apiVersion cannot be undone. Take `undo: true` out of the migration")
 			}
 			if into, base, before, err = versioned.At(ctx, item, after.APIVersion()); err != nil {
 				return err
@@ -68,7 +68,7 @@ func (r *run) edit(ctx context.Context) error {
 		if object.Equal(before, after) {
 			return nil
 		}
-		if err = into.Update(ctx, base, after, edit); errors.Is(err, guard.ErrUnchanged) {
+		if err = into.Update(ctx, base, after, edit); errors.Is(err, write.ErrUnchanged) {
 			return nil
 		}
 		r.warnOfGit(before, after)

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // gitTool returns the tool behind a field manager that applies from Git or a chart, or "".
@@ -37,7 +37,7 @@ func (r *run) warnOfGit(before, after object.Object) {
 		}
 	}
 	for _, path := range paths {
-		for _, manager := range owners.Of(before, path) {
+		for _, manager := range managedfields.Of(before, path) {
 			if tool := gitTool(manager); tool != "" {
 				r.Findings.Warn("gitops-managed", before.String(), path.Pattern().String(), fmt.Sprintf(
 					"%s (manager %q) owns this, and will put it back from its source. Migrate that too%s", tool, manager, r.filesAdvice()))

@@ -3,12 +3,12 @@ package step
 import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 )
 
 // kindsOf returns the kinds that a step matches or makes.
-func kindsOf(s *migration.Step) []schema.GroupKind {
+func kindsOf(s *spec.Step) []schema.GroupKind {
 	var kinds []schema.GroupKind
 	add := func(apiVersion, kind string) {
 		kinds = append(kinds, schema.GroupKind{Group: object.Group(apiVersion), Kind: kind})
@@ -28,7 +28,7 @@ func kindsOf(s *migration.Step) []schema.GroupKind {
 }
 
 // kindsSeen adds those that its expressions read.
-func kindsSeen(s *migration.Step) []schema.GroupKind {
+func kindsSeen(s *spec.Step) []schema.GroupKind {
 	kinds := kindsOf(s)
 	for _, read := range s.Reads {
 		kinds = append(kinds, schema.GroupKind{Group: object.Group(read.APIVersion), Kind: read.Kind})
@@ -37,7 +37,7 @@ func kindsSeen(s *migration.Step) []schema.GroupKind {
 }
 
 // Concerns returns the kinds that a step matches, reads, makes or re-parents.
-func Concerns(s *migration.Step) []schema.GroupKind {
+func Concerns(s *spec.Step) []schema.GroupKind {
 	kinds := kindsSeen(s)
 	if s.Move != nil {
 		for _, child := range s.Move.Children {

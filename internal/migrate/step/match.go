@@ -8,14 +8,13 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/store"
-	"github.com/upgrade/upgrade/internal/sweep"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
 // matched is the objects that a step's match selects.
@@ -26,8 +25,8 @@ type matched struct {
 	mayBeGone bool
 }
 
-func (r *run) safety() guard.Safety {
-	return guard.Safety{Ignore: r.Ignore, Unverified: r.Unverified, WebhookURL: r.Env.Storage.WebhookURL}
+func (r *run) safety() write.Safety {
+	return write.Safety{Ignore: r.Ignore, Unverified: r.Unverified, WebhookURL: r.Env.Storage.WebhookURL}
 }
 
 // open opens the step's match. It returns nil where the rules for history leave nothing to do.
@@ -41,7 +40,7 @@ func (r *run) open(ctx context.Context, rewrite bool) (*matched, error) {
 	}
 	if errors.Is(err, store.ErrAbsent) {
 		// Before a release is applied, or on a new install, its kinds are rightly absent.
-		if r.skipped = m.Optional || r.Migration.Phase == migration.Pre || r.Wait != nil && r.Wait.Gone; r.skipped {
+		if r.skipped = m.Optional || r.Migration.Phase == spec.Pre || r.Wait != nil && r.Wait.Gone; r.skipped {
 			if !m.Optional && r.Wait == nil {
 				r.Findings.Info("absent-kind", r.Position, "", fmt.Sprintf("the cluster has no kind %s in %s, which a pre migration passes over. "+
 					"If it should have, check the spelling", m.Kind, strings.Join(m.APIVersions, " or ")))
@@ -70,7 +69,7 @@ func (r *run) checkUnserved(ctx context.Context, req store.Request, unserved *st
 		return slices.ContainsFunc(unserved.Served, func(have string) bool { return crd.Older(object.Version(want), object.Version(have)) })
 	})
 	tooNewError := fault.Refusedf("%s is not served at %s yet: %s. Apply the release's CRD first: Helm never upgrades the crds/ folder", req.Kind, wanted, unserved.Error())
-	if tooNew && !r.Match.Optional && r.Migration.Phase != migration.Pre {
+	if tooNew && !r.Match.Optional && r.Migration.Phase != spec.Pre {
 		return tooNewError
 	}
 	req.APIVersions, req.Rewrite = unserved.Served, false
@@ -97,7 +96,7 @@ func (r *run) checkUnserved(ctx context.Context, req store.Request, unserved *st
 
 // each calls work on every selected object for which `where` holds. After a conflict it reads the object again,
 // and calls work again if it is still selected.
-func (r *run) each(ctx context.Context, m *matched, label string, tally *sweep.Tally, work sweep.Visit) error {
+func (r *run) each(ctx context.Context, m *matched, label string, tally *fault.Tally, work kube.Visit) error {
 	var seen atomic.Bool
 	err := m.Walk(ctx, label, tally, func(ctx context.Context, listed kube.Item) error {
 		seen.Store(true)
@@ -107,7 +106,7 @@ func (r *run) each(ctx context.Context, m *matched, label string, tally *sweep.T
 		}
 		counted := false
 		reread := func() (kube.Item, error) { return m.Get(ctx, listed.Namespace(), listed.Name()) }
-		return guard.Retry(ctx, listed, reread, func(item kube.Item) error {
+		return kube.RetryOnConflict(ctx, listed, reread, func(item kube.Item) error {
 			// Another object of the same name is not the one that was chosen for deletion.
 			if r.onCluster() && r.Delete != nil && item.UID() != listed.UID() {
 				return nil
@@ -133,7 +132,7 @@ func (r *run) selects(ctx context.Context, m *matched, obj object.Object) (bool,
 	if r.onCluster() && !m.req.Selects(obj) {
 		return false, nil
 	}
-	r.hide(obj)
+	r.Findings.Hidden.AddSecret(obj)
 	if r.Match.Where == nil {
 		return true, nil
 	}

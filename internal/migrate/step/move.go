@@ -8,21 +8,20 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/store"
-	"github.com/upgrade/upgrade/internal/sweep"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
-func moveRights(a Access, s *migration.Step) []rights.Right {
+func movePermissions(a Access, s *spec.Step) []rbac.Permission {
 	namespace, name := s.Match.Namespace, s.Match.Name
-	var list []rights.Right
+	var list []rbac.Permission
 	for _, r := range a.matched(s) {
-		list = slices.Concat(list, a.toRewrite(r, namespace, name), a.on(r, namespace, name, "delete", "watch"), a.Home.IntentRights())
+		list = slices.Concat(list, a.toRewrite(r, namespace, name), a.on(r, namespace, name, "delete", "watch"), a.Home.IntentPermissions())
 	}
 	if len(list) == 0 {
 		return nil
@@ -38,16 +37,16 @@ func moveRights(a Access, s *migration.Step) []rights.Right {
 }
 
 // childKinds returns the kinds that may hold a child. One of the moved kind may itself have moved already.
-func childKinds(s *migration.Step) []migration.Kind {
+func childKinds(s *spec.Step) []spec.Kind {
 	kinds := s.Move.Children
-	if slices.ContainsFunc(kinds, func(kind migration.Kind) bool { return isMatched(s, kind) }) {
-		kinds = slices.DeleteFunc(slices.Clone(kinds), func(kind migration.Kind) bool { return kind == s.Move.To })
+	if slices.ContainsFunc(kinds, func(kind spec.Kind) bool { return isMatched(s, kind) }) {
+		kinds = slices.DeleteFunc(slices.Clone(kinds), func(kind spec.Kind) bool { return kind == s.Move.To })
 		return slices.Insert(kinds, 0, s.Move.To)
 	}
 	return kinds
 }
 
-func isMatched(s *migration.Step, kind migration.Kind) bool {
+func isMatched(s *spec.Step, kind spec.Kind) bool {
 	return kind.Kind == s.Match.Kind &&
 		slices.ContainsFunc(s.Match.APIVersions, func(apiVersion string) bool { return object.Group(apiVersion) == object.Group(kind.APIVersion) })
 }
@@ -126,7 +125,7 @@ func (r *run) findChildren(ctx context.Context) (family, error) {
 	var copies store.Collection
 	// An owner that has no namespace may have children in those that an earlier run covered.
 	req := store.Request{Namespace: r.Match.Namespace, Scope: store.Scope{Only: r.Scope.Only}, Rewrite: true,
-		Safety: guard.Safety{Unverified: r.Unverified, WebhookURL: r.Env.Storage.WebhookURL}}
+		Safety: write.Safety{Unverified: r.Unverified, WebhookURL: r.Env.Storage.WebhookURL}}
 	for _, kind := range childKinds(r.Step) {
 		c, err := r.openKind(ctx, kind, req)
 		if err != nil {
@@ -138,7 +137,7 @@ func (r *run) findChildren(ctx context.Context) (family, error) {
 		} else if isMatched(r.Step, kind) {
 			holders = append(holders, copies)
 		}
-		var tally sweep.Tally
+		var tally fault.Tally
 		err = c.Walk(ctx, "finding children among "+kind.Kind, &tally, func(_ context.Context, item kube.Item) error {
 			mu.Lock()
 			defer mu.Unlock()
@@ -152,7 +151,7 @@ func (r *run) findChildren(ctx context.Context) (family, error) {
 			}
 			return nil
 		})
-		if err = errors.Join(err, tally.Err()); err != nil {
+		if err = fault.Join(err, tally.Err()); err != nil {
 			return nil, fault.Fatal(err)
 		}
 	}
@@ -164,7 +163,7 @@ func (f family) adopt(ctx context.Context, r *run, original, replacement object.
 		read := func() (kube.Item, error) { return c.kind.Get(ctx, c.namespace, c.name) }
 		item, err := read()
 		if err == nil && item.Exists() {
-			err = guard.Retry(ctx, item, read, func(item kube.Item) error {
+			err = kube.RetryOnConflict(ctx, item, read, func(item kube.Item) error {
 				after := reparented(item.Object, original, replacement)
 				if object.Equal(after, item.Object) {
 					return nil

@@ -3,12 +3,12 @@ package step
 import (
 	"slices"
 
-	"github.com/upgrade/upgrade/internal/guard"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/internal/store"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
 // Resolver knows the resources that kinds and CRD arguments stand for: from a cluster, or by guess.
@@ -25,11 +25,11 @@ type Resolver interface {
 type Access struct {
 	Resolver Resolver
 	Scope    store.Scope
-	Home     ledger.Home
+	Home     state.Home
 }
 
-// Rights returns what a step, with its params bound, may do.
-func (a Access) Rights(s *migration.Step) []rights.Right {
+// Permissions returns what a step, with its params bound, may do.
+func (a Access) Permissions(s *spec.Step) []rbac.Permission {
 	list := verbs[s.Verb].rights(a, s)
 	for _, read := range s.Reads {
 		namespace, name, verb := "", "", "get"
@@ -56,7 +56,7 @@ func (a Access) Rights(s *migration.Step) []rights.Right {
 
 // Escalations returns what rights.Escalations finds for a step. RBAC lets a write pass that changes nothing but
 // ownerReferences, as those of children and of storage do.
-func (a Access) Escalations(s migration.Step) []rights.Right {
+func (a Access) Escalations(s spec.Step) []rbac.Permission {
 	if s.Storage != nil {
 		return nil
 	}
@@ -64,14 +64,14 @@ func (a Access) Escalations(s migration.Step) []rights.Right {
 		move := *s.Move
 		move.Children, s.Move = nil, &move
 	}
-	return rights.Escalations(a.Rights(&s))
+	return rbac.Escalations(a.Permissions(&s))
 }
 
-func (a Access) matched(s *migration.Step) []kube.Resource {
+func (a Access) matched(s *spec.Step) []kube.Resource {
 	return a.Resolver.Kind(s.Match.APIVersions, s.Match.Kind)
 }
 
-func (a Access) resolve(kinds ...migration.Kind) []kube.Resource {
+func (a Access) resolve(kinds ...spec.Kind) []kube.Resource {
 	var resources []kube.Resource
 	for _, kind := range kinds {
 		resources = append(resources, a.Resolver.Kind([]string{kind.APIVersion}, kind.Kind)...)
@@ -80,15 +80,15 @@ func (a Access) resolve(kinds ...migration.Kind) []kube.Resource {
 }
 
 // on returns verbs on a resource, in each namespace of the scope.
-func (a Access) on(r kube.Resource, namespace, name string, verbs ...string) []rights.Right {
-	var list []rights.Right
+func (a Access) on(r kube.Resource, namespace, name string, verbs ...string) []rbac.Permission {
+	var list []rbac.Permission
 	for _, namespace := range a.Scope.Namespaces(r, namespace) {
-		list = append(list, rights.On(r.GroupResource(), namespace, name, verbs...)...)
+		list = append(list, rbac.On(r.GroupResource(), namespace, name, verbs...)...)
 	}
 	return list
 }
 
-func (a Access) onStatus(r kube.Resource, namespace, name string) []rights.Right {
+func (a Access) onStatus(r kube.Resource, namespace, name string) []rbac.Permission {
 	if !r.HasStatus {
 		return nil
 	}
@@ -97,23 +97,23 @@ func (a Access) onStatus(r kube.Resource, namespace, name string) []rights.Right
 }
 
 // toWrite returns what the guarded write reads besides the objects. An install with Roles alone does without.
-func (a Access) toWrite(r kube.Resource) []rights.Right {
+func (a Access) toWrite(r kube.Resource) []rbac.Permission {
 	if len(a.Scope.Only) > 0 {
 		return nil
 	}
 	if kube.IsBuiltIn(r.Group()) {
-		return guard.MutatorRights()
+		return write.MutatorPermissions()
 	}
-	return append(guard.MutatorRights(), rights.On(kube.CRDs.GroupResource(), "", r.GroupResource().String(), "get")...)
+	return append(write.MutatorPermissions(), rbac.On(kube.CRDs.GroupResource(), "", r.GroupResource().String(), "get")...)
 }
 
 // toRewrite returns the rights to walk and update objects.
-func (a Access) toRewrite(r kube.Resource, namespace, name string) []rights.Right {
+func (a Access) toRewrite(r kube.Resource, namespace, name string) []rbac.Permission {
 	return slices.Concat(a.on(r, namespace, name, "get", "list", "patch"), a.toWrite(r))
 }
 
-func readRights(a Access, s *migration.Step) []rights.Right {
-	var list []rights.Right
+func readPermissions(a Access, s *spec.Step) []rbac.Permission {
+	var list []rbac.Permission
 	for _, r := range a.matched(s) {
 		list = append(list, a.on(r, s.Match.Namespace, s.Match.Name, "list")...)
 	}

@@ -11,11 +11,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/redact"
 	"github.com/upgrade/upgrade/internal/store"
-	"github.com/upgrade/upgrade/internal/sweep"
 )
 
 const (
@@ -93,10 +93,10 @@ func (r *reader) ask(ctx context.Context, q question) ([]object.Object, error) {
 			objects, bytes, err := r.fetch(ctx, q)
 			r.account(a, bytes+entryBytes)
 			for _, obj := range objects {
-				r.run.hide(obj)
+				r.run.Findings.Hidden.AddSecret(obj)
 			}
 			if err != nil && r.run.jq.Secret && kube.Code(err) != 0 {
-				err = withheld{err, fmt.Sprintf("reading %s failed with status %d; the details are withheld, as the step reads a Secret", q.kind, kube.Code(err))}
+				err = redact.Reword(err, fmt.Sprintf("reading %s failed with status %d; the details are withheld, as the step reads a Secret", q.kind, kube.Code(err)))
 			}
 			return objects, err
 		})
@@ -106,15 +106,6 @@ func (r *reader) ask(ctx context.Context, q question) ([]object.Object, error) {
 	r.mu.Unlock()
 	return element.Value.(*answer).fetch()
 }
-
-// withheld keeps an error's class, and replaces its text.
-type withheld struct {
-	cause error
-	text  string
-}
-
-func (w withheld) Error() string { return w.text }
-func (w withheld) Unwrap() error { return w.cause }
 
 func (r *reader) account(a *answer, bytes int) {
 	r.mu.Lock()
@@ -159,7 +150,7 @@ func (r *reader) fetch(ctx context.Context, q question) (objects []object.Object
 		req.Scope.Only = r.run.Scope.Only
 	}
 	var mu sync.Mutex
-	var tally sweep.Tally
+	var tally fault.Tally
 	if c, err = store.Narrow(ctx, r.run.Store, c, req); err != nil {
 		return nil, 0, err
 	}
@@ -167,14 +158,14 @@ func (r *reader) fetch(ctx context.Context, q question) (objects []object.Object
 		mu.Lock()
 		defer mu.Unlock()
 		if objects, bytes = append(objects, item.Object), bytes+len(item.Raw); bytes > cacheBytes {
-			return fault.Fatal(fault.Refusedf("list of %s holds more than %d MiB. Narrow it by namespace or label, or use lookup", q.kind, cacheBytes>>20))
+			return fault.Fatalf("list of %s holds more than %d MiB. Narrow it by namespace or label, or use lookup", q.kind, cacheBytes>>20)
 		}
 		return nil
 	})
 	slices.SortFunc(objects, func(a, b object.Object) int {
 		return cmp.Or(cmp.Compare(a.Namespace(), b.Namespace()), cmp.Compare(a.Name(), b.Name()))
 	})
-	if err = errors.Join(err, tally.Err()); err != nil {
+	if err = fault.Join(err, tally.Err()); err != nil {
 		return nil, 0, err
 	}
 	return objects, bytes, nil
@@ -188,7 +179,7 @@ func (r *reader) kind(ctx context.Context, q question) (store.Collection, error)
 		r.kinds[q] = sync.OnceValues(func() (store.Collection, error) {
 			c, err := r.run.Store.Open(ctx, store.Request{APIVersions: []string{q.apiVersion}, Kind: q.kind})
 			if unserved, ok := errors.AsType[*store.Unserved](err); ok {
-				return nil, fault.Fatal(fault.Refusedf("an expression reads %s at %s, but %s. Read it at a served version", q.kind, q.apiVersion, unserved.Error()))
+				return nil, fault.Fatalf("an expression reads %s at %s, but %s. Read it at a served version", q.kind, q.apiVersion, unserved.Error())
 			}
 			if errors.Is(err, store.ErrAbsent) {
 				r.run.Findings.Warn("absent-kind", r.run.Position, "", fmt.Sprintf("an expression reads %s %s, which is not installed, and so finds nothing. Check the spelling", q.apiVersion, q.kind))

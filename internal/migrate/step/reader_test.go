@@ -11,7 +11,6 @@ import (
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/store"
-	"github.com/upgrade/upgrade/internal/sweep"
 )
 
 // shelf is a store that counts its reads. Each object is as long as raw, and none exists if that is nil.
@@ -32,7 +31,7 @@ func (s *shelf) Get(_ context.Context, _, name string) (kube.Item, error) {
 	return kube.Item{Object: map[string]any{"apiVersion": "v1", "metadata": map[string]any{"name": name}}, Raw: s.raw}, nil
 }
 
-func (s *shelf) Walk(ctx context.Context, _ string, _ *sweep.Tally, visit sweep.Visit) error {
+func (s *shelf) Walk(ctx context.Context, _ string, _ *fault.Tally, visit kube.Visit) error {
 	s.reads.Add(1)
 	for range s.listed {
 		if err := visit(ctx, kube.Item{Object: map[string]any{}, Raw: s.raw}); err != nil {
@@ -42,7 +41,7 @@ func (s *shelf) Walk(ctx context.Context, _ string, _ *sweep.Tally, visit sweep.
 	return nil
 }
 
-func (s *shelf) reader() *reader { return newReader(&run{Env: Env{Mode: Test, Store: s}}) }
+func (s *shelf) reader() *reader { return newReader(&run{Env: Env{Mode: Test, Store: s, Findings: &fault.Findings{}}}) }
 
 func TestTenThousandObjectsThatAskTheSameCostOneRead(t *testing.T) {
 	for name, s := range map[string]*shelf{"present": {raw: make([]byte, 100), listed: 3}, "absent": {}} {

@@ -11,28 +11,28 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/store"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
 // adoptedBySelector maps each workload to the kind that it finds again, by its selector, once recreated.
-var adoptedBySelector = map[schema.GroupKind]migration.Kind{
+var adoptedBySelector = map[schema.GroupKind]spec.Kind{
 	{Group: "apps", Kind: "StatefulSet"}: {APIVersion: "v1", Kind: "Pod"},
 	{Group: "apps", Kind: "DaemonSet"}:   {APIVersion: "v1", Kind: "Pod"},
 	{Group: "apps", Kind: "ReplicaSet"}:  {APIVersion: "v1", Kind: "Pod"},
 	{Group: "apps", Kind: "Deployment"}:  {APIVersion: "apps/v1", Kind: "ReplicaSet"},
 }
 
-func recreateRights(a Access, s *migration.Step) []rights.Right {
+func recreatePermissions(a Access, s *spec.Step) []rbac.Permission {
 	namespace, name := s.Match.Namespace, s.Match.Name
-	var list []rights.Right
+	var list []rbac.Permission
 	for _, r := range a.matched(s) {
-		list = slices.Concat(list, a.toRewrite(r, namespace, name), a.on(r, namespace, name, "create", "delete", "watch"), a.Home.IntentRights())
+		list = slices.Concat(list, a.toRewrite(r, namespace, name), a.on(r, namespace, name, "create", "delete", "watch"), a.Home.IntentPermissions())
 		if !kube.IsBuiltIn(r.Group()) {
 			list = append(list, a.onStatus(r, namespace, name)...)
 		}
@@ -59,7 +59,7 @@ func (r *run) recreate(ctx context.Context) error {
 	}}
 	// What jq removes and an update puts back, such as a Service's address, may be the very reason to recreate.
 	sets, removes, _ := r.Edit.Places()
-	how.Edit = &guard.Edit{Sets: sets, Removes: removes}
+	how.Edit = &write.Edit{Sets: sets, Removes: removes}
 	replace, err := r.replacer(ctx, m, how)
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func (r *run) recreate(ctx context.Context) error {
 		if err := r.checkWorkload(ctx, item.Object, next); err != nil {
 			return err
 		}
-		if err = replace(ctx, item, next); errors.Is(err, guard.ErrUnchanged) {
+		if err = replace(ctx, item, next); errors.Is(err, write.ErrUnchanged) {
 			return nil
 		}
 		r.warnOfGit(item.Unassigned(), next)

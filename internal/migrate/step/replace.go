@@ -6,11 +6,10 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/internal/store"
 )
 
@@ -29,7 +28,7 @@ func (r *run) checkFinished(ctx context.Context) error {
 		return nil
 	}
 	// A step outside --object-namespace has no right to the records, and has left none.
-	if err := ledger.CheckFinished(ctx, r.cluster().Env.Client, r.cluster().Home, r.Match.Kind); !kube.IsForbidden(err) {
+	if err := state.CheckFinished(ctx, r.cluster().Env.Client, r.cluster().Home, r.Match.Kind); !kube.IsForbidden(err) {
 		return err
 	}
 	return nil
@@ -62,7 +61,7 @@ func inTurn(m *matched, replace store.Replace) store.Replace {
 		turn.Lock()
 		defer turn.Unlock()
 		if now, err := m.Get(ctx, item.Namespace(), item.Name()); err != nil || now.ResourceVersion() != item.ResourceVersion() {
-			return cmp.Or(err, guard.ErrConflict)
+			return cmp.Or(err, kube.ErrConflict)
 		}
 		return replace(ctx, item, next)
 	}

@@ -1,5 +1,5 @@
 // Package step runs one step of a migration over a store. Each verb is one file and one line of the table here,
-// and declares the rights that it needs. It may import store, retire, ready, migration and what those import.
+// and declares the rights that it needs.
 package step
 
 import (
@@ -8,34 +8,34 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/retire"
-	"github.com/upgrade/upgrade/internal/rights"
+	"github.com/upgrade/upgrade/internal/migrate/jq"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/storageversion"
+	"github.com/upgrade/upgrade/internal/redact"
 	"github.com/upgrade/upgrade/internal/store"
-	"github.com/upgrade/upgrade/internal/sweep"
-	"github.com/upgrade/upgrade/internal/transform"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
 type verb struct {
 	run    func(*run, context.Context) error
-	rights func(Access, *migration.Step) []rights.Right
+	rights func(Access, *spec.Step) []rbac.Permission
 	// needsCluster marks a verb that files and test cases skip.
 	needsCluster bool
 }
 
-var verbs = map[migration.Verb]verb{
-	migration.VerbEdit:     {run: (*run).edit, rights: editRights},
-	migration.VerbCreate:   {run: (*run).create, rights: createRights},
-	migration.VerbDelete:   {run: (*run).delete, rights: deleteRights},
-	migration.VerbMove:     {run: (*run).move, rights: moveRights},
-	migration.VerbRecreate: {run: (*run).recreate, rights: recreateRights},
-	migration.VerbAssert:   {run: (*run).assert, rights: readRights},
-	migration.VerbWait:     {run: (*run).wait, rights: readRights, needsCluster: true},
-	migration.VerbStorage:  {run: (*run).storage, rights: storageRights, needsCluster: true},
+var verbs = map[spec.Verb]verb{
+	spec.VerbEdit:     {run: (*run).edit, rights: editPermissions},
+	spec.VerbCreate:   {run: (*run).create, rights: createPermissions},
+	spec.VerbDelete:   {run: (*run).delete, rights: deletePermissions},
+	spec.VerbMove:     {run: (*run).move, rights: movePermissions},
+	spec.VerbRecreate: {run: (*run).recreate, rights: recreatePermissions},
+	spec.VerbAssert:   {run: (*run).assert, rights: readPermissions},
+	spec.VerbWait:     {run: (*run).wait, rights: readPermissions, needsCluster: true},
+	spec.VerbStorage:  {run: (*run).storage, rights: storagePermissions, needsCluster: true},
 }
 
 // Mode says what the store stands for.
@@ -57,11 +57,11 @@ type Env struct {
 	Mode  Mode
 	Store store.Store
 	// Migration is the one that the step belongs to, with its params bound.
-	Migration *migration.Migration
+	Migration *spec.Migration
 	Scope     store.Scope
 	Findings  *fault.Findings
 	// Storage holds the settings of the run that a storage step adds its keys to.
-	Storage retire.Options
+	Storage storageversion.Options
 	// MaxChanges is how many distinct differences to report. With 0, none are kept.
 	MaxChanges int
 	// Dir is where the migrations are, for advice. It is empty for one-off files.
@@ -73,16 +73,16 @@ type Env struct {
 // run is one step at work.
 type run struct {
 	Env
-	*migration.Step
-	tally   sweep.Tally
-	jq      transform.Env
+	*spec.Step
+	tally   fault.Tally
+	jq      jq.Env
 	changes changes
 	// skipped and unchecked qualify a success.
 	skipped, unchecked bool
 }
 
 // Target names what a step works on.
-func Target(s *migration.Step) string {
+func Target(s *spec.Step) string {
 	if s.Storage != nil {
 		return s.Storage.CRD
 	}
@@ -90,14 +90,14 @@ func Target(s *migration.Step) string {
 }
 
 // NeedsCluster reports a step that files and test cases skip.
-func NeedsCluster(s *migration.Step) bool { return verbs[s.Verb].needsCluster }
+func NeedsCluster(s *spec.Step) bool { return verbs[s.Verb].needsCluster }
 
 // Execute runs a step. The result is complete also when it fails.
-func Execute(ctx context.Context, env Env, s *migration.Step) (report.Step, error) {
+func Execute(ctx context.Context, env Env, s *spec.Step) (report.Step, error) {
 	r := &run{Env: env, Step: s, changes: changes{most: env.MaxChanges}}
-	r.jq = transform.Env{Params: env.Migration.Params, Reader: newReader(r), Secret: env.Confidential || touchesSecrets(s)}
+	r.jq = jq.Env{Params: env.Migration.Params, Reader: newReader(r), Secret: env.Confidential || touchesSecrets(s)}
 	if r.changes.masked = r.jq.Secret; r.jq.Secret {
-		ctx = kube.Scrubbing(kube.Withhold(ctx), env.Findings.Hidden.Scrub)
+		ctx = redact.Withhold(ctx, &env.Findings.Hidden)
 	}
 	if s.RetryDenied > 0 {
 		ctx = kube.RetryDenied(ctx, s.RetryDenied)
@@ -113,7 +113,7 @@ func Execute(ctx context.Context, env Env, s *migration.Step) (report.Step, erro
 	result := r.tally.Step(env.Findings, start)
 	result.Verb, result.Target, result.State = string(s.Verb), Target(s), r.state(err)
 	result.Changes, result.Removed = r.changes.list()
-	if err = r.scrub(&result, err); err != nil && s.Position != "" {
+	if err = r.Findings.Hidden.ScrubStep(&result, err); err != nil && s.Position != "" {
 		err = fmt.Errorf("%s: %s %s: %w", s.Position, s.Verb, Target(s), err)
 	}
 	return result, err
@@ -152,11 +152,11 @@ func (r *run) done(before, after object.Object, err error) error {
 var errNotServed = errors.New("the cluster does not serve")
 
 // openKind opens a kind that a step writes to, which must be served.
-func (r *run) openKind(ctx context.Context, kind migration.Kind, req store.Request) (store.Collection, error) {
+func (r *run) openKind(ctx context.Context, kind spec.Kind, req store.Request) (store.Collection, error) {
 	req.APIVersions, req.Kind = []string{kind.APIVersion}, kind.Kind
 	c, err := r.Store.Open(ctx, req)
 	if _, unserved := errors.AsType[*store.Unserved](err); unserved || errors.Is(err, store.ErrAbsent) {
-		return nil, fault.Fatal(fault.Refusedf("%w %s %s: %s. Install its CRD first, or correct the migration", errNotServed, kind.APIVersion, kind.Kind, err.Error()))
+		return nil, fault.Fatalf("%w %s %s: %s. Install its CRD first, or correct the migration", errNotServed, kind.APIVersion, kind.Kind, err.Error())
 	}
 	return c, err
 }

@@ -5,11 +5,10 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/ready"
 	"github.com/upgrade/upgrade/internal/store"
-	"github.com/upgrade/upgrade/internal/sweep"
 )
 
 func (r *run) wait(ctx context.Context) error {
@@ -33,7 +32,7 @@ func (r *run) wait(ctx context.Context) error {
 
 // assumeGone shows the later steps of a plan what those of a run would find, which do not begin until all is gone.
 func (r *run) assumeGone(ctx context.Context, m *matched) error {
-	return r.each(ctx, m, "", &sweep.Tally{}, func(_ context.Context, item kube.Item) error {
+	return r.each(ctx, m, "", &fault.Tally{}, func(_ context.Context, item kube.Item) error {
 		r.cluster().Overlay.Gone(item.Key())
 		return nil
 	})
@@ -42,7 +41,7 @@ func (r *run) assumeGone(ctx context.Context, m *matched) error {
 // poll looks at every object once. It asks for another try at the first that is not there yet.
 func (r *run) poll(ctx context.Context, m *matched) error {
 	r.jq.Reader = newReader(r) // What lookup finds may be the very thing that is awaited.
-	var tally sweep.Tally
+	var tally fault.Tally
 	err := r.each(ctx, m, "", &tally, func(ctx context.Context, item kube.Item) error {
 		why, err := r.awaited(ctx, item.Object)
 		if err == nil && why != "" {
@@ -56,7 +55,7 @@ func (r *run) poll(ctx context.Context, m *matched) error {
 		return kube.NotYet(fmt.Errorf("%s %w", object.Name(r.Match.Kind, r.Match.Namespace, r.Match.Name), errNoSuchObject))
 	}
 	// A CRD goes right after its last object.
-	if r.Wait.Gone && sweep.IsListError(err) && kube.IsNotFound(err) {
+	if r.Wait.Gone && kube.IsListError(err) && kube.IsNotFound(err) {
 		if _, err := r.Store.Open(ctx, m.req); errors.Is(err, store.ErrAbsent) {
 			return nil
 		}
@@ -76,7 +75,7 @@ func (r *run) awaited(ctx context.Context, obj object.Object) (string, error) {
 	case r.Wait.Gone:
 		return "it still exists", nil
 	case r.Wait.Ready:
-		if isReady, why, err := ready.Check(obj); err != nil || !isReady {
+		if isReady, why, err := kube.Ready(obj); err != nil || !isReady {
 			return "it is not ready: " + why, err
 		}
 	default:

@@ -1,16 +1,16 @@
-package retire
+package storageversion
 
 import (
 	"context"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/sweep"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
-func findChild(ctx context.Context, client *kube.Client, child Child) (kube.Resource, error) {
+func findChild(ctx context.Context, client *kube.Client, child spec.Kind) (kube.Resource, error) {
 	r, found, err := client.Find(ctx, child.APIVersion, child.Kind)
 	if err == nil && !found {
 		err = fault.Refusedf("the cluster does not serve %s %s. Correct `children`", child.APIVersion, child.Kind)
@@ -32,7 +32,7 @@ func (t Target) repointed(obj object.Object) object.Object {
 
 func (t Target) namesOldOwner(obj object.Object) bool { return !object.Equal(t.repointed(obj), obj) }
 
-func (t Target) repoint(ctx context.Context, env *guard.Env, child Child, opts Options, tally *sweep.Tally) error {
+func (t Target) repoint(ctx context.Context, env *write.Env, child spec.Kind, opts Options, tally *fault.Tally) error {
 	r, err := findChild(ctx, env.Client, child)
 	if err != nil {
 		return err
@@ -40,14 +40,14 @@ func (t Target) repoint(ctx context.Context, env *guard.Env, child Child, opts O
 	if needed, err := anyObject(ctx, env.Client, r, t.namesOldOwner); err != nil || !needed {
 		return err
 	}
-	writer, err := guard.Open(ctx, env, r, guard.Safety{Unverified: opts.Unverified})
+	writer, err := write.Open(ctx, env, r, write.Safety{Unverified: opts.Unverified})
 	if err != nil {
 		return err
 	}
-	if err := writer.Gate(ctx, sweep.Query{}, func(item kube.Item) bool { return !t.namesOldOwner(item.Object) }, nil); err != nil {
+	if err := writer.Gate(ctx, kube.Query{}, func(item kube.Item) bool { return !t.namesOldOwner(item.Object) }, nil); err != nil {
 		return err
 	}
-	return env.Walk(ctx, "updating owners of "+r.Plural, sweep.Query{Resource: r, MetadataOnly: true}, func(ctx context.Context, listed kube.Item) error {
+	return env.Walk(ctx, "updating owners of "+r.Plural, kube.Query{Resource: r, MetadataOnly: true}, func(ctx context.Context, listed kube.Item) error {
 		if !t.namesOldOwner(listed.Object) {
 			return nil
 		}

@@ -1,4 +1,4 @@
-package retire
+package storageversion
 
 import (
 	"context"
@@ -8,19 +8,18 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/sweep"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
 // rewriter stores each object of one target again.
 type rewriter struct {
 	Target
-	env    *guard.Env
+	env    *write.Env
 	opts   Options
-	writer *guard.Writer
+	writer *write.Writer
 	// all is false where only managedFields are outdated.
 	all bool
 	// checkpoint is a resourceVersion after which every write stored the storage version, or 0.
@@ -28,26 +27,26 @@ type rewriter struct {
 	anyDead    atomic.Bool
 }
 
-func (t Target) rewrite(ctx context.Context, env *guard.Env, opts Options, tally *sweep.Tally) error {
+func (t Target) rewrite(ctx context.Context, env *write.Env, opts Options, tally *fault.Tally) error {
 	r := &rewriter{Target: t, env: env, opts: opts, all: t.rewritesAll(opts)}
 	var err error
-	if r.writer, err = guard.OpenDefined(ctx, env, t.Resource, t.Def, t.gatedVersions(opts), opts.Safety); err != nil {
+	if r.writer, err = write.OpenDefined(ctx, env, t.Resource, t.Def, t.gatedVersions(opts), opts.Safety); err != nil {
 		return err
 	}
 	r.checkpoint = r.readCheckpoint()
 	settledAt := t.settleTime(env.Client, opts)
 
-	var inspect sweep.Visit
+	var inspect kube.Visit
 	if r.writer.Gated() || r.writer.Mutated() && !opts.ViaStatus || opts.Strict {
 		inspect = r.inspect
 	}
-	if err := r.writer.Gate(ctx, sweep.Query{}, r.isDone, inspect); err != nil {
+	if err := r.writer.Gate(ctx, kube.Query{}, r.isDone, inspect); err != nil {
 		return err
 	}
 	if opts.Strict && r.anyDead.Load() {
 		return fault.Refusedf("managedFields of %s own paths that %s lacks, and --strict is set. Nothing was written. Map them with `renamed`", t, t.Resource.Version())
 	}
-	if env.Mode == guard.Write && r.all && t.Def != nil {
+	if env.Mode == write.Write && r.all && t.Def != nil {
 		if err := t.settle(ctx, env.Client, settledAt); err != nil {
 			return err
 		}
@@ -60,7 +59,7 @@ func (t Target) rewrite(ctx context.Context, env *guard.Env, opts Options, tally
 		tally.Matched.Add(created)
 		tally.Changed.Add(created)
 	}
-	return r.writer.Walk(ctx, "rewriting "+t.Resource.Plural, sweep.Query{}, func(ctx context.Context, item kube.Item) error {
+	return r.writer.Walk(ctx, "rewriting "+t.Resource.Plural, kube.Query{}, func(ctx context.Context, item kube.Item) error {
 		return tally.Absorb(item.String(), r.visit(ctx, item, tally))
 	})
 }
@@ -101,7 +100,7 @@ func (r *rewriter) relabelled(obj object.Object) (object.Object, error) {
 	return after, err
 }
 
-func (r *rewriter) visit(ctx context.Context, listed kube.Item, tally *sweep.Tally) error {
+func (r *rewriter) visit(ctx context.Context, listed kube.Item, tally *fault.Tally) error {
 	if r.opts.Plan != nil {
 		if planned, written := r.opts.Plan.Lookup(listed.Key()); written {
 			if planned != nil {
@@ -122,7 +121,7 @@ func (r *rewriter) visit(ctx context.Context, listed kube.Item, tally *sweep.Tal
 		return err
 	}
 	reread := func() (kube.Item, error) { return r.writer.Get(ctx, listed.Namespace(), listed.Name()) }
-	return guard.Retry(ctx, item, reread, func(item kube.Item) error {
+	return kube.RetryOnConflict(ctx, item, reread, func(item kube.Item) error {
 		err := r.write(ctx, item)
 		if err == nil {
 			tally.Changed.Add(1)
@@ -148,7 +147,7 @@ func (r *rewriter) write(ctx context.Context, item kube.Item) error {
 	if err == nil {
 		_, err = r.writer.Update(ctx, item, after)
 	}
-	if kube.IsDenied(err) || kube.Says(err, " is invalid: ") && !errors.Is(err, guard.ErrConflict) && !errors.Is(err, guard.ErrGone) {
+	if kube.IsDenied(err) || kube.Says(err, " is invalid: ") && !errors.Is(err, kube.ErrConflict) && !errors.Is(err, kube.ErrGone) {
 		r.env.Findings.Warn("stale-managed-fields", item.String(), "", "it is stored at "+r.Resource.Version()+", but the write that relabels "+
 			"its managedFields was refused. Keep the old version in the CRD until a run without `via: status` succeeds")
 		return nil
@@ -177,7 +176,7 @@ func (r *rewriter) saveCheckpoint(ctx context.Context) error {
 	if r.opts.Checkpoints == nil || r.checkpoint != 0 {
 		return nil
 	}
-	pager := sweep.NewPager(r.env.Client, sweep.Query{Resource: r.Resource, MetadataOnly: true})
+	pager := kube.NewPager(r.env.Client, kube.Query{Resource: r.Resource, MetadataOnly: true})
 	page, err := pager.Next(ctx)
 	if fault.OneObject(err) || err == nil && len(page) == 0 {
 		return nil // The walk deals with a list that fails, and with no object there is nothing to resume.

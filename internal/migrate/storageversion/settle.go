@@ -1,4 +1,4 @@
-package retire
+package storageversion
 
 import (
 	"context"

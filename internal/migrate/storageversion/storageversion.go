@@ -1,6 +1,6 @@
-// Package retire rewrites the objects of a CRD so that its older versions can be removed, and checks whether
-// a new CRD can be applied. It may import guard, owners, loss, crd, sweep, rights, kube, object and fault.
-package retire
+// Package storageversion rewrites the objects of a CRD so that its older versions can be removed, and checks whether
+// a new CRD can be applied.
+package storageversion
 
 import (
 	"context"
@@ -12,14 +12,14 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/managedfields"
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/owners"
-	"github.com/upgrade/upgrade/internal/rights"
-	"github.com/upgrade/upgrade/internal/sweep"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
 // DefaultSettle outlasts a write that began before the storage version changed: the server ends one after 34 s.
@@ -27,11 +27,11 @@ const DefaultSettle = 40 * time.Second
 
 // Options are the keys of a storage step, and what the run adds to them.
 type Options struct {
-	guard.Safety
+	write.Safety
 	// Version is the oldest storage version that will do. It may be empty.
 	Version string
 	// Children are the kinds whose ownerReferences are to name the storage version.
-	Children  []Child
+	Children  []spec.Kind
 	ViaStatus bool
 	Force     bool
 
@@ -43,9 +43,6 @@ type Options struct {
 	// Plan is set in a plan.
 	Plan Plan
 }
-
-// Child is a kind at one version.
-type Child struct{ APIVersion, Kind string }
 
 // Checkpoints keeps one note for each CRD.
 type Checkpoints interface {
@@ -95,7 +92,7 @@ func Find(ctx context.Context, client *kube.Client, pattern string, optional boo
 		}
 		return targets, nil
 	}
-	found, err := crd.Find(ctx, client, pattern)
+	found, err := client.FindCRDs(ctx, pattern)
 	if err != nil {
 		return nil, err
 	}
@@ -103,22 +100,22 @@ func Find(ctx context.Context, client *kube.Client, pattern string, optional boo
 		return nil, crd.NoMatch(pattern)
 	}
 	for _, def := range found {
-		targets = append(targets, Target{Resource: def.Resource(def.Storage()), Def: def})
+		targets = append(targets, Target{Resource: kube.ResourceOf(def, def.Storage()), Def: def})
 	}
 	return targets, nil
 }
 
-// Rights are those that Run needs on a resource. Those on the children are the rights of an edit.
-func Rights(r kube.Resource, viaStatus bool) []rights.Right {
-	list := append(rights.On(r.GroupResource(), "", "", "get", "list", "patch"), guard.MutatorRights()...)
-	if onStatus := rights.On(r.Status(), "", "", "patch"); viaStatus {
+// Permissions are those that Run needs on a resource. Those on the children are the rights of an edit.
+func Permissions(r kube.Resource, viaStatus bool) []rbac.Permission {
+	list := append(rbac.On(r.GroupResource(), "", "", "get", "list", "patch"), write.MutatorPermissions()...)
+	if onStatus := rbac.On(r.Status(), "", "", "patch"); viaStatus {
 		list = append(list, onStatus...)
 	} else if r.HasStatus && !kube.IsBuiltIn(r.Group()) {
 		// The gate dry-runs through status where admission denies writes at the old version.
-		list = append(list, rights.Optional(onStatus)...)
+		list = append(list, rbac.Optional(onStatus)...)
 	}
 	if name := r.GroupResource().String(); !kube.IsBuiltIn(r.Group()) {
-		list = slices.Concat(list, rights.On(kube.CRDs.GroupResource(), "", name, "get"), rights.On(kube.CRDs.Status(), "", name, "patch"))
+		list = slices.Concat(list, rbac.On(kube.CRDs.GroupResource(), "", name, "get"), rbac.On(kube.CRDs.Status(), "", name, "patch"))
 	}
 	return list
 }
@@ -178,7 +175,7 @@ func (t Target) relabel(obj object.Object, opts Options) (relabelled object.Obje
 	if t.Def == nil {
 		return obj, nil, nil
 	}
-	relabelled, dead, err = owners.Relabeller{
+	relabelled, dead, err = managedfields.Relabeller{
 		To: t.Resource.APIVersion, Schema: t.Def.Schema(t.Def.Storage()), Renamed: opts.Renamed,
 		Stale: t.Def.Retired,
 	}.Apply(obj)
@@ -197,7 +194,7 @@ var errFound = errors.New("found")
 
 // anyObject reports whether the metadata of any object of a resource passes a test.
 func anyObject(ctx context.Context, client *kube.Client, r kube.Resource, test func(object.Object) bool) (bool, error) {
-	err := sweep.Each(ctx, client, sweep.Query{Resource: r, MetadataOnly: true}, func(item kube.Item) error {
+	err := kube.Each(ctx, client, kube.Query{Resource: r, MetadataOnly: true}, func(item kube.Item) error {
 		if test(item.Object) {
 			return errFound
 		}
@@ -229,7 +226,7 @@ func (t Target) Needed(ctx context.Context, client *kube.Client, opts Options) (
 
 // Unforeseeable reports whether an earlier step of a plan gives a CRD another spec than the cluster has, and if so leaves
 // it unchecked. live is nil if the cluster has none.
-func Unforeseeable(env *guard.Env, opts Options, name string, live *crd.Definition) bool {
+func Unforeseeable(env *write.Env, opts Options, name string, live *crd.Definition) bool {
 	if opts.Plan == nil {
 		return false
 	}
@@ -243,7 +240,7 @@ func Unforeseeable(env *guard.Env, opts Options, name string, live *crd.Definiti
 }
 
 // Run retires the older versions of the target, counting objects in tally.
-func (t Target) Run(ctx context.Context, env *guard.Env, opts Options, tally *sweep.Tally) error {
+func (t Target) Run(ctx context.Context, env *write.Env, opts Options, tally *fault.Tally) error {
 	if t.Def != nil && Unforeseeable(env, opts, t.Def.Name, t.Def) {
 		return nil
 	}

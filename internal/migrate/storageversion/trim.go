@@ -1,4 +1,4 @@
-package retire
+package storageversion
 
 import (
 	"context"
@@ -6,17 +6,17 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/upgrade/upgrade/internal/crd"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/guard"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
 // unchanged reads the CRD again, and fails unless its storage version cannot have changed since the run read it.
 // To change it and change it back takes two generations.
 func (t Target) unchanged(ctx context.Context, client *kube.Client) (*crd.Definition, error) {
-	now, err := crd.Get(ctx, client, t.Def.Name)
+	now, err := client.CRD(ctx, t.Def.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -27,7 +27,7 @@ func (t Target) unchanged(ctx context.Context, client *kube.Client) (*crd.Defini
 }
 
 // trim records that only the storage version is in use. The server does not check that claim.
-func (t Target) trim(ctx context.Context, env *guard.Env) error {
+func (t Target) trim(ctx context.Context, env *write.Env) error {
 	if len(t.Def.OldStored()) == 0 {
 		return nil
 	}

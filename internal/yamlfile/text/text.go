@@ -1,5 +1,5 @@
 // Package text turns the bytes of a file into UTF-8 with LF line ends, and back into the form that the file had.
-// It is the one place that knows about encodings. It imports nothing from this module.
+// It is the one place that knows about encodings.
 package text
 
 import (

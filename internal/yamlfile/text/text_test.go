@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/upgrade/upgrade/internal/text"
+	"github.com/upgrade/upgrade/internal/yamlfile/text"
 )
 
 func TestEveryFormGivesTheSameTextAndComesBack(t *testing.T) {

@@ -1,5 +1,5 @@
 // Package yaml12 reads YAML 1.2 into a bounded tree that knows its lines, and writes YAML that versions
-// 1.1 and 1.2 read alike. Migration files and jq's fromyaml share it. It imports nothing from this module.
+// 1.1 and 1.2 read alike. Migration files and jq's fromyaml share it.
 package yaml12
 
 import (
