@@ -54,3 +54,12 @@ func (d damage) Unwrap() error { return d.error }
 
 // Damagef reports a write that did harm which could not be taken back. It ends the step, and needs a person.
 func Damagef(format string, args ...any) error { return damage{Fatalf(format, args...)} }
+
+// Restate returns an error with another text that ends the step. It has the class of err, and wraps nothing.
+func Restate(err error, text string) error {
+	restated := error(fatal{classed{errors.New(text), ExitCode(err)}})
+	if _, damaged := errors.AsType[damage](err); damaged {
+		restated = damage{restated}
+	}
+	return restated
+}

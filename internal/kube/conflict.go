@@ -71,3 +71,23 @@ func (c *Client) Explain(ctx context.Context, r Resource, base object.Object, er
 	}
 	return err
 }
+
+// GetRevision reads the same revision of an object again, maybe at another version. It fails with ErrConflict if the
+// object has moved on.
+func (c *Client) GetRevision(ctx context.Context, r Resource, read Item) (Item, error) {
+	view, err := c.Get(ctx, r, read.Namespace(), read.Name())
+	if err == nil && !SameRevision(view, read) {
+		return Item{}, ErrConflict
+	}
+	return view, err
+}
+
+// Reread calls work on the object that read gives, and after each conflict on what it gives then.
+// An object that is absent, or is deleted meanwhile, is no error.
+func Reread(ctx context.Context, read func() (Item, error), work func(Item) error) error {
+	item, err := read()
+	if err != nil || !item.Exists() {
+		return err
+	}
+	return RetryOnConflict(ctx, item, read, work)
+}

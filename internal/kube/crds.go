@@ -69,3 +69,14 @@ func ResourceOf(d *crd.Definition, name string) Resource {
 		}),
 	}
 }
+
+// RereadCRD reads a CRD again, and fails unless its storage version cannot have changed since it was read.
+// To change it and change it back takes two generations.
+func (c *Client) RereadCRD(ctx context.Context, read *crd.Definition) (*crd.Definition, error) {
+	now, err := c.CRD(ctx, read.Name)
+	if err == nil && (now == nil || now.UID != read.UID || now.Storage() != read.Storage() || now.Generation > read.Generation+1) {
+		return nil, fault.Retryf("CRD %s changed during the rewrite, so objects may be stored in any version. "+
+			"storedVersions was left as it is. Run again", read.Name)
+	}
+	return now, err
+}

@@ -61,6 +61,20 @@ func (r Resource) Status() schema.GroupResource {
 	return schema.GroupResource{Group: r.Group(), Resource: r.Plural + "/status"}
 }
 
+// IsStatus reports whether a change must go to the status subresource.
+func (r Resource) IsStatus(change object.Change) bool {
+	return r.HasStatus && change.Path[0].Key == "status"
+}
+
+// SplitStatus parts changes into those of one write each: the main resource's, then those of status. None is empty.
+func (r Resource) SplitStatus(changes []object.Change) [][]object.Change {
+	parts := [][]object.Change{
+		slices.DeleteFunc(slices.Clone(changes), r.IsStatus),
+		slices.DeleteFunc(slices.Clone(changes), func(change object.Change) bool { return !r.IsStatus(change) }),
+	}
+	return slices.DeleteFunc(parts, func(part []object.Change) bool { return len(part) == 0 })
+}
+
 // IsStorage reports whether discovery says that this is the version in which a custom resource is stored.
 func (r Resource) IsStorage() bool {
 	sum := sha256.Sum256([]byte(r.APIVersion + "/" + r.Kind))

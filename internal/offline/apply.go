@@ -1,10 +1,14 @@
+// Package offline runs migrations with no cluster: over manifests on disk, and over test cases.
+// The steps are those of a real run, on a store in memory.
 package offline
 
 import (
 	"context"
 
+	"github.com/upgrade/upgrade/internal/migrate/replace"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/migrate/step"
+	"github.com/upgrade/upgrade/internal/store/memory"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -18,14 +22,15 @@ func pending(m *spec.Migration) report.Migration {
 }
 
 // apply runs a bound migration on each of the stores, and adds up the counts.
-func apply(ctx context.Context, m *spec.Migration, stores ...*memory) (report.Migration, error) {
+func apply(ctx context.Context, m *spec.Migration, method replace.Method, stores ...*memory.Store) (report.Migration, error) {
 	outcome := pending(m)
 	outcome.Ran, outcome.State = true, report.Applied
 	for i := range m.Steps {
 		s, total := &m.Steps[i], &outcome.Steps[i]
 		for _, objects := range stores {
-			near := objects.secrets.follow(m, s)
-			result, err := step.Execute(ctx, step.Env{Mode: objects.mode, Store: objects, Migration: m, Findings: objects.findings, Confidential: near}, s)
+			env := step.Env{Store: objects, Replace: method, Migration: m, Findings: objects.Findings}
+			env.Confidential = step.FollowSecrets(objects.Secrets, m, s)
+			result, err := step.Execute(ctx, env, s)
 			total.State = result.State
 			total.Matched += result.Matched
 			total.Changed += result.Changed

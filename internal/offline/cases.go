@@ -10,8 +10,10 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/migrate/replace"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/migrate/step"
+	"github.com/upgrade/upgrade/internal/store/memory"
 	"github.com/upgrade/upgrade/internal/yamlfile"
 	"github.com/upgrade/upgrade/pkg/report"
 )
@@ -146,15 +148,6 @@ func (r *testRun) read(position string, from spec.Objects) ([]object.Object, err
 	return asStored(objects), nil
 }
 
-// sandbox returns a store of its own. Its findings are dropped: they repeat the refusals that a case may well want.
-func sandbox(objects []object.Object) *memory {
-	records := make([]*record, len(objects))
-	for i, obj := range objects {
-		records[i] = &record{current: obj}
-	}
-	return newMemory(step.Test, &fault.Findings{}, &secrets{}, records)
-}
-
 // isWanted reports whether an error is the refusal that the case wants. A part of the file's name does not show that.
 func (c testCase) isWanted(err error) bool {
 	text := err.Error()
@@ -169,11 +162,11 @@ func (c testCase) run(ctx context.Context, total *report.Migration) report.Case 
 	fail := func(diff, format string, args ...any) report.Case {
 		return report.Case{File: c.File, Name: c.Name, State: report.Failed, Message: fmt.Sprintf(format, args...), Diff: diff}
 	}
-	objects := sandbox(c.given)
+	objects := memory.OfCase(c.given)
 	diff := func(fromName, toName string, from []object.Object) string {
-		return yamlfile.DiffObjects(fromName, toName, canonical(from), canonical(objects.objects()), objects.secrets.hider())
+		return yamlfile.DiffObjects(fromName, toName, canonical(from), canonical(objects.Objects()), objects.Secrets.Hider())
 	}
-	outcome, err := apply(ctx, c.bound, objects)
+	outcome, err := apply(ctx, c.bound, replace.InCase, objects)
 	for i, s := range outcome.Steps {
 		sum := &total.Steps[i]
 		sum.Matched, sum.Changed, sum.Failed = sum.Matched+s.Matched, sum.Changed+s.Changed, sum.Failed+s.Failed
@@ -191,7 +184,7 @@ func (c testCase) run(ctx context.Context, total *report.Migration) report.Case 
 	case c.Refused != "":
 		return report.Case{File: c.File, Name: c.Name, State: report.Passed}
 	}
-	got := objects.objects()
+	got := objects.Objects()
 	if !slices.EqualFunc(canonical(c.want), canonical(got), func(a, b object.Object) bool { return object.Equal(a, b) }) {
 		if !c.Want.Set {
 			return fail(diff("given", "got", c.want), "the objects changed, and a case without want expects no change")
@@ -199,12 +192,12 @@ func (c testCase) run(ctx context.Context, total *report.Migration) report.Case 
 		return fail(diff("want", "got", c.want), "the objects differ from those wanted")
 	}
 	const why = "A run that is killed starts again, so a migration must leave its own result alone"
-	objects.written = nil
-	if _, err := apply(ctx, c.bound, objects); err != nil {
+	objects.Written = nil
+	if _, err := apply(ctx, c.bound, replace.InCase, objects); err != nil {
 		return fail("", "a second run is refused: %v\n%s", err, why)
 	}
-	if len(objects.written) > 0 {
-		return fail(diff("first run", "second run", got), "a second run writes %s. %s", objects.written[0], why)
+	if len(objects.Written) > 0 {
+		return fail(diff("first run", "second run", got), "a second run writes %s. %s", objects.Written[0], why)
 	}
 	return report.Case{File: c.File, Name: c.Name, State: report.Passed}
 }

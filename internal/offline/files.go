@@ -12,8 +12,11 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/migrate/replace"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/migrate/step"
+	"github.com/upgrade/upgrade/internal/redact"
+	"github.com/upgrade/upgrade/internal/store/memory"
 	"github.com/upgrade/upgrade/internal/yamlfile"
 	"github.com/upgrade/upgrade/pkg/report"
 )
@@ -36,7 +39,7 @@ type FilesOptions struct {
 // Files migrates manifests. The report has Migrations, Files and Findings, also with an error, after which nothing
 // was written. For "-", migrated is the new content.
 func Files(ctx context.Context, opts FilesOptions) (result report.Report, migrated []byte, err error) {
-	run := &filesRun{FilesOptions: opts, records: map[*yamlfile.File][]*record{}}
+	run := &filesRun{FilesOptions: opts, records: map[*yamlfile.File][]*memory.Record{}}
 	run.report.Migrations = []report.Migration{}
 	err = run.all(ctx)
 	run.report.Findings = run.findings.List()
@@ -46,9 +49,9 @@ func Files(ctx context.Context, opts FilesOptions) (result report.Report, migrat
 type filesRun struct {
 	FilesOptions
 	findings fault.Findings
-	secrets  secrets
+	secrets  redact.Flow
 	// records are those of each file's Objects.
-	records  map[*yamlfile.File][]*record
+	records  map[*yamlfile.File][]*memory.Record
 	report   report.Report
 	migrated []byte
 }
@@ -73,7 +76,7 @@ func (r *filesRun) all(ctx context.Context) error {
 	stores := r.stores(files, set)
 	for i, m := range set {
 		r.warnOfUnseen(m, files)
-		if r.report.Migrations[i], err = apply(ctx, m, stores...); err != nil {
+		if r.report.Migrations[i], err = apply(ctx, m, replace.InManifests, stores...); err != nil {
 			return err
 		}
 	}
@@ -119,6 +122,10 @@ func (r *filesRun) selected() (spec.Set, error) {
 		if err != nil {
 			return nil, err
 		}
+		// Files are a part of a cluster, so an object that a match names may be elsewhere.
+		for i := range bound.Steps {
+			bound.Steps[i].Match.Optional = true
+		}
 		for _, warning := range m.Warnings {
 			r.findings.Add(warning)
 		}
@@ -131,7 +138,7 @@ func (r *filesRun) selected() (spec.Set, error) {
 }
 
 // stores returns one store for all the objects, unless some are there more than once.
-func (r *filesRun) stores(files []*yamlfile.File, set spec.Set) []*memory {
+func (r *filesRun) stores(files []*yamlfile.File, set spec.Set) []*memory.Store {
 	var concerned []schema.GroupKind
 	for _, m := range set {
 		for i := range m.Steps {
@@ -142,7 +149,7 @@ func (r *filesRun) stores(files []*yamlfile.File, set spec.Set) []*memory {
 	for _, file := range files {
 		way := wayTo(file.Path)
 		for _, found := range file.Objects {
-			made := &record{current: found.Object, position: found.Position}
+			made := &memory.Record{Object: found.Object, Position: found.Position}
 			r.records[file], all = append(r.records[file], made), append(all, placed{made, way, slices.Contains(concerned, found.Object.GroupKind())})
 		}
 	}
@@ -153,11 +160,11 @@ func (r *filesRun) stores(files []*yamlfile.File, set spec.Set) []*memory {
 	if len(parts) > 1 {
 		first, second := duplicate(all, 0)
 		r.findings.Info("duplicate-object", second.String(), "", fmt.Sprintf(
-			"it is also at %s, so the files or folders are migrated apart, and lookup and list do not see from one into another", first.position))
+			"it is also at %s, so the files or folders are migrated apart, and lookup and list do not see from one into another", first.Position))
 	}
-	var stores []*memory
+	var stores []*memory.Store
 	for _, group := range parts {
-		stores = append(stores, newMemory(step.Files, &r.findings, &r.secrets, group))
+		stores = append(stores, memory.OfManifests(&r.findings, &r.secrets, group))
 	}
 	return stores
 }
@@ -186,7 +193,7 @@ func (r *filesRun) warnOfUnseen(m *spec.Migration, files []*yamlfile.File) {
 			}
 		}
 		for _, found := range r.records[file] {
-			if dataOnly && found.current.IsSecret() && len(found.current.Map("stringData")) > 0 {
+			if dataOnly && found.Object.IsSecret() && len(found.Object.Map("stringData")) > 0 {
 				r.findings.Warn("string-data", found.String(), ".stringData",
 					"a migration works on .data, and does not see these keys, which a server would move there. Check them by hand")
 			}
@@ -210,8 +217,8 @@ func renamesOf(set spec.Set) []object.Rename {
 func (r *filesRun) rewrite(file *yamlfile.File, renames []object.Rename) (yamlfile.Rewritten, error) {
 	changes := map[int]yamlfile.Change{}
 	for i, now := range r.records[file] {
-		if after := now.descendants(); len(after) > 0 || now.current == nil || !object.Equal(now.current, file.Objects[i].Object) {
-			changes[i] = yamlfile.Change{Object: now.current, After: after}
+		if after := now.Descendants(); len(after) > 0 || now.Object == nil || !object.Equal(now.Object, file.Objects[i].Object) {
+			changes[i] = yamlfile.Change{Object: now.Object, After: after}
 		}
 	}
 	result := yamlfile.Rewritten{Before: file, After: file}
@@ -221,7 +228,7 @@ func (r *filesRun) rewrite(file *yamlfile.File, renames []object.Rename) (yamlfi
 		if result, err = file.Rewrite(changes, renames...); err != nil {
 			return result, err
 		}
-		r.report.Files = append(r.report.Files, report.File{Path: file.Path, State: report.Changed, Diff: result.Diff(r.secrets.hider())})
+		r.report.Files = append(r.report.Files, report.File{Path: file.Path, State: report.Changed, Diff: result.Diff(r.secrets.Hider())})
 		if len(result.After.Objects) == 0 {
 			r.findings.Info("file-emptied", file.Path, "", "no object is left in it. Delete it, and any kustomization's entry for it")
 		}

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/upgrade/upgrade/internal/migrate/replace"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/store/memory"
 )
 
 // replay runs the whole set over a case's objects, then over its own output, and warns of what that changes.
@@ -20,20 +22,20 @@ func (r *testRun) replay(ctx context.Context, c testCase) {
 			continue
 		}
 		// A case has the objects for one migration. Another may rightly refuse them, and then has no part in the replay.
-		trial := sandbox(objects)
-		if _, err := apply(ctx, bound, trial); err == nil {
-			objects, ran = trial.objects(), append(ran, bound)
+		trial := memory.OfCase(objects)
+		if _, err := apply(ctx, bound, replace.InCase, trial); err == nil {
+			objects, ran = trial.Objects(), append(ran, bound)
 		}
 	}
 	const advice = "That would happen on a cluster that lost its ledger. Give the step a `where` that migrated objects do not meet"
-	again := sandbox(objects)
+	again := memory.OfCase(objects)
 	for _, m := range ran {
-		_, err := apply(ctx, m, again)
+		_, err := apply(ctx, m, replace.InCase, again)
 		switch {
 		case err != nil:
 			r.findings.Warn("replay-refused", c.Position, "", fmt.Sprintf("replayed over the output of the whole set, migration %s refuses: %v\n%s", m, err, advice))
-		case len(again.written) > 0:
-			r.findings.Warn("replay-changes", c.Position, "", fmt.Sprintf("replayed over the output of the whole set, migration %s changes %s. %s", m, again.written[0], advice))
+		case len(again.Written) > 0:
+			r.findings.Warn("replay-changes", c.Position, "", fmt.Sprintf("replayed over the output of the whole set, migration %s changes %s. %s", m, again.Written[0], advice))
 		default:
 			continue
 		}

@@ -5,14 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/uuid"
-
 	"github.com/upgrade/upgrade/internal/api/object"
 )
-
-func withNewUID(obj object.Object) object.Object {
-	return obj.With(object.Keys("metadata", "uid"), string(uuid.NewUUID()))
-}
 
 // asStored returns the objects of a case as a server would hold them: each has a uid, which the references to it
 // share unless the case says otherwise, and stringData is in data.
@@ -33,7 +27,7 @@ func asStored(objects []object.Object) []object.Object {
 	}
 	for i := range objects {
 		if objects[i] = objects[i].FoldStringData(); objects[i].UID() == "" {
-			objects[i] = withNewUID(objects[i])
+			objects[i] = objects[i].WithNewUID()
 		}
 	}
 	for i, child := range objects {

@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/upgrade/upgrade/internal/api/object"
-	"github.com/upgrade/upgrade/pkg/report"
 )
 
 // Mask stands for a value that must not be shown.
@@ -126,18 +125,8 @@ func (v *Values) AddName(obj, source object.Object) {
 	}
 }
 
-// ScrubStep takes the hidden values out of the names and keys in a step's result, and out of its error.
-func (v *Values) ScrubStep(result *report.Step, err error) error {
-	each := func(texts []string) {
-		for i := range texts {
-			texts[i] = v.Scrub(texts[i])
-		}
-	}
-	each(result.Removed)
-	for i := range result.Changes {
-		result.Changes[i].Diff = v.Scrub(result.Changes[i].Diff)
-		each(result.Changes[i].Objects)
-	}
+// ScrubError takes the hidden values out of an error, which may be nil.
+func (v *Values) ScrubError(err error) error {
 	if err == nil {
 		return nil
 	}

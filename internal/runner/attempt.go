@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/migrate/step"
+	"github.com/upgrade/upgrade/internal/redact"
 	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/internal/store"
 	"github.com/upgrade/upgrade/pkg/report"
@@ -18,14 +18,12 @@ import (
 type attempt struct {
 	*session
 	*spec.Migration
-	result  *report.Migration
-	overlay *store.Overlay
+	result *report.Migration
 	// overtaken is a lower post migration that is still pending, which forbids this one to change anything.
 	overtaken *spec.Migration
 	// provisional says that overtaken may yet give this one something to change, so that it must run again in its turn.
 	provisional bool
-	// confidential says of each step whether it may meet a Secret's value.
-	confidential []bool
+	secrets     *redact.Flow
 
 	entry   state.Entry
 	journal *state.Journal
@@ -55,9 +53,9 @@ func (a *attempt) run(ctx context.Context, last state.Entry) (err error) {
 			}
 		}
 	}
-	if a.overlay == nil && a.OneOff {
+	if a.Plan == nil && a.OneOff {
 		a.Client.Log.Info("migrating", "file", a.File)
-	} else if a.overlay == nil {
+	} else if a.Plan == nil {
 		a.Client.Log.Info("migrating", "version", a.Version, "name", a.Name)
 	}
 
@@ -65,7 +63,7 @@ func (a *attempt) run(ctx context.Context, last state.Entry) (err error) {
 		err = a.steps(ctx)
 	}
 	a.entry.State, a.entry.FinishedAt = report.Applied, now()
-	if err == nil && a.provisional && a.overlay == nil && a.book != nil {
+	if err == nil && a.provisional && a.ledger != nil {
 		return a.postpone(ctx, last)
 	}
 	if err != nil {
@@ -93,10 +91,11 @@ func (a *attempt) run(ctx context.Context, last state.Entry) (err error) {
 func (a *attempt) postpone(ctx context.Context, last state.Entry) error {
 	a.result.State = report.Pending
 	a.Findings.Info("postponed", a.File, "", fmt.Sprintf("it has nothing to change yet, and stays pending so that it runs again after %s", a.overtaken.File))
-	if a.book.Remove(a.Version); last.State != "" {
-		a.book.Set(last)
+	a.ledger.Remove(a.Version)
+	if last.State != "" {
+		a.ledger.Set(last)
 	}
-	return a.book.Save(ctx)
+	return a.ledger.Save(ctx)
 }
 
 func (a *attempt) conclude(err error) {
@@ -106,7 +105,7 @@ func (a *attempt) conclude(err error) {
 		a.result.Error = fault.Cut(err.Error(), longest)
 		return
 	}
-	if a.overlay == nil {
+	if a.Plan == nil {
 		return
 	}
 	a.result.State, a.result.FinishedAt = report.Planned, time.Time{}
@@ -118,36 +117,38 @@ func (a *attempt) conclude(err error) {
 }
 
 func (a *attempt) save(ctx context.Context) error {
-	if a.book == nil || a.overlay != nil {
+	if a.ledger == nil {
 		return nil
 	}
 	entry := a.entry
 	if entry.State == report.Applied {
 		entry.Params = nil // Only a resumed migration needs them, and a short value can be guessed from its hash.
 	}
-	a.book.Set(entry)
-	return a.book.Save(ctx)
+	a.ledger.Set(entry)
+	return a.ledger.Save(ctx)
 }
 
 func (a *attempt) steps(ctx context.Context) (err error) {
-	if a.Undo && a.book != nil && a.overlay == nil {
+	if a.Undo && a.ledger != nil {
 		if a.journal, err = state.OpenJournal(ctx, a.client, a.Home, a.Version); err != nil {
 			return err
 		}
 	}
-	var refused []error
+	var errs fault.Collector
 	for i := range a.Steps {
-		recorded := &a.entry.Steps[i]
+		// A step that is done may have copied a Secret's value too.
+		t, recorded := a.task(i), &a.entry.Steps[i]
 		if recorded.Done {
 			continue
 		}
-		result, err := step.Execute(ctx, a.stepEnv(i), &a.Steps[i])
+		result, err := a.execute(ctx, t)
 		recorded.Done, recorded.Matched, recorded.Failed = err == nil, result.Matched, result.Failed
 		recorded.Changed += result.Changed
 		result.Changed += a.result.Steps[i].Changed
 		a.result.Steps[i] = result
-		if refused = append(refused, err); err != nil && (a.overlay == nil || result.Failed == 0 || fault.ExitCode(err) != fault.ExitRefused) {
-			return fault.Join(refused...)
+		// A plan goes on past refused objects, so that one reading shows all that would fail.
+		if !errs.Add(err) || err != nil && (a.Plan == nil || result.Failed == 0) {
+			return errs.Err()
 		}
 		if i < len(a.Steps)-1 && a.overtaken == nil {
 			if err := a.save(ctx); err != nil {
@@ -156,40 +157,23 @@ func (a *attempt) steps(ctx context.Context) (err error) {
 		}
 	}
 	a.stopped = false
-	return fault.Join(refused...)
+	return errs.Err()
 }
 
-func (a *attempt) stepEnv(index int) step.Env {
-	env := a.newEnv()
-	env.Journalled = a.journal != nil
-	if a.overtaken != nil {
-		env.Forbid = fault.Fatalf("it would change objects while the lower post migration %s is pending. "+
-			"Run that first, with the release that is installed now: upgrade run --to %d", a.overtaken.File, a.overtaken.Version)
-	}
-	env.Before = func(ctx context.Context, before, after object.Object, implied []object.Change) error {
-		if a.journal == nil || before == nil || after == nil {
-			return nil
-		}
-		edit := journalled(index, before, after, implied...)
-		edit.Confidential = a.confidential[index]
-		if err := a.journal.Record(ctx, edit); err != nil {
-			return fmt.Errorf("journalling its change: %w", err)
-		}
-		return nil
-	}
-	mode := step.Run
-	if a.overlay != nil {
-		mode, env.Planned = step.Plan, a.overlay.Has
-	}
+func (a *attempt) task(index int) task {
 	dir := a.Dir
 	if a.OneOff {
 		dir = ""
 	} else if a.InPod { // The advice is for a checkout, where the folder has another name.
 		dir = "MIGRATIONS"
 	}
-	return step.Env{
-		Mode: mode, Store: store.Cluster{Env: env, Home: a.Home, Overlay: a.overlay}, Migration: a.Migration,
-		Scope: store.Scope{Only: a.ObjectNamespaces, Except: a.entry.Covered}, Findings: a.Findings,
-		Storage: a.retireOptions(a.overlay), MaxChanges: a.MaxChanges, Dir: dir, Confidential: a.confidential[index],
+	t := task{step: &a.Steps[index], journal: a.journal, index: index, env: step.Env{
+		Migration: a.Migration, Scope: store.Scope{Only: a.ObjectNamespaces, Except: a.entry.Covered},
+		GitAdvice: step.GitAdvice(a.Migration, dir), Confidential: step.FollowSecrets(a.secrets, a.Migration, &a.Steps[index]),
+	}}
+	if a.overtaken != nil {
+		t.veto = fault.Fatalf("it would change objects while the lower post migration %s is pending. "+
+			"Run that first, with the release that is installed now: upgrade run --to %d", a.overtaken.File, a.overtaken.Version)
 	}
+	return t
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/store"
+	"github.com/upgrade/upgrade/internal/store/cluster"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -62,7 +63,7 @@ func (r *Runner) checkStep(ctx context.Context, m *spec.Migration, s *spec.Step,
 	if s.Match.Kind != next.Spec.Names.Kind || len(own) == 0 || slices.ContainsFunc(own, func(apiVersion string) bool { return next.Serves(object.Version(apiVersion)) }) {
 		return nil
 	}
-	resource, err := store.ResolveAny(ctx, r.Client, own, s.Match.Kind)
+	resource, err := cluster.ResolveAny(ctx, r.Client, own, s.Match.Kind)
 	if errors.Is(err, store.ErrAbsent) {
 		return nil
 	}

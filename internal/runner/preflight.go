@@ -16,7 +16,6 @@ import (
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
-	"github.com/upgrade/upgrade/internal/write"
 )
 
 // preflight refuses, before any write, a run that lacks rights, and lists all that it lacks.
@@ -62,7 +61,7 @@ func (r *Runner) require(ctx context.Context, needed []rbac.Permission, escalati
 	var lines []string
 	for _, rule := range rbac.Rules(slices.DeleteFunc(missing, func(right rbac.Permission) bool { return right.Optional })) {
 		// Whoever plans need not be whoever runs.
-		if r.DryRun != write.Write {
+		if r.Plan != nil {
 			r.Findings.Warn("missing-right", "", "", "a run by this user would need this rule "+describe(rule))
 			continue
 		}

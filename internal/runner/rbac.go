@@ -18,6 +18,7 @@ import (
 	"github.com/upgrade/upgrade/internal/migrate/step"
 	"github.com/upgrade/upgrade/internal/migrate/storageversion"
 	"github.com/upgrade/upgrade/internal/store"
+	"github.com/upgrade/upgrade/internal/store/cluster"
 )
 
 // Permissions returns all that a run of some bound migrations may do. The preflight and `manifests` both use it.
@@ -26,7 +27,7 @@ func Permissions(bound spec.Set, o Options, resolver step.Resolver) []rbac.Permi
 	if o.Home.Name != "" {
 		list = append(list, o.Home.LockPermissions()...)
 	}
-	if !o.OneOff {
+	if o.Home.Name != "" && !o.OneOff {
 		list = append(list, o.Home.WritePermissions()...)
 	}
 	access := step.Access{Resolver: resolver, Scope: store.Scope{Only: o.ObjectNamespaces}, Home: o.Home}
@@ -45,11 +46,7 @@ func Permissions(bound spec.Set, o Options, resolver step.Resolver) []rbac.Permi
 		}
 	}
 	for _, pattern := range o.Storage {
-		keys := &spec.Storage{CRD: pattern, ViaStatus: o.StorageOptions.ViaStatus}
-		for _, child := range o.StorageOptions.Children {
-			keys.Children = append(keys.Children, spec.Kind(child))
-		}
-		list = append(list, access.Permissions(&spec.Step{Verb: spec.VerbStorage, Storage: keys})...)
+		list = append(list, access.Permissions(o.storageStep(pattern))...)
 	}
 	return rbac.Minimal(list)
 }
@@ -145,7 +142,7 @@ func (d *discoverer) once(key string, find func() ([]kube.Resource, error)) []ku
 
 func (d *discoverer) Kind(apiVersions []string, kind string) []kube.Resource {
 	return d.once(kind+string(object.JSON(apiVersions)), func() ([]kube.Resource, error) {
-		r, err := store.ResolveAny(d.ctx, d.client, apiVersions, kind)
+		r, err := cluster.ResolveAny(d.ctx, d.client, apiVersions, kind)
 		if errors.Is(err, store.ErrAbsent) {
 			return nil, nil
 		}
@@ -167,5 +164,5 @@ func (d *discoverer) Pattern(pattern string) []kube.Resource {
 }
 
 func (d *discoverer) Namespaced() []kube.Resource {
-	return d.once("", func() ([]kube.Resource, error) { return store.NamespacedKinds(d.ctx, d.client) })
+	return d.once("", func() ([]kube.Resource, error) { return cluster.NamespacedKinds(d.ctx, d.client) })
 }

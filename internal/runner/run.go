@@ -8,14 +8,14 @@ import (
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/migrate/step"
+	"github.com/upgrade/upgrade/internal/migrate/storageversion"
+	"github.com/upgrade/upgrade/internal/redact"
 	"github.com/upgrade/upgrade/internal/state"
-	"github.com/upgrade/upgrade/internal/store"
-	"github.com/upgrade/upgrade/internal/write"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
 // Run waits, checks its rights, verifies conversion, takes the lock, migrates and retires old versions.
-// With DryRun set it is a plan, which takes no lock and writes nothing.
+// With Plan set it is a plan, which takes no lock and writes nothing.
 func (r *Runner) Run(ctx context.Context) error {
 	if err := r.checkRun(); err != nil {
 		return err
@@ -38,15 +38,19 @@ func (r *Runner) Run(ctx context.Context) error {
 	if err := r.verify(ctx, todo.bound); err != nil || !r.Worked {
 		return err
 	}
-	if r.DryRun != write.Write {
-		return s.plan(ctx, todo)
+	if r.Plan != nil {
+		s.ledger = nil
+		if err := s.work(ctx, todo); err != nil {
+			return err
+		}
+		return r.checkExitCode()
 	}
 	if err := r.checkStrict(); err != nil {
 		return err
 	}
 	return r.withBackup(func() error {
 		if r.OneOff && r.Home.Name == "" {
-			return s.work(ctx, todo, nil)
+			return s.work(ctx, todo)
 		}
 		return r.locked(ctx, func(ctx context.Context, s *session) error {
 			// Another runner may have done the work while this one waited.
@@ -54,7 +58,7 @@ func (r *Runner) Run(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			return s.work(ctx, todo, nil)
+			return s.work(ctx, todo)
 		})
 	})
 }
@@ -77,7 +81,7 @@ func (r *Runner) checkRun() error {
 		switch {
 		case m.Undo:
 			r.Findings.Warn("no-journal", m.File, "", "a one-off run keeps no journal, so it cannot be undone. Use --backup")
-		case r.DryRun == write.Write && slices.ContainsFunc(m.Steps, func(s spec.Step) bool { return s.Verb.Replaces() }):
+		case r.Plan == nil && slices.ContainsFunc(m.Steps, func(s spec.Step) bool { return s.Verb.Replaces() }):
 			return fault.Usagef("%s replaces objects, and saves each in a Secret meanwhile. Give --name and -n, which say where", m.File)
 		}
 	}
@@ -91,9 +95,9 @@ func (r *Runner) look(ctx context.Context) (s *session, todo agenda, err error) 
 	if err := r.Wait(ctx); err != nil {
 		return nil, todo, err
 	}
-	s = &session{Runner: r, client: r.Client}
+	s = r.newSession()
 	if !r.OneOff {
-		if s.book, err = state.Read(ctx, r.Client, r.Home); err != nil {
+		if s.ledger, err = state.Read(ctx, r.Client, r.Home); err != nil {
 			return nil, todo, err
 		}
 	}
@@ -102,8 +106,9 @@ func (r *Runner) look(ctx context.Context) (s *session, todo agenda, err error) 
 	}
 	todo.history.warn(r.Findings)
 	r.warnOfAbandoned(todo.history)
-	if r.Worked = len(todo.due) > 0 || todo.baselined; !r.Worked {
-		r.Worked, err = r.storageNeeded(ctx)
+	r.Worked = len(todo.due) > 0 || todo.baselined
+	if !r.Worked {
+		r.Worked, err = r.storageNeeded(ctx, func(storageversion.Target) {})
 	}
 	return s, todo, err
 }
@@ -120,16 +125,16 @@ type agenda struct {
 
 func (s *session) agenda() (todo agenda, err error) {
 	var entries []state.Entry
-	if s.book != nil {
-		if !s.book.HasHistory() {
+	if s.ledger != nil {
+		if !s.ledger.HasHistory() {
 			for _, m := range s.Set {
 				if m.Version <= s.Baseline {
-					s.book.Set(countedAsApplied(m, "baseline", nil))
+					s.ledger.Set(countedAsApplied(m, "baseline", nil))
 					todo.baselined = true
 				}
 			}
 		}
-		entries = s.book.Entries()
+		entries = s.ledger.Entries()
 	}
 	todo.history = assess(s.Set, entries, s.ObjectNamespaces)
 	todo.due = todo.history.due(s.Phase, s.To)
@@ -159,45 +164,41 @@ func (s *session) updateReport(h history) {
 	}
 }
 
-// work runs the migrations that are due, and then Storage. overlay is set in a plan.
-func (s *session) work(ctx context.Context, todo agenda, overlay *store.Overlay) error {
-	if todo.baselined && overlay == nil {
-		if err := s.book.Save(ctx); err != nil {
+// work runs the migrations that are due, and then Storage.
+func (s *session) work(ctx context.Context, todo agenda) error {
+	if todo.baselined && s.ledger != nil {
+		if err := s.ledger.Save(ctx); err != nil {
 			return err
 		}
 	}
-	var refused []error
-	confidential := step.Confidential{}
+	var errs fault.Collector
+	var secrets redact.Flow
 	for n, i := range todo.due {
-		a := attempt{session: s, Migration: todo.bound[n], result: &s.Report.Migrations[i], overlay: overlay}
-		for j := range a.Steps {
-			a.confidential = append(a.confidential, confidential.Follow(&a.Steps[j]))
-		}
+		a := attempt{session: s, Migration: todo.bound[n], result: &s.Report.Migrations[i], secrets: &secrets}
 		if s.Phase == spec.Pre {
 			a.overtaken = todo.history.overtaken(i)
 			a.provisional = a.overtaken != nil && todo.history.isUpgrade() && slices.ContainsFunc(a.Steps, func(s spec.Step) bool { return s.Wait == nil && s.Assert == nil })
 		}
 		err := a.run(ctx, todo.history[i].entry)
-		// A plan goes on past refused objects, so that one reading shows all that would fail.
-		if err != nil && (overlay == nil || a.stopped) {
-			return fault.Join(append(refused, err)...)
+		if !errs.Add(err) || err != nil && (s.Plan == nil || a.stopped) {
+			return errs.Err()
 		}
-		refused = append(refused, err)
 	}
-	return fault.Join(append(refused, s.storage(ctx, overlay))...)
+	errs.Add(s.storage(ctx))
+	return errs.Err()
 }
 
-func (s *session) plan(ctx context.Context, todo agenda) error {
-	overlay := &store.Overlay{}
-	if err := s.work(ctx, todo, overlay); err != nil || !s.ExitCode {
-		return err
+// checkExitCode fails a plan that has found work, if that was asked for.
+func (r *Runner) checkExitCode() error {
+	if !r.ExitCode {
+		return nil
 	}
 	// A one-off file is always pending, so only what it would change counts.
-	steps := slices.Clone(s.Report.Storage)
-	for _, m := range s.Report.Migrations {
+	steps := slices.Clone(r.Report.Storage)
+	for _, m := range r.Report.Migrations {
 		steps = append(steps, m.Steps...)
 	}
-	if s.OneOff && !overlay.Trims() && !slices.ContainsFunc(steps, func(result report.Step) bool { return result.Changed > 0 }) {
+	if r.OneOff && !r.Plan.Trims() && !slices.ContainsFunc(steps, func(result report.Step) bool { return result.Changed > 0 }) {
 		return nil
 	}
 	return fault.Refusedf("there is work to do, and --exit-code is set. `upgrade run` does it")

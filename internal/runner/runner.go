@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -18,7 +19,7 @@ import (
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/migrate/storageversion"
 	"github.com/upgrade/upgrade/internal/state"
-	"github.com/upgrade/upgrade/internal/write"
+	"github.com/upgrade/upgrade/internal/store/plan"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -47,9 +48,8 @@ type Options struct {
 	Backup string
 	// Strict makes warnings fail, and ExitCode pending changes.
 	Strict, ExitCode bool
-	// DryRun is guard.Write but for a plan, which keeps MaxChanges distinct differences for each step.
-	DryRun     write.Mode
-	MaxChanges int
+	// Plan, if set, takes the place of the cluster for every write.
+	Plan *plan.Plan
 
 	LockTTL  time.Duration
 	InPod    bool
@@ -87,7 +87,9 @@ type Runner struct {
 	// Worked says that the command had something to do.
 	Worked bool
 
-	backup *backup
+	backup *state.Backup
+	// written says that a user's object has been written.
+	written atomic.Bool
 }
 
 // Conclude completes a report from the outcome of its command, and returns the error that stands.
@@ -133,8 +135,16 @@ type session struct {
 	*Runner
 	// client stops writing when the lock is lost.
 	client *kube.Client
-	// book is nil where there is no ledger.
-	book *state.Ledger
+	// ledger is nil where no ledger is kept: for one-off files, for `storage`, and in a plan.
+	ledger *state.Ledger
+}
+
+// newSession begins work that holds no lock. From here on, no client of a plan can write.
+func (r *Runner) newSession() *session {
+	if r.Plan != nil {
+		r.Client = r.Client.DryRunOnly()
+	}
+	return &session{Runner: r, client: r.Client}
 }
 
 // locked runs work under the lock. If the lock is lost, as in an outage, it takes it again and starts work anew
@@ -173,19 +183,10 @@ func (r *Runner) locked(ctx context.Context, work func(context.Context, *session
 func (r *Runner) holding(ctx context.Context, lock *state.Lock, holder string, work func(context.Context, *session) error) (err error) {
 	s := &session{Runner: r, client: r.Client.Fenced(lock.Fence)}
 	if !r.OneOff {
-		if s.book, err = state.Read(ctx, s.client, r.Home); err != nil {
+		if s.ledger, err = state.Read(ctx, s.client, r.Home); err != nil {
 			return err
 		}
-		s.book.Claim(holder)
+		s.ledger.Claim(holder)
 	}
 	return work(ctx, s)
-}
-
-// newEnv makes what the writes of one step share.
-func (s *session) newEnv() *write.Env {
-	env := &write.Env{Walker: kube.Walker{Client: s.client, Progress: s.Progress}, Findings: s.Findings, Mode: s.DryRun, InPod: s.InPod}
-	if s.backup != nil {
-		env.Backup = s.backup
-	}
-	return env
 }

@@ -22,14 +22,14 @@ func (r *Runner) readHistory(ctx context.Context) (history, error) {
 	if err := r.Wait(ctx); err != nil {
 		return nil, err
 	}
-	book, err := state.Read(ctx, r.Client, r.Home)
+	ledger, err := state.Read(ctx, r.Client, r.Home)
 	if err != nil {
 		return nil, err
 	}
-	if !book.HasHistory() {
+	if !ledger.HasHistory() {
 		r.Findings.Info("no-ledger", "ConfigMap "+r.Home.Namespace+"/"+r.Home.LedgerName(), "", "nothing has run under this name yet. If something should have, check --name and -n")
 	}
-	return assess(r.Set, book.Entries(), r.ObjectNamespaces), nil
+	return assess(r.Set, ledger.Entries(), r.ObjectNamespaces), nil
 }
 
 // Status reports where each migration stands, and who holds the lock. With no set it shows the ledger as it is.
@@ -86,12 +86,12 @@ func (r *Runner) Mark(ctx context.Context, state report.State, versions []uint64
 	return r.locked(ctx, func(ctx context.Context, s *session) error {
 		for version, m := range marked {
 			// Either mark would take from the ledger the one sign that an object is half replaced.
-			last := s.book.Entry(version)
+			last := s.ledger.Entry(version)
 			if err := s.checkAbandoned(ctx, last, nil); err != nil {
 				return err
 			}
 			if state != report.Applied {
-				s.book.Remove(version)
+				s.ledger.Remove(version)
 				continue
 			}
 			entry := countedAsApplied(m, "mark", r.ObjectNamespaces)
@@ -104,12 +104,12 @@ func (r *Runner) Mark(ctx context.Context, state report.State, versions []uint64
 				entry.Scope = nil
 			}
 			entry.FinishedAt, entry.Undo = now(), last.Undo
-			s.book.Set(entry)
+			s.ledger.Set(entry)
 		}
-		if err := s.book.Save(ctx); err != nil {
+		if err := s.ledger.Save(ctx); err != nil {
 			return err
 		}
-		r.Report.Migrations = r.shown(assess(r.Set, s.book.Entries(), r.ObjectNamespaces))
+		r.Report.Migrations = r.shown(assess(r.Set, s.ledger.Entries(), r.ObjectNamespaces))
 		return nil
 	})
 }

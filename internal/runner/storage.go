@@ -4,40 +4,63 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/step"
 	"github.com/upgrade/upgrade/internal/migrate/storageversion"
-	"github.com/upgrade/upgrade/internal/store"
-	"github.com/upgrade/upgrade/internal/write"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
-// MigrateStorage is the storage step alone, on everything in Storage: with no files, no ledger and no lock.
+// MigrateStorage runs a storage step for each resource in Storage, with no files, no ledger and no lock.
 // Two at once are safe, as each write has a precondition.
-func (r *Runner) MigrateStorage(ctx context.Context) error {
-	r.OneOff, r.Home.Name = true, ""
-	return r.Run(ctx)
+func (r *Runner) MigrateStorage(ctx context.Context) (err error) {
+	r.Home.Name = ""
+	if err := r.Validate(); err != nil {
+		return err
+	}
+	s := r.newSession()
+	if err = r.Wait(ctx); err == nil {
+		r.Worked, err = r.storageNeeded(ctx, r.explainNothingToDo)
+	}
+	if kube.IsForbidden(err) {
+		return r.explainForbidden(ctx, err)
+	}
+	if err != nil || !r.Worked {
+		return err
+	}
+	if err := r.preflight(ctx, nil); err != nil {
+		return err
+	}
+	if r.Plan != nil {
+		return s.storage(ctx)
+	}
+	if err := r.checkStrict(); err != nil {
+		return err
+	}
+	return r.withBackup(func() error { return s.storage(ctx) })
 }
 
-func (s *session) retireOptions(overlay *store.Overlay) storageversion.Options {
-	opts := s.StorageOptions
-	opts.Strict = s.Strict
-	if overlay != nil {
-		opts.Plan = overlay
-	} else if s.book != nil {
-		opts.Checkpoints = s.book
-	}
-	return opts
+// explainNothingToDo is for someone who may have run `storage` to retire the storage version itself.
+func (r *Runner) explainNothingToDo(target storageversion.Target) {
+	r.Findings.Info("nothing-to-retire", target.String(), "", fmt.Sprintf("%s is the storage version, and the only one in use. "+
+		"To retire %[1]s itself, first apply a CRD that lists it beside a newer version, and stores that", target.Resource.Version()))
+}
+
+// storageStep returns the step that the flags stand for, on the resources that a name or a glob matches.
+func (o Options) storageStep(pattern string) *spec.Step {
+	flags := o.StorageOptions
+	return &spec.Step{Verb: spec.VerbStorage, Ignore: flags.Ignore, Unverified: flags.Unverified, Storage: &spec.Storage{
+		CRD: pattern, Version: flags.Version, Renamed: flags.Renamed, Children: flags.Children, ViaStatus: flags.ViaStatus, Force: flags.Force,
+	}}
 }
 
 // targets returns what Storage names, each once.
-func (r *Runner) targets(ctx context.Context, client *kube.Client) ([]storageversion.Target, error) {
+func (r *Runner) targets(ctx context.Context) ([]storageversion.Target, error) {
 	var all []storageversion.Target
 	for _, pattern := range r.Storage {
-		found, err := storageversion.Find(ctx, client, pattern, r.Optional || r.Phase == spec.Pre)
+		found, err := storageversion.Find(ctx, r.Client, pattern, r.Optional || r.Phase == spec.Pre)
 		if err != nil {
 			return nil, err
 		}
@@ -54,12 +77,13 @@ func (r *Runner) targets(ctx context.Context, client *kube.Client) ([]storagever
 }
 
 // storageNeeded reports whether Storage has anything to write. If not, it says so in the report.
-func (r *Runner) storageNeeded(ctx context.Context) (bool, error) {
-	targets, err := r.targets(ctx, r.Client)
+// It calls clean for each target that it finds to need nothing.
+func (r *Runner) storageNeeded(ctx context.Context, clean func(storageversion.Target)) (bool, error) {
+	targets, err := r.targets(ctx)
 	if err != nil {
 		return false, err
 	}
-	var clean []report.Step
+	var skipped []report.Step
 	for _, target := range targets {
 		// What is refused is reported with its target, when the others have had their turn.
 		if needed, err := target.Needed(ctx, r.Client, r.StorageOptions); needed || fault.OneObject(err) {
@@ -67,53 +91,27 @@ func (r *Runner) storageNeeded(ctx context.Context) (bool, error) {
 		} else if err != nil {
 			return false, fmt.Errorf("%s: %w", target, err)
 		}
-		if r.OneOff && len(r.Set) == 0 { // The command `storage`, which someone may have run to retire this very version.
-			r.Findings.Info("nothing-to-retire", target.String(), "", fmt.Sprintf("%s is the storage version, and the only one in use. "+
-				"To retire %[1]s itself, first apply a CRD that lists it beside a newer version, and stores that", target.Resource.Version()))
-		}
-		clean = append(clean, report.Step{Verb: string(spec.VerbStorage), Target: target.String(), State: report.Skipped})
+		clean(target)
+		skipped = append(skipped, report.Step{Verb: string(spec.VerbStorage), Target: target.String(), State: report.Skipped})
 	}
-	r.Report.Storage = clean
+	r.Report.Storage = skipped
 	return false, nil
 }
 
-// storage retires the old versions of each target. One that is refused does not hold up the others.
-func (s *session) storage(ctx context.Context, overlay *store.Overlay) error {
-	targets, err := s.targets(ctx, s.client)
+// storage runs a storage step for each target. One that is refused does not hold up the others.
+func (s *session) storage(ctx context.Context) error {
+	targets, err := s.targets(ctx)
 	if err != nil {
 		return err
 	}
 	s.Report.Storage = nil
-	var refused []error
+	var errs fault.Collector
 	for _, target := range targets {
-		env, start := s.newEnv(), time.Now()
-		if overlay != nil {
-			env.Planned = overlay.Has
-		}
-		var tally fault.Tally
-		err := target.Run(ctx, env, s.retireOptions(overlay), &tally)
-		result := tally.Step(s.Findings, start)
-		result.Verb, result.Target, result.State = string(spec.VerbStorage), target.String(), stateOf(env, err)
+		result, err := s.execute(ctx, task{step: s.storageStep(target.String()), env: step.Env{Migration: &spec.Migration{}}})
 		s.Report.Storage = append(s.Report.Storage, result)
-		if err == nil {
-			continue
+		if !errs.Add(err) {
+			break
 		}
-		if err = fmt.Errorf("storage %s: %w", target, err); fault.ExitCode(err) != fault.ExitRefused {
-			return fault.Join(append(refused, err)...)
-		}
-		refused = append(refused, err)
 	}
-	return fault.Join(refused...)
-}
-
-func stateOf(env *write.Env, err error) report.State {
-	switch {
-	case err != nil:
-		return report.Failed
-	case env.Mode == write.Write:
-		return report.Applied
-	case env.AnyUnchecked():
-		return report.Unchecked
-	}
-	return report.Planned
+	return errs.Err()
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/redact"
 	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/internal/store"
@@ -50,55 +49,17 @@ func (r *Runner) Undo(ctx context.Context, version uint64) error {
 	})
 }
 
-// reversal is the journal of one step on one kind.
-type reversal struct {
-	step             int
-	apiVersion, kind string
-	// fields is by uid.
-	fields     map[string][]state.FieldEdit
-	namespaces map[string]bool
-	records    int
-	// status says that a field under .status was written.
-	confidential, status bool
-}
-
-// reversals reads a journal into the order in which to undo it.
-func reversals(journal *state.Journal) ([]*reversal, error) {
-	var list []*reversal
-	err := journal.Each(func(edit state.Edit) error {
-		i := slices.IndexFunc(list, func(r *reversal) bool {
-			return r.step == edit.Step && r.apiVersion == edit.APIVersion && r.kind == edit.Kind
-		})
-		if i < 0 {
-			i, list = len(list), append(list, &reversal{step: edit.Step, apiVersion: edit.APIVersion, kind: edit.Kind,
-				fields: map[string][]state.FieldEdit{}, namespaces: map[string]bool{}})
-		}
-		list[i].fields[edit.UID] = joinFields(list[i].fields[edit.UID], edit.Fields)
-		list[i].namespaces[edit.Namespace] = true
-		list[i].records++
-		list[i].confidential = list[i].confidential || edit.Confidential
-		list[i].status = list[i].status || slices.ContainsFunc(edit.Fields, func(field state.FieldEdit) bool {
-			path, err := object.ParsePath(field.Path)
-			return err == nil && path.HasPrefix(object.Keys("status"))
-		})
-		return nil
-	})
-	slices.SortStableFunc(list, func(a, b *reversal) int { return cmp.Compare(a.step, b.step) })
-	slices.Reverse(list)
-	return list, err
-}
-
-// scope keeps to the namespaces that were written in, if they are few: the rights may reach no further.
-func (r *reversal) scope(entry state.Entry) store.Scope {
+// scopeOf keeps to the namespaces that were written in, if they are few: the rights may reach no further.
+func scopeOf(r *state.Reversal, entry state.Entry) store.Scope {
 	const few = 20
-	if r.namespaces[""] || len(r.namespaces) > few && len(entry.Scope) == 0 {
+	if r.Namespaces[""] || len(r.Namespaces) > few && len(entry.Scope) == 0 {
 		return store.Scope{}
 	}
-	return store.Scope{Only: slices.Sorted(maps.Keys(r.namespaces))}
+	return store.Scope{Only: slices.Sorted(maps.Keys(r.Namespaces))}
 }
 
 func (s *session) undo(ctx context.Context, version uint64) error {
-	entry := s.book.Entry(version)
+	entry := s.ledger.Entry(version)
 	if entry.State == "" {
 		return fault.Refusedf("migration %d has just been marked pending, so there is nothing to undo", version)
 	}
@@ -111,10 +72,12 @@ func (s *session) undo(ctx context.Context, version uint64) error {
 	if entry.State == report.Undone { // A kill may have left some of the journal.
 		return journal.Remove(ctx)
 	}
-	list, err := reversals(journal)
+	edits, err := journal.Edits()
 	if err != nil {
 		return err
 	}
+	entry.InOrder = entry.InOrder || entry.Reverted == 0
+	list := state.Reversals(edits, !entry.InOrder)
 	if err := s.checkJournal(list, entry); err != nil {
 		return err
 	}
@@ -126,8 +89,9 @@ func (s *session) undo(ctx context.Context, version uint64) error {
 	for i := range entry.Steps {
 		entry.Steps[i].Done = false
 	}
-	if s.book.Set(entry); len(list) > 0 {
-		if err := s.book.Save(ctx); err != nil {
+	s.ledger.Set(entry)
+	if len(list) > 0 {
+		if err := s.ledger.Save(ctx); err != nil {
 			return err
 		}
 	}
@@ -136,18 +100,19 @@ func (s *session) undo(ctx context.Context, version uint64) error {
 	// that one's work for someone else's change, or put back a field that it has removed.
 	for _, r := range list[min(entry.Reverted, len(list)):] {
 		outcome, err := s.revert(ctx, r, entry)
-		if result.Steps = append(result.Steps, outcome); err != nil {
-			return fmt.Errorf("undoing step %d of migration %d: %w", r.step+1, version, err)
+		result.Steps = append(result.Steps, outcome)
+		if err != nil {
+			return fmt.Errorf("undoing step %d of migration %d: %w", r.Step+1, version, err)
 		}
 		entry.Reverted++
-		s.book.Set(entry)
-		if err := s.book.Save(ctx); err != nil {
+		s.ledger.Set(entry)
+		if err := s.ledger.Save(ctx); err != nil {
 			return err
 		}
 	}
-	entry.State, entry.Error, entry.FinishedAt, entry.Reverted = report.Undone, "", now(), 0
-	s.book.Set(entry)
-	if err := s.book.Save(ctx); err != nil {
+	entry.State, entry.Error, entry.FinishedAt, entry.Reverted, entry.InOrder = report.Undone, "", now(), 0, false
+	s.ledger.Set(entry)
+	if err := s.ledger.Save(ctx); err != nil {
 		return err
 	}
 	result.State = report.Undone
@@ -155,13 +120,13 @@ func (s *session) undo(ctx context.Context, version uint64) error {
 }
 
 // checkJournal compares a journal with the ledger's count of changes, which is never too high.
-func (s *session) checkJournal(list []*reversal, entry state.Entry) error {
+func (s *session) checkJournal(list []*state.Reversal, entry state.Entry) error {
 	changed, recorded := 0, 0
 	for _, step := range entry.Steps {
 		changed += step.Changed
 	}
 	for _, r := range list {
-		recorded += r.records
+		recorded += r.Records
 	}
 	if recorded >= changed {
 		return nil
@@ -176,14 +141,14 @@ func (s *session) checkJournal(list []*reversal, entry state.Entry) error {
 	return nil
 }
 
-func (s *session) requireUndo(ctx context.Context, list []*reversal, entry state.Entry) error {
+func (s *session) requireUndo(ctx context.Context, list []*state.Reversal, entry state.Entry) error {
 	resolver := newDiscoverer(ctx, s.Client)
 	var needed []rbac.Permission
 	for _, r := range list {
-		for _, resource := range resolver.Kind([]string{r.apiVersion}, r.kind) {
-			for _, namespace := range r.scope(entry).Namespaces(resource, "") {
+		for _, resource := range resolver.Kind([]string{r.APIVersion}, r.Kind) {
+			for _, namespace := range scopeOf(r, entry).Namespaces(resource, "") {
 				needed = append(needed, rbac.On(resource.GroupResource(), namespace, "", "get", "list", "patch")...)
-				if r.status && resource.HasStatus {
+				if r.Status && resource.HasStatus {
 					needed = append(needed, rbac.On(resource.Status(), namespace, "", "patch")...)
 				}
 			}
@@ -195,19 +160,23 @@ func (s *session) requireUndo(ctx context.Context, list []*reversal, entry state
 	return s.require(ctx, rbac.Minimal(needed), rbac.Escalations(needed)...)
 }
 
-func (s *session) revert(ctx context.Context, r *reversal, entry state.Entry) (result report.Step, err error) {
-	env, start := s.newEnv(), time.Now()
-	if r.confidential {
+func (s *session) revert(ctx context.Context, r *state.Reversal, entry state.Entry) (result report.Step, err error) {
+	live, start := s.store(task{}), time.Now()
+	if r.Confidential {
 		ctx = redact.Withhold(ctx, &s.Findings.Hidden)
 	}
 	var tally fault.Tally
 	defer func() {
 		result = tally.Step(s.Findings, start)
-		result.Verb, result.Target, result.State = "undo", r.kind, stateOf(env, err)
+		result.Verb, result.Target, result.State = "undo", r.Kind, report.Applied
+		if err != nil {
+			result.State = report.Failed
+		}
 	}()
-	c, err := store.Cluster{Env: env}.Open(ctx, store.Request{APIVersions: []string{r.apiVersion}, Kind: r.kind, Scope: r.scope(entry), Rewrite: true, Safety: s.StorageOptions.Safety})
+	c, err := live.Open(ctx, store.Query{APIVersions: []string{r.APIVersion}, Kind: r.Kind, Scope: scopeOf(r, entry),
+		Rewrite: true, Safety: s.StorageOptions.Safety})
 	if _, unserved := errors.AsType[*store.Unserved](err); unserved {
-		return result, fault.Refusedf("its changes were made at %s, but %s. Serve that version again", r.apiVersion, err.Error())
+		return result, fault.Refusedf("its changes were made at %s, but %s. Serve that version again", r.APIVersion, err.Error())
 	}
 	if errors.Is(err, store.ErrAbsent) {
 		return result, nil // The objects went with their CRD.
@@ -215,28 +184,14 @@ func (s *session) revert(ctx context.Context, r *reversal, entry state.Entry) (r
 	if err != nil {
 		return result, err
 	}
-	err = c.Walk(ctx, "undoing "+r.kind, &tally, func(ctx context.Context, listed kube.Item) error {
-		if r.fields[listed.UID()] == nil {
-			return nil
+	isJournalled := func(_ context.Context, obj object.Object) (bool, error) { return r.Fields[obj.UID()] != nil, nil }
+	selection := store.Selection{Collection: c, Label: "undoing " + r.Kind, Tally: &tally, Where: isJournalled}
+	err = store.Mutate(ctx, selection, store.Mutator{Change: func(_ context.Context, obj object.Object) (object.Object, error) {
+		after, left := state.Reverted(obj, r.Fields[obj.UID()])
+		for _, path := range left {
+			s.Findings.Warn("changed-since", obj.String(), path, "this was changed after the migration, so it was left as it is")
 		}
-		tally.Matched.Add(1)
-		reread := func() (kube.Item, error) { return c.Get(ctx, listed.Namespace(), listed.Name()) }
-		return kube.RetryOnConflict(ctx, listed, reread, func(item kube.Item) error {
-			after, left := reverted(item.Object, r.fields[item.UID()])
-			if !object.Equal(after, item.Object) {
-				if err := c.Update(ctx, item, after, nil); err != nil {
-					return err
-				}
-				tally.Changed.Add(1)
-			}
-			for _, path := range left {
-				s.Findings.Warn("changed-since", item.String(), path, "this was changed after the migration, so it was left as it is")
-			}
-			return nil
-		})
-	})
-	if err == nil {
-		err = tally.Err()
-	}
-	return result, err
+		return after, nil
+	}})
+	return result, cmp.Or(err, tally.Err())
 }

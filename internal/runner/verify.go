@@ -37,7 +37,7 @@ func (r *Runner) verify(ctx context.Context, due spec.Set) error {
 	if err != nil {
 		return err
 	}
-	var refused []error
+	var errs fault.Collector
 	for _, def := range defs {
 		opts := r.VerifyOptions
 		opts.InPod, opts.Namespaces, opts.Progress = r.InPod, r.ObjectNamespaces, r.Progress
@@ -46,12 +46,11 @@ func (r *Runner) verify(ctx context.Context, due spec.Set) error {
 			matches, _ := path.Match(pattern, def.Name)
 			return matches
 		})
-		err := verify.Run(ctx, r.Client, def, opts, r.Findings)
-		if refused = append(refused, err); err != nil && fault.ExitCode(err) != fault.ExitRefused {
+		if !errs.Add(verify.Run(ctx, r.Client, def, opts, r.Findings)) {
 			break
 		}
 	}
-	return fault.Join(refused...)
+	return errs.Err()
 }
 
 // toVerify returns what Verify names, each once. It refuses samples of which none would be checked,

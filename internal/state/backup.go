@@ -1,4 +1,4 @@
-package runner
+package state
 
 import (
 	"os"
@@ -12,9 +12,10 @@ import (
 	"github.com/upgrade/upgrade/internal/yamlfile"
 )
 
-// backup appends objects to a file that kubectl can apply.
-type backup struct {
-	file *os.File
+// Backup appends objects to a file, as they were before their first write. It is safe for concurrent use.
+type Backup struct {
+	file    *os.File
+	regular bool
 
 	mu sync.Mutex
 	// saved holds a resourceVersion by uid. A second copy would be of a half-migrated object, and would win when
@@ -24,31 +25,33 @@ type backup struct {
 	lead string
 }
 
-func (r *Runner) withBackup(work func() error) error {
-	if r.Backup == "" {
-		return work()
-	}
+// OpenBackup opens a file that only its owner can read.
+func OpenBackup(path string) (*Backup, error) {
 	const private = 0o600
-	file, err := os.OpenFile(r.Backup, os.O_WRONLY|os.O_CREATE|os.O_APPEND, private)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, private)
 	if err != nil {
-		return fault.Usagef("--backup: %w", err)
+		return nil, fault.Usagef("--backup: %w", err)
 	}
 	info, err := file.Stat()
-	regular := err == nil && info.Mode().IsRegular()
-	if regular && info.Mode().Perm() != private {
+	b := &Backup{file: file, regular: err == nil && info.Mode().IsRegular(), saved: map[string]string{}}
+	if b.regular && info.Mode().Perm() != private {
 		if err := file.Chmod(private); err != nil {
-			return fault.Join(fault.Usagef("--backup: others could read the file, and that cannot be changed: %w", err), file.Close())
+			_ = file.Close()
+			return nil, fault.Usagef("--backup: others could read the file, and that cannot be changed: %w", err)
 		}
 	}
-	r.backup = &backup{file: file, saved: map[string]string{}}
-	if regular && info.Size() > 0 && !endsLine(r.Backup, info.Size()) {
-		r.backup.lead = "\n"
+	if b.regular && info.Size() > 0 && !endsLine(path, info.Size()) {
+		b.lead = "\n"
 	}
-	err = work()
-	if regular {
-		err = fault.Join(err, file.Sync())
+	return b, nil
+}
+
+// Close returns once the file is on disk.
+func (b *Backup) Close() (err error) {
+	if b.regular {
+		err = b.file.Sync()
 	}
-	return fault.Join(err, file.Close())
+	return fault.Join(err, b.file.Close())
 }
 
 func endsLine(path string, size int64) bool {
@@ -62,8 +65,18 @@ func endsLine(path string, size int64) bool {
 	return err == nil && last[0] == '\n'
 }
 
-// Save implements guard.Backup.
-func (b *backup) Save(views []object.Object, going bool) error {
+// Record saves the object that a Mutation is about to change or delete.
+func (b *Backup) Record(m object.Mutation) (err error) {
+	if m.Before == nil || m.FollowUp {
+		return nil
+	}
+	// What a write drops or moves may show only at an older version, so that view comes first.
+	views := []object.Object{m.Before}
+	if m.Views != nil {
+		if views, err = m.Views(); err != nil {
+			return err
+		}
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if _, done := b.saved[views[0].UID()]; done {
@@ -71,7 +84,7 @@ func (b *backup) Save(views []object.Object, going bool) error {
 	}
 	text := b.lead
 	for _, view := range views {
-		text += "---\n" + yamlfile.Render(applicable(view, going))
+		text += "---\n" + yamlfile.Render(applicable(view, m.After == nil))
 	}
 	if _, err := b.file.WriteString(text); err != nil {
 		return fault.Fatalf("it could not be backed up, so it was not changed: %w", err)
@@ -80,12 +93,12 @@ func (b *backup) Save(views []object.Object, going bool) error {
 	return nil
 }
 
-// Retract implements guard.Backup. The next try appends the newer content, which then wins.
-func (b *backup) Retract(obj object.Object) {
+// Retract is for a Mutation that someone else's write came before. The next try appends the newer content, which then wins.
+func (b *Backup) Retract(m object.Mutation) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.saved[obj.UID()] == obj.ResourceVersion() {
-		delete(b.saved, obj.UID())
+	if !m.FollowUp && b.saved[m.Before.UID()] == m.Before.ResourceVersion() {
+		delete(b.saved, m.Before.UID())
 	}
 }
 

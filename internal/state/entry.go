@@ -25,8 +25,10 @@ type Entry struct {
 	// Undo says that the migration keeps a journal.
 	Undo  bool        `json:"undo,omitempty"`
 	Steps []StepEntry `json:"steps"`
-	// Reverted counts the steps of the journal that an unfinished undo is through with.
-	Reverted int `json:"reverted,omitempty"`
+	// Reverted counts the Reversals of the journal that an unfinished undo is through with.
+	// InOrder says that they are in the order of writing. The first release sorted them by index.
+	Reverted int  `json:"reverted,omitempty"`
+	InOrder  bool `json:"inOrder,omitempty"`
 
 	Attempts   int       `json:"attempts,omitempty"`
 	StartedAt  time.Time `json:"startedAt,omitzero"`

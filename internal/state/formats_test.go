@@ -68,13 +68,9 @@ func wantEqual[T any](t *testing.T, got, want T) {
 	}
 }
 
-func (r records) edits(t *testing.T, version uint64) (edits []state.Edit) {
+func (r records) edits(t *testing.T, version uint64) []state.Edit {
 	t.Helper()
-	check(t, must(state.OpenJournal(t.Context(), r.client, r.home, version))(t).Each(func(edit state.Edit) error {
-		edits = append(edits, edit)
-		return nil
-	}))
-	return edits
+	return must(must(state.OpenJournal(t.Context(), r.client, r.home, version))(t).Edits())(t)
 }
 
 func TestALedgerOfFormat1Opens(t *testing.T) {
@@ -230,7 +226,7 @@ func TestADamagedRecordIsNamedAndNotQuoted(t *testing.T) {
 		r.Patch(r.stored[name], "stringData: {record.gz: swordfish}")
 	}
 	_, intentErr := must(state.Slots(t.Context(), r.client, r.home))(t)[0].Intent()
-	journalErr := must(state.OpenJournal(t.Context(), r.client, r.home, 2))(t).Each(func(state.Edit) error { return nil })
+	_, journalErr := must(state.OpenJournal(t.Context(), r.client, r.home, 2))(t).Edits()
 	for name, err := range map[string]error{"app-intent-0": intentErr, "app-journal-2-0": journalErr} {
 		if fault.ExitCode(err) != fault.ExitRefused || !strings.Contains(err.Error(), name+" is damaged") || strings.Contains(err.Error(), "swordfish") {
 			t.Errorf("got %v", err)

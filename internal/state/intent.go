@@ -30,7 +30,7 @@ type Intent struct {
 // Slot holds at most one intent. It is for one goroutine at a time.
 type Slot struct {
 	client *kube.Client
-	vault  vault
+	record record
 }
 
 func (h Home) intentName(slot int) string { return fmt.Sprintf("%s-intent-%d", h.Name, slot) }
@@ -51,7 +51,7 @@ func (h Home) IntentPermissions() []rbac.Permission {
 func Slots(ctx context.Context, client *kube.Client, home Home) ([]*Slot, error) {
 	slots := make([]*Slot, intentSlots)
 	for i := range slots {
-		stored, err := home.readVault(ctx, client, home.intentName(i))
+		stored, err := home.readRecord(ctx, client, home.intentName(i))
 		if err != nil {
 			return nil, fault.Fatal(fmt.Errorf("reading the intent records: %w", err))
 		}
@@ -61,17 +61,17 @@ func Slots(ctx context.Context, client *kube.Client, home Home) ([]*Slot, error)
 }
 
 // String names the slot's Secret.
-func (s *Slot) String() string { return s.vault.stored.String() }
+func (s *Slot) String() string { return s.record.stored.String() }
 
 // Used reports whether the slot holds an intent.
-func (s *Slot) Used() bool { return s.vault.exists() }
+func (s *Slot) Used() bool { return s.record.exists() }
 
 // Intent returns what a used slot holds.
 func (s *Slot) Intent() (Intent, error) {
 	var intent Intent
-	data, err := s.vault.unpack()
+	data, err := s.record.unpack()
 	if err == nil && (kjson.Unmarshal(data, &intent) != nil || intent.Original == nil || intent.Replacement == nil) {
-		err = s.vault.damaged()
+		err = s.record.damaged()
 	}
 	return intent, err
 }
@@ -82,11 +82,11 @@ func (s *Slot) Save(ctx context.Context, intent Intent) error {
 	if len(packed) > maxRecord {
 		return fault.Refusedf("it is too large to be saved in a Secret while it is replaced. Make it smaller, or replace it by hand")
 	}
-	return s.vault.write(ctx, s.client, packed)
+	return s.record.write(ctx, s.client, packed)
 }
 
 // Clear empties the slot.
-func (s *Slot) Clear(ctx context.Context) error { return s.vault.remove(ctx, s.client) }
+func (s *Slot) Clear(ctx context.Context) error { return s.record.remove(ctx, s.client) }
 
 // CheckFinished refuses if an object of a kind is in the middle of its replacement. It is for a run that has no step
 // which would finish that.

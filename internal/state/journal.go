@@ -26,7 +26,9 @@ const (
 
 // Edit is the record of one write, made before it. The write may never have happened.
 type Edit struct {
+	// Step is the index that the step had then, and Hash what it is known by. The first release wrote no Hash.
 	Step       int         `json:"step"`
+	Hash       string      `json:"hash,omitempty"`
 	APIVersion string      `json:"apiVersion"`
 	Kind       string      `json:"kind"`
 	Namespace  string      `json:"namespace,omitempty"`
@@ -58,7 +60,7 @@ type Journal struct {
 
 	// writing is held while a batch is saved. Edits that arrive meanwhile make up the next one.
 	writing sync.Mutex
-	parts   []vault
+	parts   []record
 	failed  error
 
 	mu      sync.Mutex
@@ -84,7 +86,7 @@ func (h Home) JournalPermissions(version uint64, verbs ...string) []rbac.Permiss
 func OpenJournal(ctx context.Context, client *kube.Client, home Home, version uint64) (*Journal, error) {
 	j := &Journal{client: client.Urgent(), home: home, version: version}
 	for len(j.parts) < journalParts {
-		part, err := home.readVault(ctx, client, home.journalName(version, len(j.parts)))
+		part, err := home.readRecord(ctx, client, home.journalName(version, len(j.parts)))
 		if err != nil {
 			return nil, fmt.Errorf("reading the journal: %w", err)
 		}
@@ -96,7 +98,18 @@ func OpenJournal(ctx context.Context, client *kube.Client, home Home, version ui
 	return j, nil
 }
 
-// Record returns once the edit is saved.
+// RecordMutation returns once a Mutation is saved, if it is an update. step holds what the line is to say of its step.
+func (j *Journal) RecordMutation(ctx context.Context, step Edit, m object.Mutation) error {
+	if m.Before == nil || m.After == nil || m.FollowUp {
+		return nil
+	}
+	if err := j.Record(ctx, editOf(step, m)); err != nil {
+		return fmt.Errorf("journalling its change: %w", err)
+	}
+	return nil
+}
+
+// Record returns once a line is saved.
 func (j *Journal) Record(ctx context.Context, edit Edit) error {
 	line := append(object.JSON(edit), '\n')
 	if len(line) > batchBytes && len(pack(line)) > maxRecord {
@@ -115,7 +128,8 @@ func (j *Journal) Record(ctx context.Context, edit Edit) error {
 			return j.failed
 		}
 		batch, count := j.takeBatch()
-		if j.failed = j.append(ctx, pack(batch)); j.failed == nil {
+		j.failed = j.append(ctx, pack(batch))
+		if j.failed == nil {
 			j.saved += count
 		}
 	}
@@ -139,30 +153,28 @@ func (j *Journal) append(ctx context.Context, packed []byte) error {
 			return fault.Fatalf("the journal is full at %d Secrets, so no more is written. Either `upgrade undo %d`, "+
 				"or take `undo: true` out of the migration and run again with --backup", journalParts, j.version)
 		}
-		j.parts = append(j.parts, j.home.emptyVault(j.home.journalName(j.version, len(j.parts))))
+		j.parts = append(j.parts, j.home.emptyRecord(j.home.journalName(j.version, len(j.parts))))
 	}
 	part := &j.parts[len(j.parts)-1]
 	return part.write(ctx, j.client, slices.Concat(part.packed, packed))
 }
 
-// Each calls visit with every edit, the oldest first.
-func (j *Journal) Each(visit func(Edit) error) error {
+// Edits returns every line, the oldest first.
+func (j *Journal) Edits() (edits []Edit, err error) {
 	for _, part := range j.parts {
 		data, err := part.unpack()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for line := range bytes.Lines(data) {
 			var edit Edit
 			if kjson.Unmarshal(line, &edit) != nil {
-				return part.damaged()
+				return nil, part.damaged()
 			}
-			if err := visit(edit); err != nil {
-				return err
-			}
+			edits = append(edits, edit)
 		}
 	}
-	return nil
+	return edits, nil
 }
 
 // Remove deletes the journal, from the end, so that what a kill leaves of it is still found.

@@ -1,4 +1,4 @@
-// Package state owns what upgrade stores in a cluster: the ledger, the lock, intent records and journals.
+// Package state owns what upgrade stores: the ledger, the lock, intent records, journals and backups.
 // Every later release must open what this one stores, so fields are added and never renamed.
 package state
 

@@ -1,21 +1,23 @@
-package runner
+package state
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/upgrade/upgrade/internal/api/object"
-	"github.com/upgrade/upgrade/internal/state"
 )
 
 // itemKeys are the fields that most often tell the items of a list apart.
 var itemKeys = []string{"name", "key", "type", "id", "uid"}
 
-// journalled makes the record of a write. One that the server turns into no change has no fields, and still counts.
-func journalled(stepIndex int, before, after object.Object, implied ...object.Change) state.Edit {
-	edit := state.Edit{Step: stepIndex, APIVersion: before.APIVersion(), Kind: before.Kind(), Namespace: before.Namespace(), Name: before.Name(), UID: before.UID()}
+// editOf completes the record of a write. One that the server turns into no change has no fields, and still counts.
+func editOf(edit Edit, m object.Mutation) Edit {
+	before, after := m.Before, m.After
+	edit.APIVersion, edit.Kind = before.APIVersion(), before.Kind()
+	edit.Namespace, edit.Name, edit.UID = before.Namespace(), before.Name(), before.UID()
 	own := object.Diff(before, after)
-	for n, change := range slices.Concat(own, implied) {
-		field := state.FieldEdit{Path: change.Path.String(), Old: change.Old, New: change.New, Added: change.Added, Removed: change.Removed, Implied: n >= len(own)}
+	for n, change := range slices.Concat(own, m.Implied) {
+		field := FieldEdit{Path: change.Path.String(), Old: change.Old, New: change.New, Added: change.Added, Removed: change.Removed, Implied: n >= len(own)}
 		for i, segment := range change.Path {
 			if segment.Is != object.IsIndex {
 				continue
@@ -38,21 +40,65 @@ func journalled(stepIndex int, before, after object.Object, implied ...object.Ch
 	return edit
 }
 
+// Reversal is a stretch of the journal that one step wrote, on one kind.
+type Reversal struct {
+	// Step is the index that the step had then.
+	Step             int
+	APIVersion, Kind string
+	// Fields is by uid.
+	Fields     map[string][]FieldEdit
+	Namespaces map[string]bool
+	Records    int
+	// Status says that a field under .status was written.
+	Confidential, Status bool
+
+	hash string
+}
+
+// Reversals returns the lines of a journal in the order in which to undo them, which is the reverse of the order
+// in which they were written. Indexes do not tell that, as steps may have been inserted or moved between attempts.
+// byIndex gives the order in which the first release counts an unfinished undo.
+func Reversals(edits []Edit, byIndex bool) []*Reversal {
+	if byIndex {
+		slices.SortStableFunc(edits, func(a, b Edit) int { return cmp.Compare(a.Step, b.Step) })
+	}
+	var list []*Reversal
+	r := &Reversal{}
+	for _, edit := range edits {
+		sameStep := r.hash == edit.Hash && r.Step == edit.Step
+		if !sameStep || r.APIVersion != edit.APIVersion || r.Kind != edit.Kind {
+			r = &Reversal{Step: edit.Step, hash: edit.Hash, APIVersion: edit.APIVersion, Kind: edit.Kind,
+				Fields: map[string][]FieldEdit{}, Namespaces: map[string]bool{}}
+			list = append(list, r)
+		}
+		r.Fields[edit.UID] = joinFields(r.Fields[edit.UID], edit.Fields)
+		r.Namespaces[edit.Namespace] = true
+		r.Records++
+		r.Confidential = r.Confidential || edit.Confidential
+		r.Status = r.Status || slices.ContainsFunc(edit.Fields, func(field FieldEdit) bool {
+			path, err := object.ParsePath(field.Path)
+			return err == nil && path.HasPrefix(object.Keys("status"))
+		})
+	}
+	slices.Reverse(list)
+	return list
+}
+
 // joinFields adds the fields of a later record of one step and object. A write that was tried again was recorded again,
 // and then only the last record of a field counts. But one that starts from what the earlier wrote shows
 // that both were written, as when a step was corrected between two attempts.
-func joinFields(earlier, later []state.FieldEdit) []state.FieldEdit {
-	return append(slices.DeleteFunc(earlier, func(old state.FieldEdit) bool {
-		return slices.ContainsFunc(later, func(field state.FieldEdit) bool {
+func joinFields(earlier, later []FieldEdit) []FieldEdit {
+	return append(slices.DeleteFunc(earlier, func(old FieldEdit) bool {
+		return slices.ContainsFunc(later, func(field FieldEdit) bool {
 			return field.Path == old.Path && (field.Added != old.Removed || !object.Equal(field.Old, old.New))
 		})
 	}), later...)
 }
 
-// reverted takes back each field that still holds what was written, and returns the places that it left.
+// Reverted takes back each field that still holds what was written, and returns the places that it left.
 // What the server added goes only if all else does, since a value that is left may need it.
-func reverted(obj object.Object, fields []state.FieldEdit) (object.Object, []string) {
-	isImplied := func(field state.FieldEdit) bool { return field.Implied }
+func Reverted(obj object.Object, fields []FieldEdit) (object.Object, []string) {
+	isImplied := func(field FieldEdit) bool { return field.Implied }
 	own, left := takenBack(obj, slices.DeleteFunc(slices.Clone(fields), isImplied))
 	if len(left) > 0 || !slices.ContainsFunc(fields, isImplied) {
 		return own, left
@@ -61,7 +107,7 @@ func reverted(obj object.Object, fields []state.FieldEdit) (object.Object, []str
 	return all, nil
 }
 
-func takenBack(obj object.Object, fields []state.FieldEdit) (object.Object, []string) {
+func takenBack(obj object.Object, fields []FieldEdit) (object.Object, []string) {
 	var left []string
 	original := obj
 	for _, field := range slices.Backward(fields) {
@@ -77,13 +123,13 @@ func takenBack(obj object.Object, fields []state.FieldEdit) (object.Object, []st
 		}
 	}
 	// A field that two writes changed, and that is back at its first value, holds nothing that the second wrote.
-	return obj, slices.DeleteFunc(sorted(left), func(path string) bool {
-		i := slices.IndexFunc(fields, func(field state.FieldEdit) bool { return field.Path == path })
+	return obj, slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(left))), func(path string) bool {
+		i := slices.IndexFunc(fields, func(field FieldEdit) bool { return field.Path == path })
 		return i >= 0 && isAsBefore(original, fields[i])
 	})
 }
 
-func isAsBefore(obj object.Object, field state.FieldEdit) bool {
+func isAsBefore(obj object.Object, field FieldEdit) bool {
 	path, err := object.ParsePath(field.Path)
 	value, found := obj.Get(path)
 	return err == nil && isWithin(obj, field.Within) && found != field.Added && object.Equal(value, field.Old)

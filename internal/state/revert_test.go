@@ -1,4 +1,4 @@
-package runner
+package state
 
 import (
 	"strings"
@@ -8,7 +8,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/upgrade/upgrade/internal/api/object"
-	"github.com/upgrade/upgrade/internal/state"
 )
 
 func parsed(t *testing.T, text string) object.Object {
@@ -54,16 +53,16 @@ func TestWhatAnUndoRevertsAndWhatItLeaves(t *testing.T) {
 		"two writes, and a change since": {[]string{"a: 1 -> a: 2", "a: 2 -> a: 3"}, "a: 4", "a: 4", ".a"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var fields []state.FieldEdit
+			var fields []FieldEdit
 			for _, write := range test.writes {
 				before, after, _ := strings.Cut(write, " -> ")
-				var stored state.Edit
-				if err := kjson.Unmarshal(object.JSON(journalled(0, parsed(t, before), parsed(t, after))), &stored); err != nil {
+				var stored Edit
+				if err := kjson.Unmarshal(object.JSON(editOf(Edit{}, object.Mutation{Before: parsed(t, before), After: parsed(t, after)})), &stored); err != nil {
 					t.Fatal(err)
 				}
 				fields = joinFields(fields, stored.Fields)
 			}
-			got, left := reverted(parsed(t, test.now), fields)
+			got, left := Reverted(parsed(t, test.now), fields)
 			if !object.Equal(got, parsed(t, test.want)) || strings.Join(left, " ") != test.left {
 				t.Errorf("got %s and left %q, want {%s} and %q", object.JSON(got), left, test.want, test.left)
 			}

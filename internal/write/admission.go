@@ -18,8 +18,8 @@ const (
 	mutatingPolicies = "mutatingadmissionpolicies"
 )
 
-// MutatorPermissions lets a run learn that nothing mutates a resource, and so spare a dry-run for each object.
-func MutatorPermissions() []rbac.Permission {
+// AdmissionPermissions let a run learn that nothing mutates a resource, and so spare a dry-run for each object.
+func AdmissionPermissions() []rbac.Permission {
 	return rbac.Optional(slices.Concat(
 		rbac.On(schema.GroupResource{Group: admissionGroup, Resource: mutatingWebhooks}, "", "", "list"),
 		rbac.On(schema.GroupResource{Group: admissionGroup, Resource: mutatingPolicies}, "", "", "list")))

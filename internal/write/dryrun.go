@@ -13,94 +13,118 @@ import (
 	"github.com/upgrade/upgrade/internal/kube"
 )
 
-// Rehearse checks that Update would succeed, with a dry-run if only that can tell.
-func (w *Writer) Rehearse(ctx context.Context, base kube.Item, after object.Object) error {
-	u, err := w.prepare(ctx, base, after, nil)
-	if err != nil || w.env.Mode != Write || !w.needsRehearsal(u, "") {
-		return err
-	}
-	_, err = w.rehearse(ctx, u, kube.Item{})
-	if err == nil {
-		w.remember(base.UID() + base.ResourceVersion())
-	}
-	return err
+// evidence is what is known of an update before its own dry-run.
+type evidence struct {
+	// each says that no write of the resource can be predicted from another.
+	each bool
+	// revisionPassed says that storing this very revision again has passed a dry-run,
+	// and shapePassed that a change of the same places in some object has.
+	revisionPassed, shapePassed bool
 }
 
-// Foresee returns what Edit would store, by a dry-run where one is to be had.
-func (w *Writer) Foresee(ctx context.Context, base kube.Item, after object.Object, edit *Edit) (object.Object, error) {
-	u, err := w.prepare(ctx, base, after, edit)
-	if err != nil {
-		return nil, err
+// needsDryRun decides whether a dry-run must come first. Where nothing but a schema acts on a write,
+// one dry-run speaks for all changes of its shape.
+func (u update) needsDryRun(known evidence) bool {
+	schema, typed := u.tolerance.Schema, u.tolerance.Typed
+	switch {
+	case known.revisionPassed && len(u.changes) == 0:
+		return false
+	case known.each, schema.Untrackable(u.sent), typed && u.hasConsequences():
+		return true
 	}
-	expected, err := w.rehearse(ctx, u, kube.Item{Object: w.schema.Default(u.sent)})
-	if err != nil {
-		return nil, err
-	}
-	return expected.Object, w.checkOutcome(ctx, u, expected.Object)
+	return len(u.changes) > 0 && (!known.shapePassed || !typed && schema == nil)
 }
 
-// shapeOf names the places that a write changes, whatever their values.
-func shapeOf(changes []object.Change) string {
+// hasConsequences reports a change of a built-in object that the server's code may answer with more, depending on
+// the values. A Service's new type, for one, clears its ports and its status.
+func (u update) hasConsequences() bool {
+	isData := u.Base.IsSecret() || u.Base.GroupKind() == kube.ConfigMaps.GroupKind()
+	return !isData && slices.ContainsFunc(u.changes, func(change object.Change) bool { return change.Path[0].Key != "metadata" })
+}
+
+// shape names the places that an update changes, whatever their values.
+func (u update) shape() string {
 	var places []string
-	for _, change := range changes {
+	for _, change := range u.changes {
 		places = append(places, fmt.Sprint(change.Path.Pattern(), change.Removed))
 	}
 	slices.Sort(places)
 	return strings.Join(slices.Compact(places), " ")
 }
 
-// needsRehearsal decides whether a dry-run must come first. Where nothing but a schema acts on a write,
-// one dry-run speaks for all changes of its shape.
-func (w *Writer) needsRehearsal(u update, shape string) bool {
+func (u update) revision() string { return u.Base.UID() + u.Base.ResourceVersion() }
+
+func (w *Writer) evidence(p *Prediction) evidence {
+	shape := p.shape()
 	w.mu.Lock()
-	passed, passedItself := w.rehearsed[shape], w.rehearsed[u.base.UID()+u.base.ResourceVersion()]
-	w.mu.Unlock()
-	switch {
-	case passedItself && len(u.changes) == 0:
-		return false
-	case w.mutated, w.detours(), w.env.Journalled, w.schema.Untrackable(u.sent), w.def == nil && hasConsequences(u):
-		return true
-	}
-	return len(u.changes) > 0 && (!passed || w.def != nil && w.schema == nil)
+	defer w.mu.Unlock()
+	return evidence{each: w.dryRunEach, revisionPassed: w.passed[p.revision()], shapePassed: w.passed[shape]}
 }
 
-// hasConsequences reports a change of a built-in object that the server's code may answer with more, depending on
-// the values. A Service's new type, for one, clears its ports and its status.
-func hasConsequences(u update) bool {
-	isData := u.base.IsSecret() || u.base.GroupKind() == kube.ConfigMaps.GroupKind()
-	return !isData && slices.ContainsFunc(u.changes, func(change object.Change) bool { return change.Path[0].Key != "metadata" })
+// Preview is Predict for a write that comes later. If it takes a dry-run, the write then takes none.
+func (w *Writer) Preview(ctx context.Context, req Request) error {
+	p, err := w.Predict(ctx, req, AsNeeded)
+	if err == nil && p.dryRan {
+		w.remember(p.revision())
+	}
+	return err
 }
 
 func (w *Writer) remember(key string) {
 	const most = 200_000
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(w.rehearsed) < most {
-		w.rehearsed[key] = true
+	if len(w.passed) < most {
+		w.passed[key] = true
 	}
 }
 
-// rehearse dry-runs a write and returns the answer. Without a dry-run it validates locally and returns fallback.
-func (w *Writer) rehearse(ctx context.Context, u update, fallback kube.Item) (kube.Item, error) {
-	const tries = 8
-	var answer kube.Item
-	for range tries {
-		ran, err := w.env.Rehearse(w.safety, u.base.String(), func() (err error) {
-			answer, err = w.send(ctx, u, true)
-			return err
-		})
-		switch {
-		case err != nil:
-			return answer, err
-		case !ran:
-			return fallback, w.validate(ctx, u.base.Object, fallback.Object)
-		case !managedfields.Erased(u.sent, answer.Object):
-			return answer, cmp.Or(w.judge(u, answer.Object), w.checkDropped(u, answer.Object))
-		}
-		if path := w.schema.Mistyped(u.sent); path != nil {
-			return answer, fault.Refusedf("%s has the wrong type for %s, so a write would erase its managedFields. Correct that value first", path, w.Resource.APIVersion)
-		}
+// dryRun returns the server's answer to a dry-run. Where none is to be had it validates locally, and returns nil.
+func (w *Writer) dryRun(ctx context.Context, p *Prediction) (object.Object, error) {
+	name := p.After.String()
+	if p.After == nil {
+		name = p.Base.String()
 	}
-	return answer, fault.Refusedf("a write would erase its managedFields, as the server cannot convert them. " +
+	var answer kube.Item
+	ran, err := w.env.DryRun(w.safety, name, func() (err error) {
+		answer, err = p.verb.send(ctx, p, true)
+		return err
+	})
+	if err == nil && !ran && p.After != nil {
+		err = p.validate(ctx)
+	}
+	p.dryRan = true
+	return answer.Object, err
+}
+
+// predictDirect is for a delete or a touch, of which a dry-run tells only what the write itself would.
+func (w *Writer) predictDirect(ctx context.Context, p *Prediction, depth Depth) (err error) {
+	if depth == DryRun || depth == AsNeeded && w.env.DryRunEach {
+		_, err = w.dryRun(ctx, p)
+	}
+	return err
+}
+
+// dryRunUpdate tries again while the answer has lost its managedFields, as it does whenever one conversion fails.
+func (w *Writer) dryRunUpdate(ctx context.Context, p *Prediction) error {
+	const tries = 8
+	for range tries {
+		answer, err := w.dryRun(ctx, p)
+		if answer != nil && managedfields.Erased(p.sent, answer) {
+			if path := w.Schema.Mistyped(p.sent); path != nil {
+				return fault.Refusedf("%s has the wrong type for %s, so a write would erase its managedFields. Correct that value first",
+					path, w.Resource.APIVersion)
+			}
+			continue
+		}
+		if answer != nil {
+			p.Expected, err = answer, cmp.Or(p.checkValues(answer), p.checkManagedFields(answer))
+		}
+		if err == nil {
+			w.remember(p.shape())
+		}
+		return err
+	}
+	return fault.Refusedf("a write would erase its managedFields, as the server cannot convert them. " +
 		"Check the conversion webhook, or relabel them first with `upgrade storage`")
 }

@@ -87,14 +87,14 @@ func hasNullItem(value any) bool {
 // maxOperations is below the 10,000 that the server takes in one patch.
 const maxOperations = 5000
 
-// send writes the difference between base and after.
-func send(ctx context.Context, client *kube.Client, r kube.Resource, base kube.Item, after object.Object, exact bool, w kube.Write) (kube.Item, error) {
+// patch writes the difference between base and after.
+func (w *Writer) patch(ctx context.Context, base kube.Item, after object.Object, exact bool, options kube.Write) (kube.Item, error) {
 	changes := object.Diff(base.Object, after)
 	if len(changes) > maxOperations {
 		changes = topLevel(base.Object, after)
 	}
-	answer, err := client.Patch(ctx, r, base.Object, types.JSONPatchType, jsonPatch(base, changes, exact), w)
-	err = client.Explain(ctx, r, base.Object, err)
+	answer, err := w.env.Client.Patch(ctx, w.Resource, base.Object, types.JSONPatchType, jsonPatch(base, changes, exact), options)
+	err = w.env.Client.Explain(ctx, w.Resource, base.Object, err)
 	if errors.Is(err, kube.ErrConflict) || errors.Is(err, kube.ErrGone) {
 		return answer, err
 	}

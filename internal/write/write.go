@@ -1,104 +1,135 @@
-// Package write is the one guarded write of a user's object. It proves beforehand that conversion loses nothing,
-// writes only what it proved, and checks what the server stored.
+// Package write is the one way in which a user's object is changed. Predict works out what the server will store,
+// and Commit records the change, sends it with a precondition, and compares the answer with what was asked.
 package write
 
 import (
 	"context"
-	"sync/atomic"
+	"errors"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/upgrade/upgrade/internal/api/object"
-	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/conversion/gate"
 	"github.com/upgrade/upgrade/internal/kube"
-)
-
-// Mode says whether writes are real.
-type Mode int
-
-// The modes.
-const (
-	// Write really writes.
-	Write Mode = iota
-	// DryAuto is DryServer where the server supports dry-run, and DryClient where it does not.
-	DryAuto
-	// DryServer sends every write as a dry-run.
-	DryServer
-	// DryClient checks writes locally, and sends none.
-	DryClient
 )
 
 // Env is what the writes of one step share.
 type Env struct {
-	kube.Walker
-	Findings *fault.Findings
-	Mode     Mode
-	// InPod says that Services can be reached.
-	InPod bool
-	// Before, if set, is called just before each real write, which its error stops.
-	// before is nil for a create, after for a delete, and both for a write to what is not a user's object.
-	// implied holds what the server will add to after.
-	Before func(ctx context.Context, before, after object.Object, implied []object.Change) error
-	// Backup, if set, gets the object before that.
-	Backup Backup
-	// Forbid, if set, is the error with which every write fails, in a plan too.
-	Forbid error
-	// Journalled says that Before must be told the values exactly as the server will store them.
-	Journalled bool
-	// Planned, if set, reports an object that an earlier step of a plan would have written.
-	Planned func(object.Key) bool
-
-	unchecked atomic.Bool
+	gate.Env
+	// Record is called just before each real write, which its error stops.
+	Record func(context.Context, object.Mutation) error
+	// Retract is called for a recorded write that surely did not land, as someone else changed the object first.
+	Retract func(object.Mutation)
+	// DryRunEach makes every prediction a dry-run, and so exact.
+	DryRunEach bool
 }
 
-// Safety holds what a user allows a step to risk.
-type Safety struct {
-	Ignore  []object.Path
-	Renamed []object.Rename
-	// Unverified goes on where safety cannot be shown. A loss that is shown still stops the step.
-	Unverified bool
-	// WebhookURL is where to reach the conversion webhook, if not where the CRD says.
-	WebhookURL string
+// Request asks for one write. It fails with kube.ErrConflict or kube.ErrGone if the object is no longer Base,
+// and a create with kube.ErrExists if the name is taken.
+type Request struct {
+	// Base is the object as the Writer's Reader gave it. For a create it does not exist.
+	Base kube.Item
+	// After is nil for a delete. If it equals Base, the object is stored again.
+	After       object.Object
+	Propagation metav1.DeletionPropagation
+	// Edit is set if a user's edit made After. The write may then fail with ErrUnchanged.
+	Edit *Edit
+	// Touch stores Base again through its status subresource, which few admission webhooks watch.
+	// It cannot relabel managedFields.
+	Touch bool
+	// FollowUp marks a write that completes or takes back an earlier one, which had the checks for both.
+	// It keeps only its precondition.
+	FollowUp bool
+
+	// via is set for a touch that goes to the main resource at another version instead.
+	via *kube.Resource
 }
 
-// Unchecked records that a plan could not check something.
-func (e *Env) Unchecked(name, why string) {
-	e.unchecked.Store(true)
-	e.Findings.Info("unchecked", name, "", why)
+// Depth says how far a prediction may go.
+type Depth int
+
+// The depths.
+const (
+	// AsNeeded makes a dry-run where only that can tell.
+	AsNeeded Depth = iota
+	// DryRun makes one in any case.
+	DryRun
+	// SchemaOnly sends no request.
+	SchemaOnly
+)
+
+// Prediction is a Request that has passed its checks.
+type Prediction struct {
+	// Expected is what the server will store.
+	Expected object.Object
+
+	update
+	writer *Writer
+	verb   verb
+	// dryRan says that the checks went as far as a dry-run.
+	dryRan bool
 }
 
-// AnyUnchecked reports whether Unchecked was called.
-func (e *Env) AnyUnchecked() bool { return e.unchecked.Load() }
-
-// unverifiable handles something whose safety cannot be shown: it refuses, unless the user accepts the risk.
-func (e *Env) unverifiable(safety Safety, name, why, wayOut string) error {
-	if safety.Unverified {
-		e.Findings.Warn("unverified", name, "", why+". Going on, as the step is marked unverified")
-		return nil
-	}
-	return fault.Fatalf("%s. Either %s, or accept the risk with `unverified: true` (--unverified)", why, wayOut)
+// verb holds the parts in which creating, updating, touching and deleting differ. All but send may be nil.
+type verb struct {
+	predict func(context.Context, *Prediction, Depth) error
+	send    func(ctx context.Context, p *Prediction, dryRun bool) (kube.Item, error)
+	verify  func(ctx context.Context, p *Prediction, answer kube.Item) (kube.Item, error)
 }
 
-// Rehearse runs a dry-run if it can, and reports whether it did. It never falls back to a real write.
-func (e *Env) Rehearse(safety Safety, name string, dryRun func() error) (ran bool, err error) {
-	if e.Mode == DryClient {
-		e.Unchecked(name, "checked locally only: the server's validation and admission had no say")
-		return false, nil
+func (w *Writer) verbOf(req Request) verb {
+	switch {
+	case req.After == nil:
+		return verb{predict: w.predictDirect, send: w.sendDelete}
+	case req.Touch:
+		return verb{predict: w.predictDirect, send: w.sendTouch, verify: w.verifyTouch}
+	case !req.Base.Exists() && req.FollowUp:
+		return verb{send: w.sendCreate}
+	case !req.Base.Exists():
+		return verb{predict: w.predictCreate, send: w.sendCreate}
+	case req.FollowUp:
+		return verb{send: w.sendFollowUp}
 	}
-	err = dryRun()
-	if e.Mode == DryAuto && kube.IsForbidden(err) {
-		e.Unchecked(name, "checked locally only: a dry-run takes the right to write, which this user lacks")
-		return false, nil
+	return verb{predict: w.predictUpdate, send: w.sendUpdate, verify: w.verifyUpdate}
+}
+
+// Write is Predict and Commit.
+func (w *Writer) Write(ctx context.Context, req Request) (kube.Item, error) {
+	p, err := w.Predict(ctx, req, AsNeeded)
+	if err != nil {
+		return kube.Item{}, err
 	}
-	if !kube.IsDryRunUnsupported(err) {
-		return true, err
+	return p.Commit(ctx)
+}
+
+// Predict refuses a write that would fail or lose something, and changes nothing. The Prediction is never nil.
+func (w *Writer) Predict(ctx context.Context, req Request, depth Depth) (*Prediction, error) {
+	p := &Prediction{Expected: req.After, update: w.newUpdate(req), writer: w, verb: w.verbOf(req)}
+	if p.verb.predict == nil {
+		return p, nil
 	}
-	why := "the dry-run that proves the write safe is not supported (" + err.Error() + ")"
-	switch e.Mode {
-	case DryAuto:
-		e.Unchecked(name, "checked locally only: "+why)
-		return false, nil
-	case DryServer:
-		return false, fault.Fatalf("%s. Use --dry-run-mode client for a local check", why)
-	default:
-		return false, e.unverifiable(safety, name, why, "make the server and its webhooks support dry-run")
+	return p, p.verb.predict(ctx, p, depth)
+}
+
+// Commit really writes, and returns what the server stored.
+func (p *Prediction) Commit(ctx context.Context) (kube.Item, error) {
+	w := p.writer
+	mutation := object.Mutation{Before: p.Base.Object, After: p.After, FollowUp: p.FollowUp}
+	if p.Base.Exists() && p.After != nil {
+		mutation.After, mutation.Implied = p.asStored(p.Expected)
+		mutation.Views = func() ([]object.Object, error) { return w.strategy.views(ctx, p.Base) }
 	}
+	if err := w.env.Record(ctx, mutation); err != nil {
+		return kube.Item{}, err
+	}
+	w.env.Written.Store(true)
+
+	answer, err := p.verb.send(ctx, p, false)
+	if errors.Is(err, kube.ErrConflict) && !kube.MayHaveWritten(err) {
+		w.env.Retract(mutation)
+	}
+	if err != nil || p.verb.verify == nil {
+		return answer, err
+	}
+	return p.verb.verify(ctx, p, answer)
 }

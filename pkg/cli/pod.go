@@ -14,7 +14,6 @@ import (
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/job/render"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/write"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -61,7 +60,7 @@ func (a *app) tellPod(ctx context.Context) {
 // turned away for its flags or its rights.
 func (a *app) deservesEvent() bool {
 	r := a.runner
-	if r == nil || a.command.Name() != "run" || r.DryRun != write.Write || r.Home.Validate() != nil {
+	if r == nil || a.command.Name() != "run" || r.Plan != nil || r.Home.Validate() != nil {
 		return false
 	}
 	if r.Worked && (len(a.report.Storage) > 0 || slices.ContainsFunc(a.report.Migrations, func(m report.Migration) bool { return m.Ran })) {

@@ -11,7 +11,7 @@ import (
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/runner"
-	"github.com/upgrade/upgrade/internal/write"
+	"github.com/upgrade/upgrade/internal/store/plan"
 )
 
 func (a *app) runCommand() *cobra.Command {
@@ -62,9 +62,9 @@ What it cannot check is marked unchecked, never passed.`,
 // planWith turns the run into a plan.
 func (a *app) planWith(mode string) {
 	const kept, keptVerbose = 200, 20_000
-	a.flags.run.DryRun = map[string]write.Mode{"auto": write.DryAuto, "server": write.DryServer, "client": write.DryClient}[mode]
-	if a.flags.run.MaxChanges = kept; a.flags.verbose {
-		a.flags.run.MaxChanges = keptVerbose
+	a.flags.run.Plan = &plan.Plan{Mode: plan.Mode(mode), MaxChanges: kept}
+	if a.flags.verbose {
+		a.flags.run.Plan.MaxChanges = keptVerbose
 	}
 }
 
@@ -98,11 +98,10 @@ func (a *app) run(ctx context.Context, files []string) (err error) {
 	if err != nil {
 		return err
 	}
-	if r.DryRun == write.Write {
-		r.ExtraPermissions = eventPermissions(r.Home)
-	}
-	if a.render = (*printer).work; opts.DryRun != write.Write {
+	if r.Plan != nil {
 		a.render = (*printer).plan
+	} else {
+		a.render, r.ExtraPermissions = (*printer).work, eventPermissions(r.Home)
 	}
 	return r.Run(ctx)
 }

@@ -72,6 +72,11 @@ func Except(entries, others []object.Object) []object.Object {
 	})
 }
 
+// Without returns the entries of every manager but one.
+func Without(entries []object.Object, manager string) []object.Object {
+	return slices.DeleteFunc(slices.Clone(entries), func(entry object.Object) bool { return entry.Text("manager") == manager })
+}
+
 // Erased reports whether the server dropped all entries in answer to a write. Kubernetes 1.34 does so, with 200,
 // whenever it fails to update them: a conversion failed, a value has the wrong type, or the object is too large.
 func Erased(sent, answer object.Object) bool {

@@ -14,6 +14,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/uuid"
 )
 
 // Object is the content of one Kubernetes object.
@@ -198,3 +199,6 @@ func (o Object) FoldStringData() Object {
 	}
 	return o.Without(Keys("stringData"))
 }
+
+// WithNewUID returns the object with a uid, as a server would give it.
+func (o Object) WithNewUID() Object { return o.With(Keys("metadata", "uid"), string(uuid.NewUUID())) }

@@ -1,29 +1,29 @@
-package write
+package gate
 
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/crd"
-	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
-	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/conversion/roundtrip"
 	"github.com/upgrade/upgrade/internal/kube"
 )
 
-// gate proves that storing an object at the storage version loses nothing.
+// Gate is the Reader that proves that storing an object at the storage version loses nothing.
 //
 // A read at the version in which an object is stored calls no webhook, and so shows the truth. The gate compares
 // the view at each old version with the view at the storage version, and pins the latter. Only a pinned view
 // is written, under a patch that tests for it, so a webhook that changes its answer cannot slip one in.
-type gate struct {
+type Gate struct {
 	env     *Env
 	def     *crd.Definition
 	safety  Safety
@@ -43,12 +43,13 @@ type gate struct {
 	staleCache atomic.Bool
 }
 
-// newGate returns nil where nothing can be lost from any of the old versions.
-func newGate(env *Env, def *crd.Definition, old []string, safety Safety) *gate {
-	g := &gate{env: env, def: def, safety: safety, storage: kube.ResourceOf(def, def.Storage()), pins: map[[16]byte]bool{}, steady: map[string]bool{}}
+// New returns nil where nothing can be lost from any of the old versions.
+func New(env *Env, def *crd.Definition, old []string, safety Safety) *Gate {
+	g := &Gate{env: env, def: def, safety: safety, storage: kube.ResourceOf(def, def.Storage()), pins: map[[16]byte]bool{}, steady: map[string]bool{}}
 	g.pruned = map[string][]object.Path{}
 	for _, version := range old {
-		switch g.pruned[version] = dropped(def, version, def.Storage(), safety); {
+		g.pruned[version] = Pruned(def, version, def.Storage(), safety.Ignore)
+		switch {
 		case !def.HasWebhook() && len(g.pruned[version]) == 0:
 		case def.Serves(version):
 			g.served = append(g.served, version)
@@ -62,12 +63,12 @@ func newGate(env *Env, def *crd.Definition, old []string, safety Safety) *gate {
 	return g
 }
 
-// dropped lists what one schema can hold that another cannot, but for what the user lets go.
-func dropped(def *crd.Definition, from, to string, safety Safety) []object.Path {
-	return slices.DeleteFunc(def.Schema(from).Dropped(def.Schema(to)), func(path object.Path) bool { return path.Under(safety.Ignore) })
+// Pruned lists what one schema can hold that another cannot, but for what the user lets go.
+func Pruned(def *crd.Definition, from, to string, ignore []object.Path) []object.Path {
+	return slices.DeleteFunc(def.Schema(from).Dropped(def.Schema(to)), func(path object.Path) bool { return path.Under(ignore) })
 }
 
-func (g *gate) rules(version string) compare.Tolerance {
+func (g *Gate) tolerance(version string) compare.Tolerance {
 	return compare.Tolerance{Ignore: g.safety.Ignore, Renamed: g.safety.Renamed, Schema: g.def.Schema(version)}
 }
 
@@ -76,14 +77,14 @@ func pinOf(item kube.Item) [16]byte {
 	return [16]byte(sum[:16])
 }
 
-func (g *gate) pin(item kube.Item, fresh bool) {
+func (g *Gate) pin(item kube.Item, fresh bool) {
 	key := pinOf(item)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.pins[key] = g.pins[key] || fresh
 }
 
-func (g *gate) pinned(item kube.Item) bool {
+func (g *Gate) pinned(item kube.Item) bool {
 	key := pinOf(item)
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -91,17 +92,44 @@ func (g *gate) pinned(item kube.Item) bool {
 	return ok && (fresh || !g.staleCache.Load())
 }
 
-// proven returns the view of a listed object that may be written. It does not exist if the object is gone.
-func (g *gate) proven(ctx context.Context, listed kube.Item) (kube.Item, error) {
+// Check implements Reader.
+func (g *Gate) Check(ctx context.Context, query kube.Query, skip func(kube.Item) bool, each kube.Visit) error {
+	query.Resource = g.storage
+	if err := g.checkUnserved(ctx, query); err != nil {
+		return err
+	}
+	found := &losses{env: g.env}
+	prepare := g.paired(query, skip, func(ctx context.Context, item kube.Item, views map[string]kube.Item) error {
+		proven, err := g.check(ctx, item, views)
+		if err == nil && proven.Exists() && each != nil {
+			err = each(ctx, proven)
+		}
+		return found.absorb(item.String(), err)
+	})
+	return found.err(g.walk(ctx, "checking "+g.storage.Plural, query, prepare))
+}
+
+// Walk implements Reader.
+func (g *Gate) Walk(ctx context.Context, label string, query kube.Query, visit kube.Visit) error {
+	return g.walk(ctx, label, query, func(context.Context, kube.Item) (kube.Visit, error) { return visit, nil })
+}
+
+// Proven implements Reader.
+func (g *Gate) Proven(ctx context.Context, listed kube.Item) (kube.Item, error) {
 	if listed.APIVersion() == g.storage.APIVersion && g.pinned(listed) {
 		return listed, nil
 	}
-	return g.prove(ctx, listed.Namespace(), listed.Name(), nil)
+	return g.Get(ctx, listed.Namespace(), listed.Name())
+}
+
+// Get implements Reader.
+func (g *Gate) Get(ctx context.Context, namespace, name string) (kube.Item, error) {
+	return g.prove(ctx, namespace, name, nil)
 }
 
 // check proves a listed object from its listed old views where they suffice, at the cost of no request.
 // A sample is read afresh all the same, which shows a faulty webhook, or replica, behind a sound cache.
-func (g *gate) check(ctx context.Context, listed kube.Item, views map[string]kube.Item) (kube.Item, error) {
+func (g *Gate) check(ctx context.Context, listed kube.Item, views map[string]kube.Item) (kube.Item, error) {
 	const firstSampled, sampleEvery = 64, 50
 	count := g.checked.Add(1)
 	sampled := g.def.HasWebhook() && (count <= firstSampled || count%sampleEvery == 0 || g.staleCache.Load() || len(g.unserved) > 0)
@@ -117,31 +145,31 @@ func (g *gate) check(ctx context.Context, listed kube.Item, views map[string]kub
 		return listed, nil
 	}
 	fresh, err := g.prove(ctx, listed.Namespace(), listed.Name(), views)
-	if err == nil && atStorage && kube.SameRevision(fresh, listed) && !object.Equal(fresh.Object, listed.Object) {
+	if err == nil && atStorage && roundtrip.Differs(fresh.Object, listed.Object) {
 		g.staleCache.Store(true)
 	}
 	return fresh, err
 }
 
 // suspects lists the data of the old view that the new one does not plainly hold.
-func (g *gate) suspects(version string, old, converted kube.Item) []object.Leaf {
+func (g *Gate) suspects(version string, old, converted kube.Item) []object.Leaf {
 	if !g.def.HasWebhook() {
-		return g.rules(version).Lost(old.Object, g.def.Schema(g.def.Storage()).Prune(old.Object))
+		return g.tolerance(version).Lost(old.Object, g.def.Schema(g.def.Storage()).Prune(old.Object))
 	}
-	if len(g.rules(version).Lost(old.Object, converted.Object)) == 0 {
+	if len(g.tolerance(version).Lost(old.Object, converted.Object)) == 0 {
 		return nil
 	}
-	return g.rules(version).Lost(old.Object, g.defaulted(converted))
+	return g.tolerance(version).Lost(old.Object, g.defaulted(converted))
 }
 
 // defaulted returns a converted view as it reads once it is stored. The server defaults an object before it converts it,
 // so a view can lack a value, such as a false that omitempty drops, which the storage version's default brings back.
-func (g *gate) defaulted(converted kube.Item) object.Object {
+func (g *Gate) defaulted(converted kube.Item) object.Object {
 	return g.def.Schema(g.def.Storage()).Default(converted.Object)
 }
 
 // prove reads an object afresh, proves it and pins it. views may hold old views that are already at hand.
-func (g *gate) prove(ctx context.Context, namespace, name string, views map[string]kube.Item) (kube.Item, error) {
+func (g *Gate) prove(ctx context.Context, namespace, name string, views map[string]kube.Item) (kube.Item, error) {
 	read := func() (kube.Item, error) { return g.env.Client.Get(ctx, g.storage, namespace, name) }
 	first, err := read()
 	if err != nil || !first.Exists() || g.pinned(first) {
@@ -164,15 +192,12 @@ func (g *gate) prove(ctx context.Context, namespace, name string, views map[stri
 	return proven, err
 }
 
-func (g *gate) proveFrom(ctx context.Context, version string, old, converted kube.Item) error {
+func (g *Gate) proveFrom(ctx context.Context, version string, old, converted kube.Item) error {
 	listed := kube.SameRevision(old, converted)
 	if !listed {
 		var err error
-		if old, err = g.env.Client.Get(ctx, kube.ResourceOf(g.def, version), converted.Namespace(), converted.Name()); err != nil {
+		if old, err = g.env.Client.GetRevision(ctx, kube.ResourceOf(g.def, version), converted); err != nil {
 			return err
-		}
-		if !kube.SameRevision(old, converted) {
-			return kube.ErrConflict
 		}
 	}
 	suspects := g.suspects(version, old, converted)
@@ -182,7 +207,7 @@ func (g *gate) proveFrom(ctx context.Context, version string, old, converted kub
 		if err != nil {
 			return err
 		}
-		lost = g.rules(version).Stored(old.Object, g.defaulted(converted), back)
+		lost = g.tolerance(version).Stored(old.Object, g.defaulted(converted), back)
 	}
 	switch {
 	case len(lost) == 0:
@@ -202,31 +227,25 @@ func (g *gate) proveFrom(ctx context.Context, version string, old, converted kub
 
 // roundTrip returns the old view as it would be after a write: a dry-run converts it up and down again.
 // Where no dry-run is to be had and that is accepted, it returns the view unchanged.
-func (g *gate) roundTrip(ctx context.Context, version string, old kube.Item) (object.Object, error) {
-	r, back := kube.ResourceOf(g.def, version), old
-	// Clearing managedFields spares the conversions that updating them would take.
-	cleared := old.With(managedfields.Path, []any{map[string]any{}})
-	ran, err := g.env.Rehearse(g.safety, old.String(), func() (err error) {
-		back, err = send(ctx, g.env.Client, r, old, cleared, false, kube.Write{DryRun: true})
-		// The status subresource converts the same way, but most admission and validation pass it by.
-		if fault.OneObject(err) && !errors.Is(err, kube.ErrGone) && !kube.IsConversion(err) && r.HasStatus {
-			if viaStatus, statusErr := send(ctx, g.env.Client, r, old, old.Object, false, kube.Write{DryRun: true, Status: true}); statusErr == nil {
-				back, err = viaStatus, nil
-			} else if kube.IsForbidden(statusErr) {
-				err = fmt.Errorf("%w. The right to patch %s would let it be checked that way instead", err, r.Status())
-			}
-		}
+func (g *Gate) roundTrip(ctx context.Context, version string, old kube.Item) (object.Object, error) {
+	r := kube.ResourceOf(g.def, version)
+	var back object.Object
+	ran, err := g.env.DryRun(g.safety, old.String(), func() (err error) {
+		back, err = roundtrip.Through(r, old.Object, func(patch []byte, status bool) (object.Object, error) {
+			answer, err := g.env.Client.Patch(ctx, r, old.Object, types.MergePatchType, patch, kube.Write{DryRun: true, Status: status})
+			return answer.Object, g.env.Client.Explain(ctx, r, old.Object, err)
+		})
 		return err
 	})
 	if !ran {
 		return old.Object, err
 	}
-	return back.Object, err
+	return back, err
 }
 
 // trustRoundTrip checks the fields that only the round trip vouches for. That and the view to be written are
 // separate conversions, so the webhook must answer steadily, as it does not when one replica is faulty.
-func (g *gate) trustRoundTrip(ctx context.Context, old, converted kube.Item, suspects []object.Leaf) error {
+func (g *Gate) trustRoundTrip(ctx context.Context, old, converted kube.Item, suspects []object.Leaf) error {
 	if len(suspects) == 0 {
 		return nil
 	}
@@ -252,7 +271,7 @@ func (g *gate) trustRoundTrip(ctx context.Context, old, converted kube.Item, sus
 }
 
 // checkSteady converts an object several more times, once for each reason, and wants the same answer.
-func (g *gate) checkSteady(ctx context.Context, converted kube.Item, reason string) error {
+func (g *Gate) checkSteady(ctx context.Context, converted kube.Item, reason string) error {
 	const reads, maxReasons = 8, 10_000
 	g.mu.Lock()
 	known := g.steady[reason]
@@ -260,19 +279,17 @@ func (g *gate) checkSteady(ctx context.Context, converted kube.Item, reason stri
 	if known {
 		return nil
 	}
-	rules := compare.Tolerance{Ignore: g.safety.Ignore}
+	tolerance := compare.Tolerance{Ignore: g.safety.Ignore}
 	for range reads {
-		again, err := g.env.Client.Get(ctx, g.storage, converted.Namespace(), converted.Name())
+		again, err := g.env.Client.GetRevision(ctx, g.storage, converted)
 		if err != nil {
 			return err
 		}
-		if !kube.SameRevision(again, converted) {
-			return kube.ErrConflict
-		}
-		if differs := append(rules.Lost(converted.Object, again.Object), rules.Lost(again.Object, converted.Object)...); len(differs) > 0 {
-			return &lossError{finding: "unsteady-conversion", name: converted.String(), lost: differs[:1],
-				what: "converting to " + g.def.Storage() + " twice gives two results for",
-				cure: fmt.Sprintf("Look for a faulty or outdated replica of the webhook (%s). If that field is meant to vary, `ignore` it", g.def.Webhook())}
+		differs := append(tolerance.Lost(converted.Object, again.Object), tolerance.Lost(again.Object, converted.Object)...)
+		if len(differs) > 0 {
+			return &LossError{Code: "unsteady-conversion", Object: converted.String(), Lost: differs[:1],
+				What: "converting to " + g.def.Storage() + " twice gives two results for",
+				Cure: fmt.Sprintf("Look for a faulty or outdated replica of the webhook (%s). If that field is meant to vary, `ignore` it", g.def.Webhook())}
 		}
 	}
 	g.mu.Lock()
@@ -281,29 +298,4 @@ func (g *gate) checkSteady(ctx context.Context, converted kube.Item, reason stri
 		g.steady[reason] = true
 	}
 	return nil
-}
-
-// walk visits the objects at the storage version. Where one object that cannot be converted spoils that list,
-// it lists at an old version instead, so that the object can be named and the others handled.
-func (g *gate) walk(ctx context.Context, label string, query kube.Query, prepare func(context.Context, kube.Item) (kube.Visit, error)) error {
-	var last string
-	note := func(ctx context.Context, item kube.Item) (kube.Visit, error) {
-		last = etcdKey(item)
-		return prepare(ctx, item)
-	}
-	err := g.env.WalkInOrder(ctx, label, query, note)
-	for _, version := range g.served {
-		if !kube.IsListError(err) || !kube.IsConversion(err) || !fault.OneObject(err) {
-			break
-		}
-		done := last
-		query.Resource = kube.ResourceOf(g.def, version)
-		err = g.env.WalkInOrder(ctx, label, query, func(ctx context.Context, item kube.Item) (kube.Visit, error) {
-			if etcdKey(item) <= done {
-				return nil, nil
-			}
-			return note(ctx, item)
-		})
-	}
-	return err
 }

@@ -1,4 +1,4 @@
-package write
+package gate
 
 import (
 	"context"
@@ -17,7 +17,7 @@ import (
 
 // checkUnserved deals with old versions that can no longer be read. What is stored in them cannot be seen,
 // so the proof is of the schemas and of the webhook, with objects generated to fill every field.
-func (g *gate) checkUnserved(ctx context.Context, query kube.Query) error {
+func (g *Gate) checkUnserved(ctx context.Context, query kube.Query) error {
 	if len(g.unserved) == 0 {
 		return nil
 	}
@@ -27,7 +27,7 @@ func (g *gate) checkUnserved(ctx context.Context, query kube.Query) error {
 	for _, version := range g.unserved {
 		doubt, err := g.doubtAbout(ctx, version)
 		if err == nil && doubt != "" {
-			err = g.env.unverifiable(g.safety, g.def.Name,
+			err = g.env.Unverifiable(g.safety, g.def.Name,
 				fmt.Sprintf("objects of %s may be stored in %s, which is not served, and %s", g.def.Name, version, doubt),
 				fmt.Sprintf("serve %s again (served: true) so that each object can be checked", version))
 		}
@@ -39,7 +39,7 @@ func (g *gate) checkUnserved(ctx context.Context, query kube.Query) error {
 }
 
 // doubtAbout says why converting from a version is not known to be safe, or nothing if it is.
-func (g *gate) doubtAbout(ctx context.Context, version string) (string, error) {
+func (g *Gate) doubtAbout(ctx context.Context, version string) (string, error) {
 	storage := g.def.Storage()
 	if !g.def.HasWebhook() {
 		var leaves []object.Leaf
@@ -48,20 +48,22 @@ func (g *gate) doubtAbout(ctx context.Context, version string) (string, error) {
 		}
 		return fmt.Sprintf("the schema of %s has no room for %s", storage, compare.Paths(leaves)), nil
 	}
-	hook, err := webhook.Dial(ctx, g.def, g.safety.WebhookURL, g.env.InPod)
 	var lost []object.Leaf
-	if err == nil {
-		lost, err = verify.Unserved(ctx, hook, g.def, version, storage, g.rules(version))
-	}
+	// No request makes the API server convert from a version that it does not serve.
+	viaServer := func() error { return nil }
+	failure, err := NewDirect(g.env, g.def, g.safety).Do(ctx, viaServer, func(hook *webhook.Client) (err error) {
+		lost, err = verify.Unserved(ctx, hook, g.def, version, storage, g.tolerance(version))
+		return err
+	})
 	switch {
-	case ctx.Err() != nil:
-		return "", context.Cause(ctx)
-	case errors.Is(err, webhook.ErrUnreachable):
-		return "the webhook cannot be asked directly: " + err.Error(), nil
 	case err != nil:
-		return "asking the webhook proved nothing: " + err.Error(), nil //nolint:nilerr // The error is the doubt.
+		return "", err
+	case errors.Is(failure, webhook.ErrUnreachable):
+		return "the webhook cannot be asked directly: " + failure.Error(), nil
+	case failure != nil:
+		return "asking the webhook proved nothing: " + failure.Error(), nil //nolint:nilerr // The error is the doubt.
 	case len(lost) > 0:
-		found := &losses{findings: g.env.Findings}
+		found := &losses{env: g.env}
 		sample := object.Object{"kind": g.storage.Kind, "metadata": map[string]any{"name": "(generated)"}}
 		return "", found.err(found.absorb("", g.lossError(version, sample, lost)))
 	}
@@ -72,7 +74,7 @@ func (g *gate) doubtAbout(ctx context.Context, version string) (string, error) {
 
 // ownedButAbsent uses the one trace that an unserved version leaves: managedFields, which conversion does not change,
 // name the fields that the stored object has.
-func (g *gate) ownedButAbsent(converted object.Object) error {
+func (g *Gate) ownedButAbsent(converted object.Object) error {
 	for _, entry := range managedfields.Entries(converted) {
 		version := object.Version(entry.APIVersion())
 		if !slices.Contains(g.unserved, version) {
@@ -89,7 +91,7 @@ func (g *gate) ownedButAbsent(converted object.Object) error {
 
 // vouchedFor lists the paths of an entry that conversion cannot have put elsewhere. A webhook can do so with any field,
 // and with an annotation, which may stand for a field of the new version.
-func (g *gate) vouchedFor(entry object.Object, version string) (paths []object.Path) {
+func (g *Gate) vouchedFor(entry object.Object, version string) (paths []object.Path) {
 	if !g.def.HasWebhook() {
 		return slices.DeleteFunc(slices.Clone(g.pruned[version]), func(path object.Path) bool { return !managedfields.Names(entry, path) })
 	}

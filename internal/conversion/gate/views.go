@@ -1,4 +1,4 @@
-package write
+package gate
 
 import (
 	"context"
@@ -47,7 +47,7 @@ func (c *companion) seek(ctx context.Context, item kube.Item) (kube.Item, error)
 }
 
 // paired turns a visit that wants an object's old views into the first stage of a walk.
-func (g *gate) paired(query kube.Query, skip func(kube.Item) bool, visit func(context.Context, kube.Item, map[string]kube.Item) error) func(context.Context, kube.Item) (kube.Visit, error) {
+func (g *Gate) paired(query kube.Query, skip func(kube.Item) bool, visit func(context.Context, kube.Item, map[string]kube.Item) error) func(context.Context, kube.Item) (kube.Visit, error) {
 	companions := map[string]*companion{}
 	for _, version := range g.served {
 		query.Resource = kube.ResourceOf(g.def, version)
@@ -66,4 +66,29 @@ func (g *gate) paired(query kube.Query, skip func(kube.Item) bool, visit func(co
 		}
 		return func(ctx context.Context, item kube.Item) error { return visit(ctx, item, views) }, nil
 	}
+}
+
+// walk visits the objects at the storage version. Where one object that cannot be converted spoils that list,
+// it lists at an old version instead, so that the object can be named and the others handled.
+func (g *Gate) walk(ctx context.Context, label string, query kube.Query, prepare func(context.Context, kube.Item) (kube.Visit, error)) error {
+	var last string
+	note := func(ctx context.Context, item kube.Item) (kube.Visit, error) {
+		last = etcdKey(item)
+		return prepare(ctx, item)
+	}
+	err := g.env.WalkInOrder(ctx, label, query, note)
+	for _, version := range g.served {
+		if !kube.IsListError(err) || !kube.IsConversion(err) || !fault.OneObject(err) {
+			break
+		}
+		done := last
+		query.Resource = kube.ResourceOf(g.def, version)
+		err = g.env.WalkInOrder(ctx, label, query, func(ctx context.Context, item kube.Item) (kube.Visit, error) {
+			if etcdKey(item) <= done {
+				return nil, nil
+			}
+			return note(ctx, item)
+		})
+	}
+	return err
 }

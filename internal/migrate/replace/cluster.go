@@ -1,186 +1,199 @@
-// Package replace replaces an object with a new one, of the same kind or another, so that a kill at any point
-// loses neither the object nor its children. It may import ledger, guard, owners, loss, kube, object and fault.
-//
-// The original is saved in an intent record, and its finalizers are swapped for one of ours: its controller then
-// cleans nothing up, and it stays until the garbage collector has let its children go. Whatever others write to it
-// until it has gone is carried over to the replacement.
 package replace
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/upgrade/upgrade/internal/api/compare"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/state"
+	"github.com/upgrade/upgrade/internal/store/cluster"
 	"github.com/upgrade/upgrade/internal/write"
 )
 
-// Handover replaces objects of one kind. From and To are the same for a recreate.
-type Handover struct {
-	Env      *write.Env
-	From, To *write.Writer
-	// Selects and Build are called if an object changes on the way: is it still to be replaced, and by what?
-	Selects func(ctx context.Context, original object.Object) (bool, error)
-	Build   func(ctx context.Context, original object.Object) (object.Object, error)
-	// Renamed holds the fields that Build moves, so that their managers follow them to another kind.
-	Renamed []object.Rename
-	// Edit, if set, is what Build does in a recreate. With it, Rehearse and Replace may fail with guard.ErrUnchanged.
-	Edit *write.Edit
-	// Adopt points the children of the original at the replacement. It may be nil, and must bear repeating.
-	Adopt func(ctx context.Context, original, replacement object.Object) error
-
-	free  chan *state.Slot
-	stuck atomic.Bool
-
-	dated     sync.Once
-	watchedAt time.Time
+// OnCluster returns the Method for a run. A kill at any point loses neither the object nor its children.
+//
+// The original is saved in an intent record, and its finalizers are swapped for one of ours: its controller then
+// cleans nothing up, and it stays until the garbage collector has let its children go. Whatever others write to it
+// until it has gone is carried over to the replacement.
+func OnCluster(env *write.Env, home state.Home) Method {
+	return func(ctx context.Context, s Spec) (Func, int, error) {
+		r, err := newReplacer(s, s.From.(*cluster.Collection), s.Into.(*cluster.Collection))
+		if err != nil {
+			return nil, 0, err
+		}
+		slots, err := state.Slots(ctx, env.Client, home)
+		if err != nil {
+			return nil, 0, err
+		}
+		l := &live{replacer: r, env: env, free: make(chan *state.Slot, len(slots))}
+		l.collectorReady = sync.OnceValue(l.whenCollectorKnowsKind)
+		resumed, err := l.resume(ctx, slots)
+		return r.checked(l.replace), resumed, err
+	}
 }
 
-func (h *Handover) moves() bool { return h.From.Resource.GroupKind() != h.To.Resource.GroupKind() }
+// live is a replacer that really writes.
+type live struct {
+	*replacer
+	env  *write.Env
+	free chan *state.Slot
+	// stuck says that a slot holds a record which must stay, and that the step is about to stop.
+	stuck          atomic.Bool
+	collectorReady func() time.Time
+}
 
-// Resume finishes what the slots say was left half done, and returns how many that was. It must come before Replace.
-func (h *Handover) Resume(ctx context.Context, slots []*state.Slot) (resumed int, err error) {
-	h.free = make(chan *state.Slot, len(slots))
+// resume finishes what the slots say was left half done, and returns how many that was.
+func (l *live) resume(ctx context.Context, slots []*state.Slot) (resumed int, err error) {
+	from, to := l.from.Resource, l.to.Resource
 	for _, slot := range slots {
-		if slot.Used() {
-			intent, err := slot.Intent()
-			if err != nil {
-				return resumed, err
-			}
-			if intent.Original.GroupKind() != h.From.Resource.GroupKind() || intent.Replacement.GroupKind() != h.To.Resource.GroupKind() {
-				return resumed, fault.Refusedf("%s holds the unfinished replacement of %s, by another step. Run that step's migration again first", slot, intent.Original)
-			}
-			if intent.Original.APIVersion() != h.From.Resource.APIVersion || intent.Replacement.APIVersion() != h.To.Resource.APIVersion {
-				return resumed, fault.Refusedf("%s holds the unfinished replacement of %s at %s. Run the step at that version first", slot, intent.Original, intent.Original.APIVersion())
-			}
-			h.Env.Client.Log.Info("finishing an interrupted replacement", "object", intent.Original.String())
-			// A refusal that was rolled back comes up again, and is counted, when the step reaches the object.
-			switch err := h.finish(ctx, &replacement{Handover: h, slot: slot, Intent: intent, resumed: true}); {
-			case err == nil:
-				resumed++
-			case !errors.Is(err, kube.ErrGone) && !fault.OneObject(err):
-				return resumed, fmt.Errorf("%s: %w", intent.Original, err)
-			}
+		l.free <- slot
+		if !slot.Used() {
+			continue
 		}
-		h.free <- slot
+		intent, err := slot.Intent()
+		switch original, replacement := intent.Original, intent.Replacement; {
+		case err != nil:
+			return resumed, err
+		case original.GroupKind() != from.GroupKind() || replacement.GroupKind() != to.GroupKind():
+			return resumed, fault.Refusedf("%s holds the unfinished replacement of %s, by another step. Run that step's migration again first",
+				slot, original)
+		case original.APIVersion() != from.APIVersion || replacement.APIVersion() != to.APIVersion:
+			return resumed, fault.Refusedf("%s holds the unfinished replacement of %s at %s. Run the step at that version first",
+				slot, original, original.APIVersion())
+		}
+		l.env.Client.Log.Info("finishing an interrupted replacement", "object", intent.Original.String())
+		// A refusal that was rolled back comes up again, and is counted, when the step reaches the object.
+		err = (&replacement{live: l, slot: slot, Intent: intent, resumed: true}).finish(ctx)
+		if err == nil {
+			resumed++
+		} else if !errors.Is(err, kube.ErrGone) && !fault.OneObject(err) {
+			return resumed, fmt.Errorf("%s: %w", intent.Original, err)
+		}
 	}
 	return resumed, nil
 }
 
-// differs refuses an object that is in the way of a replacement.
-func (h *Handover) differs(next, existing object.Object) error {
-	if existing.Terminating() {
-		return fault.Refusedf("%s %s is in the way, and is being deleted. Run again when it has gone", existing.APIVersion(), existing)
+// whenCollectorKnowsKind returns when the garbage collector will watch the new kind. Until then it would not take
+// an owner off a copy when that owner is deleted as Orphan, and would later delete the copy for want of its owner.
+func (l *live) whenCollectorKnowsKind() time.Time {
+	if l.to.CRD == nil {
+		return time.Time{}
 	}
-	if lacking := h.To.Lacks(h.To.Creatable(next), existing); len(lacking) > 0 {
-		return fault.Refusedf("%s %s exists already and differs in %s. Delete it or make it match", existing.APIVersion(), existing, compare.Paths(lacking))
-	}
-	return nil
-}
-
-// keepsStatus reports whether status takes a write of its own. Controllers rebuild that of built-in kinds.
-func (h *Handover) keepsStatus(next object.Object) bool {
-	return h.To.Resource.HasStatus && !kube.IsBuiltIn(h.To.Resource.Group()) && len(next.Map("status")) > 0
-}
-
-// awaitCollector returns once the garbage collector watches the new kind. Until then it would not take an owner off a
-// copy when that owner is deleted as Orphan, and would later delete the copy for want of its owner.
-func (h *Handover) awaitCollector(ctx context.Context) error {
 	// The collector looks for new kinds every 30 s, and has no API that tells which it knows.
-	const noticed = 40 * time.Second
-	h.dated.Do(func() {
-		if left := noticed - h.To.Age(); left > 0 {
-			h.watchedAt = time.Now().Add(left)
-			h.Env.Client.Log.Info("letting the garbage collector notice a new kind", "kind", h.To.Resource.GroupKind().String(), "for", left.Round(time.Second))
-		}
-	})
-	return kube.Sleep(ctx, time.Until(h.watchedAt))
+	left := 40 * time.Second
+	if established := apihelpers.FindCRDCondition(l.to.CRD.CustomResourceDefinition, apiextensionsv1.Established); established != nil {
+		left -= max(l.env.Client.Now().Sub(established.LastTransitionTime.Time), 0)
+	}
+	if left > 0 {
+		l.env.Client.Log.Info("letting the garbage collector notice a new kind", "kind", l.to.Resource.GroupKind().String(), "for", left.Round(time.Second))
+	}
+	return time.Now().Add(left)
 }
 
-// Replace replaces one object with next, which Build made from it.
-func (h *Handover) Replace(ctx context.Context, original kube.Item, next object.Object) error {
-	if h.moves() && len(next.Owners()) > 0 {
-		if err := h.awaitCollector(ctx); err != nil {
+func (l *live) replace(ctx context.Context, original kube.Item, next object.Object) error {
+	if l.moves() && len(next.Owners()) > 0 {
+		if err := kube.Sleep(ctx, time.Until(l.collectorReady())); err != nil {
 			return err
 		}
 	}
 	var slot *state.Slot
 	select {
-	case slot = <-h.free:
+	case slot = <-l.free:
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	defer func() { h.free <- slot }()
-	if h.stuck.Load() { // The slot may hold a record, and the step is about to stop with the cause.
+	defer func() { l.free <- slot }()
+	if l.stuck.Load() {
 		<-ctx.Done()
 		return context.Cause(ctx)
 	}
-	if _, err := h.Rehearse(ctx, original, next); err != nil {
+	if _, err := l.dryRun(ctx, original, next); err != nil {
 		return err
 	}
-	if err := h.Env.Announce(ctx, original.Object, nil); err != nil {
+	// The original is to go, and a backup must have it as it was before its finalizers are swapped.
+	if err := l.env.Record(ctx, object.Mutation{Before: original.Object}); err != nil {
 		return err
 	}
-	r := &replacement{Handover: h, slot: slot, Intent: state.Intent{Original: original.Object, Replacement: next}}
+	r := &replacement{live: l, slot: slot, Intent: state.Intent{Original: original.Object, Replacement: next}}
 	if err := r.save(ctx); err != nil {
 		if !fault.OneObject(err) {
-			h.stuck.Store(true)
+			l.stuck.Store(true)
 		}
 		return err
 	}
-	err := h.finish(ctx, r)
+	err := r.finish(ctx)
 	if errors.Is(err, errPassedOver) {
 		return kube.ErrConflict // The step looks at it again.
 	}
 	return err
 }
 
-// finish carries a saved replacement through. A signal gives it a little time, as it may be the object's only copy.
-func (h *Handover) finish(ctx context.Context, r *replacement) error {
-	ctx, cancel := write.Outlast(ctx)
-	defer cancel()
-	err := r.run(ctx)
-	if err == nil || r.settled {
-		if clearErr := r.slot.Clear(ctx); clearErr != nil {
-			err = clearErr
-		} else {
-			return err
+// replacement is one object on its way.
+type replacement struct {
+	*live
+	state.Intent
+	slot *state.Slot
+	// resumed says that an earlier run began it, maybe long ago.
+	resumed bool
+}
+
+func (r *replacement) save(ctx context.Context) error {
+	if lacks(intentRecords) {
+		return nil
+	}
+	return r.slot.Save(ctx, r.Intent)
+}
+
+// run takes a saved replacement through its phases. It returns the end that it reached, and why if it did not succeed.
+func (r *replacement) run(ctx context.Context) (end phase, cause error) {
+	phases := map[phase]func(context.Context) error{
+		recallDelete: r.recallDelete, createCopy: r.createCopy, adoptChildren: r.adoptChildren,
+		deleteOriginal: r.deleteOriginal, release: r.release, createReplacement: r.createReplacement, complete: r.complete,
+		restoreFinalizers: r.restoreFinalizers, deleteCopy: r.deleteCopy, createOriginal: r.createOriginal,
+	}
+	s := seen{done: begin, moves: r.moves()}
+	for {
+		s.deleting, s.created = r.Deleting, r.ReplacementUID != ""
+		s.done = s.next()
+		if s.done == finished || s.done == interrupted {
+			return s.done, cause
+		}
+		if s.done == createOriginal {
+			cause = fmt.Errorf("its replacement was refused, so it was created again as it was: %w", cause)
+		}
+		err := phases[s.done](ctx)
+		s.outcome = outcomeOf(err)
+		if err != nil {
+			cause, s.turnedBackBy = err, s.outcome
 		}
 	}
-	h.stuck.Store(true)
-	// The cause must not read as a conflict or as one object's refusal, or the step would go on with the slot in use.
-	stop := fault.Retryf
-	if fault.ExitCode(err) == fault.ExitRefused {
-		stop = fault.Refusedf
+}
+
+// finish runs a replacement and clears its record. A signal gives it a little time, as that may be the object's only copy.
+func (r *replacement) finish(ctx context.Context) error {
+	ctx, cancel := write.Outlast(ctx)
+	defer cancel()
+	end, err := r.run(ctx)
+	if end == finished {
+		clearErr := r.slot.Clear(ctx)
+		if clearErr == nil {
+			return err
+		}
+		err = clearErr
 	}
+	r.stuck.Store(true)
 	if errors.Is(err, state.ErrLockLost) {
 		return fault.Retryf("%w", state.ErrLockLost)
 	}
-	return fault.Fatal(stop("%s.\nThe object is saved in %s, and the next run goes on from there", err.Error(), r.slot))
-}
-
-// hold is our finalizer.
-const hold = "upgrade.github.io/upgrade-replacing"
-
-var finalizersPath = object.Keys("metadata", "finalizers")
-
-func finalizers(obj object.Object) []any { return obj.List("metadata", "finalizers") }
-
-func hasFinalizer(obj object.Object, name string) bool {
-	return slices.Contains(finalizers(obj), any(name))
-}
-
-func withFinalizers(obj object.Object, list []any) object.Object {
-	if len(list) == 0 {
-		return obj.Without(finalizersPath)
-	}
-	return obj.With(finalizersPath, list)
+	// The cause must not read as a conflict or as one object's refusal, or the step would go on with the slot in use.
+	return fault.Restate(err, fmt.Sprintf("%s.\nThe object is saved in %s, and the next run goes on from there", err, r.slot))
 }

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
@@ -16,18 +16,18 @@ import (
 	"github.com/upgrade/upgrade/internal/write"
 )
 
-// Rehearse finds out whether the server would take each write of a replacement, as far as a dry-run can tell.
+// dryRun finds out whether the server would take each write of a replacement, as far as a dry-run can tell.
 // It returns what would be stored.
-func (h *Handover) Rehearse(ctx context.Context, original kube.Item, next object.Object) (object.Object, error) {
-	if h.Edit != nil && original.Exists() && h.hasAlready(ctx, original, next) {
+func (r *replacer) dryRun(ctx context.Context, original kube.Item, next object.Object) (object.Object, error) {
+	if r.Edit != nil && original.Exists() && r.hasAlready(ctx, original, next) {
 		return nil, write.ErrUnchanged
 	}
-	stored, err := h.rehearseCreate(ctx, original, next)
+	stored, err := r.dryRunCreate(ctx, original, next)
 	if err != nil {
 		return nil, err
 	}
-	if h.keepsStatus(next) {
-		for _, problem := range h.To.Schema().Validate(ctx, h.To.Schema().Default(next)) {
+	if r.keepsStatus(next) {
+		for _, problem := range r.to.Schema.Validate(ctx, r.to.Schema.Default(next)) {
 			if path, err := object.ParsePath("." + problem.Field); err == nil && path[0].Key == "status" {
 				return nil, fault.Refusedf("the schema of %s refuses its %s (%s). Change that in the edit", next.APIVersion(), path, problem.Type)
 			}
@@ -36,47 +36,48 @@ func (h *Handover) Rehearse(ctx context.Context, original kube.Item, next object
 	if !original.Exists() {
 		return stored, nil
 	}
-	h.warnOfDeadPaths(original.Object)
-	held, err := h.From.Foresee(ctx, original, withFinalizers(original.Object, []any{hold}), nil)
+	r.warnOfDeadPaths(original.Object)
+	held, err := r.from.Predict(ctx, holding(original), write.DryRun)
 	if err == nil {
-		err = checkSwapped(held)
+		err = checkSwapped(held.Expected)
 	}
-	if err != nil {
-		return nil, err
+	if err == nil {
+		_, err = r.from.Predict(ctx, orphaningDelete(original), write.DryRun)
 	}
-	return stored, h.From.RehearseDelete(ctx, original.Object, metav1.DeletePropagationOrphan)
+	return stored, err
 }
 
 func isService(obj object.Object) bool { return obj.GroupKind() == schema.GroupKind{Kind: "Service"} }
 
 // hasAlready dry-runs the change as an update, to see whether the object has it in the server's spelling.
-func (h *Handover) hasAlready(ctx context.Context, original kube.Item, next object.Object) bool {
+func (r *replacer) hasAlready(ctx context.Context, original kube.Item, next object.Object) bool {
 	changes := object.Diff(original.Unassigned(), next)
 	// An update may take over from the old object what a create would not have: a Service keeps its addresses so.
 	if slices.ContainsFunc(changes, func(change object.Change) bool {
-		return change.Removed && (isService(next) || h.From.Mutated() || h.Edit.Names(change) && !object.Equal(change.Old, map[string]any{}))
+		return change.Removed && (isService(next) || r.from.Mutated || r.Edit.Names(change) && !object.Equal(change.Old, map[string]any{}))
 	}) {
 		return false
 	}
-	_, err := h.From.Foresee(ctx, original, original.Apply(changes), h.Edit)
+	_, err := r.from.Predict(ctx, write.Request{Base: original, After: original.Apply(changes), Edit: r.Edit}, write.DryRun)
 	return errors.Is(err, write.ErrUnchanged)
 }
 
-func (h *Handover) rehearseCreate(ctx context.Context, original kube.Item, next object.Object) (object.Object, error) {
-	stored, err := h.To.RehearseCreate(ctx, next)
+func (r *replacer) dryRunCreate(ctx context.Context, original kube.Item, next object.Object) (object.Object, error) {
+	p, err := r.to.Predict(ctx, write.Request{After: next}, write.DryRun)
+	stored := p.Expected
 	// The server allocates a Service's ports and addresses before it validates, and the original still has its own.
-	if !h.moves() && isService(next) && kube.IsAllocated(err) {
-		_, err = h.To.RehearseCreate(ctx, withoutAllocations(next, original))
+	if !r.moves() && isService(next) && kube.IsAllocated(err) {
+		_, err = r.to.Predict(ctx, write.Request{After: withoutAllocations(next, original)}, write.DryRun)
 	}
 	switch {
-	case errors.Is(err, kube.ErrExists) && h.moves():
-		existing, err := h.To.Get(ctx, next.Namespace(), next.Name())
+	case errors.Is(err, kube.ErrExists) && r.moves():
+		existing, err := r.to.Get(ctx, next.Namespace(), next.Name())
 		if err != nil || !existing.Exists() {
 			return stored, err
 		}
-		return existing.Object, h.differs(next, existing.Object)
+		return existing.Object, r.differs(next, existing.Object)
 	case err == nil, errors.Is(err, kube.ErrExists):
-	case !h.moves() && (isOverQuota(err) || !isService(next) && kube.IsAllocated(err)): // Admission says these, after validation.
+	case !r.moves() && (isOverQuota(err) || !isService(next) && kube.IsAllocated(err)): // Admission says these, after validation.
 	default:
 		return nil, fmt.Errorf("its replacement would be refused: %w", err)
 	}
@@ -120,16 +121,32 @@ func checkSwapped(held object.Object) error {
 }
 
 // warnOfDeadPaths reports what managers own at another version of the original, and the new kind has no place for.
-func (h *Handover) warnOfDeadPaths(original object.Object) {
-	if !h.moves() {
+func (r *replacer) warnOfDeadPaths(original object.Object) {
+	if !r.moves() {
 		return
 	}
 	others := slices.DeleteFunc(managedfields.Entries(original), func(entry object.Object) bool { return entry.APIVersion() == original.APIVersion() })
-	_, dead, _ := h.movedOwners(managedfields.With(original, others))
+	_, dead, _ := r.movedEntries(managedfields.With(original, others))
 	for _, path := range dead {
-		from := h.From.Resource.GroupResource()
-		h.Env.Findings.Warn("unmapped-owned-path", from.String(), path.String(), fmt.Sprintf(
+		from := r.from.Resource.GroupResource()
+		r.Findings.Warn("unmapped-owned-path", from.String(), path.String(), fmt.Sprintf(
 			"a manager owns this path at another version, and %s lacks it, so nobody will own the field that took its place. "+
-				"If conversion moves its value, first run: upgrade storage %s --renamed '%s=NEW'", h.To.Resource.APIVersion, from, path))
+				"If conversion moves its value, first run: upgrade storage %s --renamed '%s=NEW'", r.to.Resource.APIVersion, from, path))
 	}
+}
+
+// differs refuses an object that is in the way of a replacement.
+func (r *replacer) differs(next, existing object.Object) error {
+	if existing.Terminating() {
+		return fault.Refusedf("%s %s is in the way, and is being deleted. Run again when it has gone", existing.APIVersion(), existing)
+	}
+	if lacking := r.to.Lacks(next, existing); len(lacking) > 0 {
+		return fault.Refusedf("%s %s exists already and differs in %s. Delete it or make it match", existing.APIVersion(), existing, compare.Paths(lacking))
+	}
+	return nil
+}
+
+// keepsStatus reports whether status takes a write of its own. Controllers rebuild that of built-in kinds.
+func (r *replacer) keepsStatus(next object.Object) bool {
+	return r.to.Resource.HasStatus && !kube.IsBuiltIn(r.to.Resource.Group()) && len(next.Map("status")) > 0
 }

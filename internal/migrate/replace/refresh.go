@@ -13,6 +13,7 @@ import (
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
 // ownFinalizers returns the finalizers that the original would have without us.
@@ -32,7 +33,7 @@ func (r *replacement) ownFinalizers(current object.Object) []any {
 // refresh carries what others have written to the original into the replacement.
 func (r *replacement) refresh(ctx context.Context, current object.Object) error {
 	content := func(obj object.Object) object.Object {
-		if kube.IsBuiltIn(r.From.Resource.Group()) && r.From.Resource.HasStatus {
+		if kube.IsBuiltIn(r.from.Resource.Group()) && r.from.Resource.HasStatus {
 			obj = obj.Without(object.Keys("status"))
 		}
 		return obj.Unassigned().Without(managedfields.Path)
@@ -40,11 +41,11 @@ func (r *replacement) refresh(ctx context.Context, current object.Object) error 
 	held := hasFinalizer(current, hold) || r.resumed
 	current = withFinalizers(current, r.ownFinalizers(current)).Without(object.Keys("metadata", "deletionTimestamp"))
 	changes := object.Diff(content(r.Original), content(current))
-	if len(changes) == 0 {
+	if len(changes) == 0 || lacks(carryingOver) {
 		return nil
 	}
 	if held { // Taking the finalizers off took their owners' entries with them.
-		current = managedfields.With(current, managedfields.Merged(slices.Concat(managedfields.Entries(r.Original), notOurs(managedfields.Entries(current)))))
+		current = managedfields.With(current, mergedEntries(r.Original, current))
 	}
 	next, err := r.rebuild(ctx, current)
 	// Where it is too late to turn back, the change counts as made after the migration, and stays as it was made.
@@ -55,11 +56,11 @@ func (r *replacement) refresh(ctx context.Context, current object.Object) error 
 		return err
 	}
 	// The change reaches the replacement by a write that the server would prune without a word.
-	if _, err := r.To.ValidateCreate(ctx, next); err != nil {
+	if _, err := r.to.Predict(ctx, write.Request{After: next}, write.SchemaOnly); err != nil {
 		if !r.Deleting {
 			return fmt.Errorf("it has changed meanwhile, and %w", err)
 		}
-		r.Env.Findings.Warn("late-change", current.String(), "", "it was changed after its delete, and its replacement may lack that change: "+err.Error())
+		r.Findings.Warn("late-change", current.String(), "", "it was changed after its delete, and its replacement may lack that change: "+err.Error())
 	}
 	// The copy comes before the record, so that a kill between them repeats this.
 	if r.ReplacementUID != "" {

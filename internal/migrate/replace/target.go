@@ -1,6 +1,7 @@
 package replace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,16 +12,90 @@ import (
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/redact"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
-var errInTheWay = errors.New("another object is in the way")
+func (r *replacement) readReplacement(ctx context.Context) (kube.Item, error) {
+	return r.to.Get(ctx, r.Replacement.Namespace(), r.Replacement.Name())
+}
+
+func (r *replacement) createCopy(ctx context.Context) error {
+	original, err := r.readOriginal(ctx)
+	if err != nil || !original.Exists() || original.Terminating() {
+		return cmp.Or(err, errDeletedByOthers)
+	}
+	target, err := r.readReplacement(ctx)
+	if err != nil || r.ReplacementUID != "" && target.UID() == r.ReplacementUID {
+		return err
+	}
+	if r.ReplacementUID == "" && !target.Exists() && original.ResourceVersion() != r.Original.ResourceVersion() {
+		err = r.checkSelected(ctx, original.Object)
+	}
+	if err == nil {
+		err = r.create(ctx)
+	}
+	if fault.OneObject(err) {
+		return redact.Reword(fmt.Errorf("%w: %w", errNotCopied, err), err.Error())
+	}
+	return err
+}
+
+// adoptChildren first gives the copy its status, so that it is whole when its children name it.
+func (r *replacement) adoptChildren(ctx context.Context) error {
+	if err := r.copyStatus(ctx); err != nil {
+		return err
+	}
+	return r.adopt(ctx, r.Original, r.Replacement.With(object.Keys("metadata", "uid"), r.ReplacementUID))
+}
+
+func (r *replacement) createReplacement(ctx context.Context) error {
+	err := r.create(ctx)
+	if !isNamespaceGone(err, r.Original.Namespace()) {
+		return err
+	}
+	r.Findings.Warn("deleted-meanwhile", r.Original.String(), "",
+		"its namespace was deleted while it was being replaced, so it was not created again")
+	return errNamespaceGone
+}
+
+func (r *replacement) createOriginal(ctx context.Context) error {
+	r.Replacement = r.Original.Unassigned()
+	return r.create(ctx)
+}
+
+// deleteCopy follows a delete of the original that came in the middle of a move. After a kill, much time may have
+// passed and the copy may be in use, so it is kept.
+func (r *replacement) deleteCopy(ctx context.Context) error {
+	item, err := r.readReplacement(ctx)
+	if err != nil || !item.Exists() || r.Adopted {
+		return err
+	}
+	if r.resumed {
+		r.Findings.Warn("copy-kept", item.String(), "", "the original was deleted while its move was interrupted. The copy was kept; delete it if it is not wanted")
+		if r.ReplacementUID == "" && isOurs(item.Object) {
+			r.ReplacementUID = item.UID()
+		}
+		return r.complete(ctx)
+	}
+	if item.UID() != r.ReplacementUID {
+		return nil
+	}
+	// Nothing tells whether that delete was meant to take the children along.
+	r.Findings.Warn("deleted-meanwhile", r.Original.String(), "", "someone deleted it during its move, so its copy was deleted too. Its children were kept; delete them if they are not wanted")
+	_, err = r.to.Write(ctx, orphaningDelete(kube.Item{Object: item.Without(object.Keys("metadata", "resourceVersion"))}))
+	if errors.Is(err, kube.ErrGone) {
+		return nil
+	}
+	return err
+}
 
 // create makes the replacement, or takes the one that is there if it is ours or holds all that ours would.
 func (r *replacement) create(ctx context.Context) error {
 	// A quota is given back by a controller, some time after the delete.
 	const releaseTime = 20 * time.Second
 	start := time.Now()
-	err := r.Env.Client.Await(ctx, func() error {
+	err := r.env.Client.Await(ctx, func() error {
 		err := r.createOnce(ctx)
 		if !r.moves() && isStillHeld(err) && time.Since(start) < releaseTime {
 			return kube.NotYet(err)
@@ -44,13 +119,13 @@ func isNamespaceGone(err error, namespace string) bool {
 }
 
 func (r *replacement) createOnce(ctx context.Context) error {
-	created, err := r.To.Create(ctx, r.Replacement)
+	created, err := r.to.Write(ctx, write.Request{After: r.Replacement, FollowUp: true})
 	r.Adopted = false
 	// The server looks at the name last. So the repeat of a create that landed may be refused for any reason,
 	// such as the address that the first took.
 	if taken := errors.Is(err, kube.ErrExists); taken || fault.OneObject(err) {
 		refusal := err
-		created, err = r.To.Get(ctx, r.Replacement.Namespace(), r.Replacement.Name())
+		created, err = r.readReplacement(ctx)
 		switch {
 		case err != nil:
 			return err
@@ -59,7 +134,8 @@ func (r *replacement) createOnce(ctx context.Context) error {
 		case !created.Exists():
 			return refusal
 		}
-		if r.Adopted = !isOurs(created.Object); r.Adopted {
+		r.Adopted = !isOurs(created.Object)
+		if r.Adopted {
 			if err := r.differs(r.Replacement, created.Object); err != nil {
 				return fmt.Errorf("%w: %w", errInTheWay, err)
 			}
@@ -73,26 +149,25 @@ func (r *replacement) createOnce(ctx context.Context) error {
 
 // isOurs reports whether we created an object: a create makes its manager the owner of every field.
 func isOurs(obj object.Object) bool {
-	return len(notOurs(managedfields.Entries(obj))) < len(managedfields.Entries(obj))
+	entries := managedfields.Entries(obj)
+	return len(managedfields.Without(entries, kube.Manager)) < len(entries)
 }
 
-func notOurs(entries []object.Object) []object.Object {
-	return slices.DeleteFunc(entries, func(entry object.Object) bool { return entry.Text("manager") == kube.Manager })
+// mergedEntries returns the managedFields of saved, and those that others have on the object now.
+func mergedEntries(saved, now object.Object) []object.Object {
+	others := managedfields.Without(managedfields.Entries(now), kube.Manager)
+	return managedfields.Merged(slices.Concat(managedfields.Entries(saved), others))
 }
 
 // onReplacement writes what change makes of the replacement. If someone has deleted that, it stays deleted.
-func (r *replacement) onReplacement(ctx context.Context, status bool, change func(object.Object) object.Object) error {
-	read := func() (kube.Item, error) { return r.To.Get(ctx, r.Replacement.Namespace(), r.Replacement.Name()) }
-	item, err := read()
-	if err != nil || !item.Exists() {
-		return err
-	}
-	return kube.RetryOnConflict(ctx, item, read, func(item kube.Item) error {
+func (r *replacement) onReplacement(ctx context.Context, change func(object.Object) object.Object) error {
+	read := func() (kube.Item, error) { return r.readReplacement(ctx) }
+	return kube.Reread(ctx, read, func(item kube.Item) error {
 		after := change(item.Object)
 		if item.UID() != r.ReplacementUID || object.Equal(after, item.Object) {
 			return nil
 		}
-		written, err := r.To.Overwrite(ctx, item, after, status)
+		written, err := r.to.Write(ctx, write.Request{Base: item, After: after, FollowUp: true})
 		if err == nil && managedfields.Erased(after, written.Object) {
 			return fmt.Errorf("the server erased its managedFields, as it does when a conversion fails: %w", kube.ErrConflict)
 		}
@@ -106,7 +181,7 @@ func (r *replacement) copyStatus(ctx context.Context) error {
 		return nil
 	}
 	status := object.Object{"status": r.Replacement["status"]}
-	return r.onReplacement(ctx, true, func(obj object.Object) object.Object {
+	return r.onReplacement(ctx, func(obj object.Object) object.Object {
 		if r.Adopted || slices.ContainsFunc(managedfields.Entries(obj), func(entry object.Object) bool { return entry.Text("subresource") == "status" }) {
 			return obj.Union(status)
 		}
@@ -116,15 +191,11 @@ func (r *replacement) copyStatus(ctx context.Context) error {
 
 // carry makes changes to a replacement that already exists.
 func (r *replacement) carry(ctx context.Context, changes []object.Change) error {
-	for _, status := range []bool{false, true} {
-		part := slices.DeleteFunc(slices.Clone(changes), func(change object.Change) bool { return r.To.IsStatus(change) != status })
-		if len(part) == 0 {
-			continue
-		}
-		err := r.onReplacement(ctx, status, func(obj object.Object) object.Object {
+	for _, part := range r.to.Resource.SplitStatus(changes) {
+		err := r.onReplacement(ctx, func(obj object.Object) object.Object {
 			rebased, left := obj.Rebase(part)
 			for _, path := range left {
-				r.Env.Findings.Warn("changed-twice", obj.String(), path.String(), "both the original and its copy were changed here during the move. The copy's value was kept")
+				r.Findings.Warn("changed-twice", obj.String(), path.String(), "both the original and its copy were changed here during the move. The copy's value was kept")
 			}
 			return rebased
 		})
@@ -145,28 +216,23 @@ func (r *replacement) complete(ctx context.Context) error {
 	if r.Adopted || len(managedfields.Entries(r.Replacement)) == 0 {
 		return nil
 	}
-	var owned object.Object
+	owned := r.to.Relabel(r.Replacement, anyVersion)
 	if r.moves() {
 		var err error
-		if owned, _, err = r.movedOwners(r.Replacement); err != nil {
+		if owned, _, err = r.movedEntries(r.Replacement); err != nil {
 			return err
 		}
-	} else {
-		owned = r.To.Relabelled(r.Replacement, anyVersion)
 	}
-	entries := managedfields.Entries(owned)
-	return r.onReplacement(ctx, false, func(obj object.Object) object.Object {
-		return managedfields.With(obj, managedfields.Merged(slices.Concat(entries, notOurs(managedfields.Entries(obj)))))
-	})
+	return r.onReplacement(ctx, func(obj object.Object) object.Object { return managedfields.With(obj, mergedEntries(owned, obj)) })
 }
 
 func anyVersion(string) bool { return true }
 
-// movedOwners takes managedFields to the kind that objects move to, which can convert no version of the old one.
+// movedEntries takes managedFields to the kind that objects move to, which can convert no version of the old one.
 // dead holds the owned paths that it lacks.
-func (h *Handover) movedOwners(obj object.Object) (moved object.Object, dead []object.Path, err error) {
-	if obj, err = managedfields.Follow(obj, h.Renamed); err != nil {
+func (r *replacer) movedEntries(obj object.Object) (moved object.Object, dead []object.Path, err error) {
+	if obj, err = managedfields.Follow(obj, r.Renamed); err != nil {
 		return nil, nil, err
 	}
-	return managedfields.Relabeller{To: h.To.Resource.APIVersion, Schema: h.To.Schema(), Stale: anyVersion}.Apply(obj)
+	return managedfields.Relabeller{To: r.to.Resource.APIVersion, Schema: r.to.Schema, Stale: anyVersion}.Apply(obj)
 }

@@ -12,7 +12,7 @@ func (r *run) assert(ctx context.Context) error {
 	if m == nil {
 		return err
 	}
-	return r.each(ctx, m, r.label(), &r.tally, func(ctx context.Context, item kube.Item) error {
+	return r.each(ctx, m, func(ctx context.Context, item kube.Item) error {
 		holds, err := r.Assert.That.Test(ctx, r.jq, item.Object)
 		if err == nil && !holds {
 			return fault.Refusedf("assertion failed: %s", r.Assert.Message)

@@ -14,6 +14,7 @@ import (
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/store"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
 func createPermissions(a Access, s *spec.Step) []rbac.Permission {
@@ -33,9 +34,9 @@ func (r *run) create(ctx context.Context) error {
 	// A kind is opened when the first of its objects comes up, so one that is never made need not be installed.
 	targets := map[spec.Kind]func() (store.Collection, error){}
 	for _, kind := range r.Create.Kinds {
-		targets[kind] = sync.OnceValues(func() (store.Collection, error) { return r.openKind(ctx, kind, store.Request{}) })
+		targets[kind] = sync.OnceValues(func() (store.Collection, error) { return r.openKind(ctx, kind, store.Query{}) })
 	}
-	return r.each(ctx, m, r.label(), &r.tally, func(ctx context.Context, source kube.Item) error {
+	return r.each(ctx, m, func(ctx context.Context, source kube.Item) error {
 		made, err := r.Create.JQ.Objects(ctx, r.jq, source.Object)
 		if err != nil {
 			return err
@@ -65,7 +66,7 @@ func (r *run) create(ctx context.Context) error {
 
 // checkSettles refuses a new object that the step would match, and from which it would make one that is not known yet.
 func (r *run) checkSettles(ctx context.Context, m *matched, obj object.Object, known []object.Object) error {
-	if !isMatched(r.Step, spec.Kind{APIVersion: obj.APIVersion(), Kind: obj.Kind()}) || !m.req.Selects(obj) {
+	if !isMatched(r.Step, spec.Kind{APIVersion: obj.APIVersion(), Kind: obj.Kind()}) || !m.query.Selects(obj) {
 		return nil
 	}
 	var further []object.Object
@@ -85,49 +86,11 @@ func (r *run) checkSettles(ctx context.Context, m *matched, obj object.Object, k
 	return nil
 }
 
-var errNoNamespace = fault.Refusedf("it has no namespace. Set .metadata.namespace in the jq")
-
-// withoutUnknownOwners leaves out the references that have no uid. A manifest has none to give, and a server would refuse them.
-func withoutUnknownOwners(obj object.Object) object.Object {
-	path := object.Keys("metadata", "ownerReferences")
-	known := slices.DeleteFunc(slices.Clone(obj.List("metadata", "ownerReferences")), func(value any) bool {
-		reference, _ := value.(map[string]any)
-		return object.IsEmpty(reference["uid"], object.Unset)
-	})
-	if len(known) == len(obj.Owners()) {
-		return obj
-	}
-	if len(known) == 0 {
-		return obj.Without(path)
-	}
-	return obj.With(path, known)
-}
-
 // ensure creates an object, or checks the one that has its name.
 func (r *run) ensure(ctx context.Context, into store.Collection, obj, source object.Object) error {
-	resource := into.Resource()
-	if r.onCluster() {
-		if !resource.Namespaced {
-			obj = obj.Without(object.Keys("metadata", "namespace"))
-		}
-		switch {
-		case resource.Namespaced && obj.Namespace() == "":
-			return errNoNamespace
-		case len(r.Scope.Only) > 0 && !slices.Contains(r.Scope.Only, obj.Namespace()):
-			return fault.Refusedf("it would be outside --object-namespace. Add its namespace, or run over the whole cluster")
-		case resource.HasStatus && len(obj.Map("status")) > 0:
-			return fault.Refusedf("the server ignores status in a create. Set it in an edit step that follows")
-		}
-	}
-	// A case whose objects have namespaces stands for a cluster, which refuses this.
-	if r.Mode == Test && resource.Namespaced && kube.IsBuiltIn(resource.Group()) && obj.Namespace() == "" && source.Namespace() != "" {
-		return errNoNamespace
-	}
-	owners := len(obj.Owners())
-	if r.Mode == Files {
-		obj = withoutUnknownOwners(obj)
-	} else {
-		obj = obj.FoldStringData()
+	obj, err := into.Admit(obj, source)
+	if err != nil {
+		return err
 	}
 	const tries = 3 // Each takes another client to create the object and delete it again.
 	for range tries {
@@ -138,11 +101,9 @@ func (r *run) ensure(ctx context.Context, into store.Collection, obj, source obj
 		if existing.Exists() {
 			return r.checkExisting(obj, existing.Object)
 		}
-		if len(obj.Owners()) < owners {
-			r.Findings.Info("owner-left-out", obj.String(), ".metadata.ownerReferences", "only a cluster knows its owner's uid, so the manifest has no reference to it")
-		}
-		if err := r.done(nil, obj, into.Create(ctx, obj, source)); !errors.Is(err, kube.ErrExists) {
-			return err
+		_, err = into.Write(ctx, store.Request{Request: write.Request{After: obj}, Source: source})
+		if !errors.Is(err, kube.ErrExists) {
+			return r.count(err)
 		}
 	}
 	return fault.Retryf("it keeps being created and deleted by someone else")

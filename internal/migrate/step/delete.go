@@ -14,6 +14,7 @@ import (
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/store"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
 var namespaceKind = schema.GroupKind{Kind: "Namespace"}
@@ -50,29 +51,30 @@ func (r *run) delete(ctx context.Context) error {
 		return err
 	}
 	m.mayBeGone = true
-	return r.each(ctx, m, r.label(), &r.tally, func(ctx context.Context, item kube.Item) error {
+	return r.each(ctx, m, func(ctx context.Context, item kube.Item) error {
 		if item.Terminating() {
 			return nil
 		}
-		if r.onCluster() && item.GroupKind() == namespaceKind && item.Name() == r.cluster().Home.Namespace && r.cluster().Home.Name != "" {
+		if item.GroupKind() == namespaceKind && item.Name() == r.Home.Namespace && r.Home.Name != "" {
 			return fault.Refusedf("it holds the ledger and the lock of this run. Leave it out of the match")
 		}
 		if !r.Delete.WithContents {
 			if err := r.checkEmpty(ctx, item.Object); err != nil {
 				return err
 			}
-		} else if r.Mode == Run && r.cluster().Env.Backup != nil {
+		} else if r.BackedUp {
 			r.Findings.Warn("contents-not-saved", item.String(), "", "--backup saves it, but not the objects that go with it. Save those yourself, or delete them in an earlier step")
 		}
-		r.warnOfGit(item.Object, nil)
-		return r.done(item.Object, nil, m.Delete(ctx, item, metav1.DeletionPropagation(r.Delete.Propagation)))
+		r.warnOfGit(object.Mutation{Before: item.Object})
+		_, err := m.Write(ctx, store.Request{Request: write.Request{Base: item, Propagation: metav1.DeletionPropagation(r.Delete.Propagation)}})
+		return r.count(err)
 	})
 }
 
 // checkEmpty refuses a Namespace or a CRD that would take objects along.
 func (r *run) checkEmpty(ctx context.Context, obj object.Object) error {
 	const wayOut = "set `withContents: true` in the delete"
-	var requests []store.Request
+	var queries []store.Query
 	switch obj.GroupKind() {
 	case namespaceKind:
 		kinds, err := r.Store.NamespacedKinds(ctx)
@@ -80,33 +82,31 @@ func (r *run) checkEmpty(ctx context.Context, obj object.Object) error {
 			return err
 		}
 		for _, kind := range slices.DeleteFunc(kinds, isIncidental) {
-			requests = append(requests, store.Request{APIVersions: []string{kind.APIVersion}, Kind: kind.Kind, Namespace: obj.Name()})
+			queries = append(queries, store.Query{APIVersions: []string{kind.APIVersion}, Kind: kind.Kind, Namespace: obj.Name()})
 		}
 	case kube.CRDs.GroupKind():
-		req := store.Request{Kind: obj.Text("spec", "names", "kind")}
+		query := store.Query{Kind: obj.Text("spec", "names", "kind")}
 		for _, value := range obj.List("spec", "versions") {
 			if version, _ := value.(map[string]any); version["served"] != false {
-				req.APIVersions = append(req.APIVersions, obj.Text("spec", "group")+"/"+object.Object(version).Text("name"))
+				query.APIVersions = append(query.APIVersions, obj.Text("spec", "group")+"/"+object.Object(version).Text("name"))
 			}
 		}
-		if len(req.APIVersions) > 0 {
-			requests = append(requests, req)
-		} else if r.onCluster() {
-			return fault.Refusedf("it serves no version, so whether it still holds objects cannot be seen. Serve one, or %s", wayOut)
-		}
+		queries = append(queries, query)
 	}
-	for _, req := range requests {
-		c, err := r.Store.Open(ctx, req)
+	for _, query := range queries {
+		c, err := r.Store.Open(ctx, query)
 		if errors.Is(err, store.ErrAbsent) {
 			continue
 		}
 		var name string
 		if err == nil {
-			name, err = store.First(ctx, c, func(inside object.Object) bool { return !isFurniture(inside) })
+			name, err = store.First(ctx, c, func(inside object.Object) bool { return !isDefaultObject(inside) })
 		}
 		switch {
+		case err != nil && len(query.APIVersions) == 0:
+			return fault.Refusedf("it serves no version, so whether it still holds objects cannot be seen. Serve one, or %s", wayOut)
 		case kube.IsForbidden(err):
-			return fault.Refusedf("whether it still holds a %s cannot be seen without the right to list them. Grant that, or %s", req.Kind, wayOut)
+			return fault.Refusedf("whether it still holds a %s cannot be seen without the right to list them. Grant that, or %s", query.Kind, wayOut)
 		case err != nil:
 			return err
 		case name != "":
@@ -122,8 +122,8 @@ func isIncidental(r kube.Resource) bool {
 	return r.Kind == "Event" && kube.IsBuiltIn(r.Group()) || r.Group() == "rbac.authorization.k8s.io"
 }
 
-// isFurniture reports an object that the cluster, or a mesh, puts in every namespace.
-func isFurniture(obj object.Object) bool {
+// isDefaultObject reports an object that the cluster, or a mesh, puts in every namespace.
+func isDefaultObject(obj object.Object) bool {
 	if obj.GroupKind().Group != "" {
 		return false
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 )
 
 // gitTool returns the tool behind a field manager that applies from Git or a chart, or "".
@@ -24,11 +25,12 @@ func gitTool(manager string) string {
 	return ""
 }
 
-// warnOfGit warns of each change that a later sync will undo. after is nil where the whole object goes.
-func (r *run) warnOfGit(before, after object.Object) {
-	if !r.onCluster() {
+// warnOfGit warns of each change that a later sync will undo.
+func (r *run) warnOfGit(mutation object.Mutation) {
+	if r.GitAdvice == "" {
 		return
 	}
+	before, after := mutation.Before, mutation.After
 	paths := []object.Path{nil}
 	if after != nil {
 		paths = nil
@@ -40,17 +42,16 @@ func (r *run) warnOfGit(before, after object.Object) {
 		for _, manager := range managedfields.Of(before, path) {
 			if tool := gitTool(manager); tool != "" {
 				r.Findings.Warn("gitops-managed", before.String(), path.Pattern().String(), fmt.Sprintf(
-					"%s (manager %q) owns this, and will put it back from its source. Migrate that too%s", tool, manager, r.filesAdvice()))
+					"%s (manager %q) owns this, and will put it back from its source. Migrate that too%s", tool, manager, r.GitAdvice))
 			}
 		}
 	}
 }
 
-// filesAdvice ends a sentence with the command that runs this migration over manifests.
-func (r *run) filesAdvice() string {
-	m := r.Migration
-	advice := fmt.Sprintf(": upgrade files --dir %s --from %d --to %d", shellWord(r.Dir), m.Version-1, m.Version)
-	if r.Dir == "" || m.Version == 0 {
+// GitAdvice ends a sentence with the command that runs a migration of a folder over manifests.
+func GitAdvice(m *spec.Migration, dir string) string {
+	advice := fmt.Sprintf(": upgrade files --dir %s --from %d --to %d", shellWord(dir), m.Version-1, m.Version)
+	if dir == "" || m.Version == 0 {
 		advice = fmt.Sprintf(", with a numbered copy of %s alone in DIR: upgrade files --dir DIR", m.File)
 	}
 	for _, key := range slices.Sorted(maps.Keys(m.Declared)) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/redact"
 )
 
 // kindsOf returns the kinds that a step matches or makes.
@@ -45,4 +46,13 @@ func Concerns(s *spec.Step) []schema.GroupKind {
 		}
 	}
 	return kinds
+}
+
+// FollowSecrets reports whether a step may handle a Secret's value. It is to be called for each step in order.
+func FollowSecrets(flow *redact.Flow, m *spec.Migration, s *spec.Step) bool {
+	var copied []schema.GroupKind
+	if s.Wait == nil && s.Assert == nil && s.Delete == nil {
+		copied = kindsOf(s)
+	}
+	return flow.Begin(kindsSeen(s), copied, m.Source)
 }

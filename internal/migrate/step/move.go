@@ -10,11 +10,12 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/api/rbac"
+	"github.com/upgrade/upgrade/internal/conversion/gate"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/migrate/replace"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/store"
-	"github.com/upgrade/upgrade/internal/write"
 )
 
 func movePermissions(a Access, s *spec.Step) []rbac.Permission {
@@ -52,28 +53,25 @@ func isMatched(s *spec.Step, kind spec.Kind) bool {
 }
 
 func (r *run) move(ctx context.Context) error {
-	m, err := r.openReplaced(ctx)
+	m, err := r.open(ctx, true)
 	if m == nil {
 		return err
 	}
 	m.mayBeGone = true
-	into, err := r.openKind(ctx, r.Move.To, store.Request{Safety: r.safety()})
-	if errors.Is(err, errNotServed) {
+	into, err := r.openKind(ctx, r.Move.To, store.Query{Safety: r.safety()})
+	if errors.Is(err, store.ErrNotServed) {
 		// On a new install, the target's version may have been retired since, and there is nothing to move.
 		if name, listErr := store.First(ctx, m.Collection, nil); listErr != nil || name != "" {
 			return cmp.Or(listErr, err)
 		}
 		r.skipped = true
-		return r.checkFinished(ctx)
+		return nil
 	}
 	if err != nil {
 		return err
 	}
-	if r.onCluster() && into.Resource().Namespaced != m.Resource().Namespaced {
-		return fault.Refusedf("only one of %s and %s has a namespace, so owners and children could not follow. Use a create and a delete step", r.Match.Kind, r.Move.To.Kind)
-	}
 	children := sync.OnceValues(func() (family, error) { return r.findChildren(ctx) })
-	how := store.Replacement{
+	how := replace.Spec{
 		Into: into,
 		Build: func(ctx context.Context, original object.Object) (object.Object, error) {
 			next := original.Unassigned().With(object.Keys("apiVersion"), r.Move.To.APIVersion).With(object.Keys("kind"), r.Move.To.Kind)
@@ -84,18 +82,18 @@ func (r *run) move(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			return found.adopt(ctx, r, original, replacement)
+			return found.adopt(ctx, original, replacement)
 		},
 	}
 	if r.Edit != nil {
 		how.Renamed = r.Edit.Renames()
 	}
-	replace, err := r.replacer(ctx, m, how)
+	replaceOne, err := r.replacer(ctx, m, how)
 	if err != nil {
 		return err
 	}
-	return r.each(ctx, m, r.label(), &r.tally, func(ctx context.Context, item kube.Item) error {
-		if err := r.checkReplaceable(item.Object); err != nil {
+	return r.each(ctx, m, func(ctx context.Context, item kube.Item) error {
+		if err := checkNotTerminating(item.Object); err != nil {
 			return err
 		}
 		next, err := how.Build(ctx, item.Object)
@@ -106,8 +104,8 @@ func (r *run) move(ctx context.Context) error {
 		if _, err := children(); err != nil {
 			return err
 		}
-		r.warnOfGit(item.Object, nil)
-		return r.done(item.Object, next, replace(ctx, item, next))
+		r.warnOfGit(object.Mutation{Before: item.Object})
+		return r.count(replaceOne(ctx, item, next))
 	})
 }
 
@@ -124,10 +122,10 @@ func (r *run) findChildren(ctx context.Context) (family, error) {
 	found := family{}
 	var copies store.Collection
 	// An owner that has no namespace may have children in those that an earlier run covered.
-	req := store.Request{Namespace: r.Match.Namespace, Scope: store.Scope{Only: r.Scope.Only}, Rewrite: true,
-		Safety: write.Safety{Unverified: r.Unverified, WebhookURL: r.Env.Storage.WebhookURL}}
+	query := store.Query{Namespace: r.Match.Namespace, Scope: store.Scope{Only: r.Scope.Only}, Rewrite: true,
+		Safety: gate.Safety{Unverified: r.Unverified, WebhookURL: r.Env.Storage.WebhookURL}}
 	for _, kind := range childKinds(r.Step) {
-		c, err := r.openKind(ctx, kind, req)
+		c, err := r.openKind(ctx, kind, query)
 		if err != nil {
 			return nil, err
 		}
@@ -137,8 +135,7 @@ func (r *run) findChildren(ctx context.Context) (family, error) {
 		} else if isMatched(r.Step, kind) {
 			holders = append(holders, copies)
 		}
-		var tally fault.Tally
-		err = c.Walk(ctx, "finding children among "+kind.Kind, &tally, func(_ context.Context, item kube.Item) error {
+		err = store.All(ctx, c, "finding children among "+kind.Kind, func(_ context.Context, item kube.Item) error {
 			mu.Lock()
 			defer mu.Unlock()
 			for _, owner := range item.Owners() {
@@ -151,28 +148,19 @@ func (r *run) findChildren(ctx context.Context) (family, error) {
 			}
 			return nil
 		})
-		if err = fault.Join(err, tally.Err()); err != nil {
+		if err != nil {
 			return nil, fault.Fatal(err)
 		}
 	}
 	return found, nil
 }
 
-func (f family) adopt(ctx context.Context, r *run, original, replacement object.Object) error {
+func (f family) adopt(ctx context.Context, original, replacement object.Object) error {
+	reparent := store.Mutator{Change: func(_ context.Context, obj object.Object) (object.Object, error) {
+		return reparented(obj, original, replacement), nil
+	}}
 	for _, c := range f[original.UID()] {
-		read := func() (kube.Item, error) { return c.kind.Get(ctx, c.namespace, c.name) }
-		item, err := read()
-		if err == nil && item.Exists() {
-			err = kube.RetryOnConflict(ctx, item, read, func(item kube.Item) error {
-				after := reparented(item.Object, original, replacement)
-				if object.Equal(after, item.Object) {
-					return nil
-				}
-				r.changes.add(item.Object, after)
-				return c.kind.Update(ctx, item, after, nil)
-			})
-		}
-		if err != nil {
+		if err := store.MutateOne(ctx, c.kind, c.namespace, c.name, reparent); err != nil {
 			return fmt.Errorf("handing over its child %s: %w", object.Name(c.kind.Resource().Kind, c.namespace, c.name), err)
 		}
 	}

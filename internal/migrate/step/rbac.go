@@ -30,7 +30,7 @@ type Access struct {
 
 // Permissions returns what a step, with its params bound, may do.
 func (a Access) Permissions(s *spec.Step) []rbac.Permission {
-	list := verbs[s.Verb].rights(a, s)
+	list := verbs[s.Verb].permissions(a, s)
 	for _, read := range s.Reads {
 		namespace, name, verb := "", "", "get"
 		if read.Namespace != nil {
@@ -102,9 +102,9 @@ func (a Access) toWrite(r kube.Resource) []rbac.Permission {
 		return nil
 	}
 	if kube.IsBuiltIn(r.Group()) {
-		return write.MutatorPermissions()
+		return write.AdmissionPermissions()
 	}
-	return append(write.MutatorPermissions(), rbac.On(kube.CRDs.GroupResource(), "", r.GroupResource().String(), "get")...)
+	return append(write.AdmissionPermissions(), rbac.On(kube.CRDs.GroupResource(), "", r.GroupResource().String(), "get")...)
 }
 
 // toRewrite returns the rights to walk and update objects.

@@ -60,7 +60,7 @@ func (r *reader) Lookup(ctx context.Context, apiVersion, kind, namespace, name s
 	switch {
 	case len(found) > 0:
 		return found[0], nil
-	case err == nil && r.run.Mode == Files:
+	case errors.Is(err, store.ErrUnknown):
 		return nil, fault.Refusedf("lookup finds no %s in these files, which are not the whole cluster. Pass the file that holds it", r.describe(kind, namespace, name))
 	}
 	return nil, err
@@ -76,9 +76,6 @@ func (r *reader) describe(kind, namespace, name string) string {
 
 // List implements transform.Reader.
 func (r *reader) List(ctx context.Context, apiVersion, kind, namespace, selector string) ([]object.Object, error) {
-	if r.run.Mode == Files {
-		r.run.Findings.Warn("partial-list", r.run.Position, "", "list sees only the "+kind+" objects in these files, and the cluster may have more")
-	}
 	return r.ask(ctx, question{apiVersion: apiVersion, kind: kind, namespace: namespace, selector: selector, list: true})
 }
 
@@ -127,10 +124,7 @@ func (r *reader) fetch(ctx context.Context, q question) (objects []object.Object
 		return nil, 0, err
 	}
 	if !q.list {
-		if r.run.onCluster() && c.Resource().Namespaced && q.namespace == "" {
-			return nil, 0, fault.Refusedf("lookup was given no namespace, and a %s has one. Pass it as the third argument", q.kind)
-		}
-		item, err := c.Get(ctx, q.namespace, q.name)
+		item, err := c.Lookup(ctx, q.namespace, q.name)
 		if !item.Exists() {
 			return nil, 0, err
 		}
@@ -140,24 +134,19 @@ func (r *reader) fetch(ctx context.Context, q question) (objects []object.Object
 		}
 		return []object.Object{item.Object}, len(item.Raw), nil
 	}
-	req := store.Request{APIVersions: []string{q.apiVersion}, Kind: q.kind, Namespace: q.namespace}
-	if req.Labels, err = labels.Parse(q.selector); err != nil {
+	query := store.Query{APIVersions: []string{q.apiVersion}, Kind: q.kind, Namespace: q.namespace, Position: r.run.Position}
+	if query.Labels, err = labels.Parse(q.selector); err != nil {
 		return nil, 0, fault.Refusedf("list was given a label selector that is not valid")
 	}
-	if r.run.onCluster() && !c.Resource().Namespaced {
-		req.Namespace = ""
-	} else if q.namespace == "" {
-		req.Scope.Only = r.run.Scope.Only
+	if q.namespace == "" {
+		query.Scope.Only = r.run.Scope.Only
 	}
 	var mu sync.Mutex
-	var tally fault.Tally
-	if c, err = store.Narrow(ctx, r.run.Store, c, req); err != nil {
-		return nil, 0, err
-	}
-	err = c.Walk(ctx, "", &tally, func(_ context.Context, item kube.Item) error {
+	err = store.All(ctx, c.List(query), "", func(_ context.Context, item kube.Item) error {
 		mu.Lock()
 		defer mu.Unlock()
-		if objects, bytes = append(objects, item.Object), bytes+len(item.Raw); bytes > cacheBytes {
+		objects, bytes = append(objects, item.Object), bytes+len(item.Raw)
+		if bytes > cacheBytes {
 			return fault.Fatalf("list of %s holds more than %d MiB. Narrow it by namespace or label, or use lookup", q.kind, cacheBytes>>20)
 		}
 		return nil
@@ -165,7 +154,7 @@ func (r *reader) fetch(ctx context.Context, q question) (objects []object.Object
 	slices.SortFunc(objects, func(a, b object.Object) int {
 		return cmp.Or(cmp.Compare(a.Namespace(), b.Namespace()), cmp.Compare(a.Name(), b.Name()))
 	})
-	if err = fault.Join(err, tally.Err()); err != nil {
+	if err != nil {
 		return nil, 0, err
 	}
 	return objects, bytes, nil
@@ -177,7 +166,7 @@ func (r *reader) kind(ctx context.Context, q question) (store.Collection, error)
 	r.mu.Lock()
 	if r.kinds[q] == nil {
 		r.kinds[q] = sync.OnceValues(func() (store.Collection, error) {
-			c, err := r.run.Store.Open(ctx, store.Request{APIVersions: []string{q.apiVersion}, Kind: q.kind})
+			c, err := r.run.Store.Open(ctx, store.Query{APIVersions: []string{q.apiVersion}, Kind: q.kind})
 			if unserved, ok := errors.AsType[*store.Unserved](err); ok {
 				return nil, fault.Fatalf("an expression reads %s at %s, but %s. Read it at a served version", q.kind, q.apiVersion, unserved.Error())
 			}

@@ -22,16 +22,16 @@ type shelf struct {
 	reads  atomic.Int64
 }
 
-func (s *shelf) Open(context.Context, store.Request) (store.Collection, error) { return s, nil }
+func (s *shelf) Open(context.Context, store.Query) (store.Collection, error) { return s, nil }
 
-func (s *shelf) Get(_ context.Context, _, name string) (kube.Item, error) {
+func (s *shelf) Lookup(_ context.Context, _, name string) (kube.Item, error) {
 	if s.reads.Add(1); s.raw == nil {
 		return kube.Item{}, nil
 	}
 	return kube.Item{Object: map[string]any{"apiVersion": "v1", "metadata": map[string]any{"name": name}}, Raw: s.raw}, nil
 }
 
-func (s *shelf) Walk(ctx context.Context, _ string, _ *fault.Tally, visit kube.Visit) error {
+func (s *shelf) Walk(ctx context.Context, _ store.Selection, visit kube.Visit) error {
 	s.reads.Add(1)
 	for range s.listed {
 		if err := visit(ctx, kube.Item{Object: map[string]any{}, Raw: s.raw}); err != nil {
@@ -41,7 +41,11 @@ func (s *shelf) Walk(ctx context.Context, _ string, _ *fault.Tally, visit kube.V
 	return nil
 }
 
-func (s *shelf) reader() *reader { return newReader(&run{Env: Env{Mode: Test, Store: s, Findings: &fault.Findings{}}}) }
+func (s *shelf) List(store.Query) store.Collection { return s }
+
+func (s *shelf) reader() *reader {
+	return newReader(&run{Env: Env{Store: s, Findings: &fault.Findings{}}})
+}
 
 func TestTenThousandObjectsThatAskTheSameCostOneRead(t *testing.T) {
 	for name, s := range map[string]*shelf{"present": {raw: make([]byte, 100), listed: 3}, "absent": {}} {

@@ -1,84 +1,75 @@
 // Package step runs one step of a migration over a store. Each verb is one file and one line of the table here,
-// and declares the rights that it needs.
+// and declares the permissions that it needs.
 package step
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
-	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/migrate/jq"
+	"github.com/upgrade/upgrade/internal/migrate/replace"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/migrate/storageversion"
 	"github.com/upgrade/upgrade/internal/redact"
+	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/internal/store"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
 type verb struct {
-	run    func(*run, context.Context) error
-	rights func(Access, *spec.Step) []rbac.Permission
+	run         func(*run, context.Context) error
+	permissions func(Access, *spec.Step) []rbac.Permission
 	// needsCluster marks a verb that files and test cases skip.
 	needsCluster bool
 }
 
 var verbs = map[spec.Verb]verb{
-	spec.VerbEdit:     {run: (*run).edit, rights: editPermissions},
-	spec.VerbCreate:   {run: (*run).create, rights: createPermissions},
-	spec.VerbDelete:   {run: (*run).delete, rights: deletePermissions},
-	spec.VerbMove:     {run: (*run).move, rights: movePermissions},
-	spec.VerbRecreate: {run: (*run).recreate, rights: recreatePermissions},
-	spec.VerbAssert:   {run: (*run).assert, rights: readPermissions},
-	spec.VerbWait:     {run: (*run).wait, rights: readPermissions, needsCluster: true},
-	spec.VerbStorage:  {run: (*run).storage, rights: storagePermissions, needsCluster: true},
+	spec.VerbEdit:     {run: (*run).edit, permissions: editPermissions},
+	spec.VerbCreate:   {run: (*run).create, permissions: createPermissions},
+	spec.VerbDelete:   {run: (*run).delete, permissions: deletePermissions},
+	spec.VerbMove:     {run: (*run).move, permissions: movePermissions},
+	spec.VerbRecreate: {run: (*run).recreate, permissions: recreatePermissions},
+	spec.VerbAssert:   {run: (*run).assert, permissions: readPermissions},
+	spec.VerbWait:     {run: (*run).wait, permissions: readPermissions, needsCluster: true},
+	spec.VerbStorage:  {run: (*run).storage, permissions: storagePermissions, needsCluster: true},
 }
-
-// Mode says what the store stands for.
-type Mode int
-
-// The modes.
-const (
-	// Run and Plan are on a cluster, and their Store is a store.Cluster.
-	Run Mode = iota
-	Plan
-	// Files are a part of a cluster: a named object may be elsewhere, and status is not theirs to set.
-	Files
-	// Test is a test case, whose objects are all there are.
-	Test
-)
 
 // Env is what a step runs in.
 type Env struct {
-	Mode  Mode
 	Store store.Store
+	// Replace is how Store moves and recreates objects.
+	Replace replace.Method
+	// Cluster is Store again, for the steps that need one. Without it they are skipped.
+	Cluster store.Cluster
 	// Migration is the one that the step belongs to, with its params bound.
 	Migration *spec.Migration
 	Scope     store.Scope
 	Findings  *fault.Findings
 	// Storage holds the settings of the run that a storage step adds its keys to.
 	Storage storageversion.Options
-	// MaxChanges is how many distinct differences to report. With 0, none are kept.
-	MaxChanges int
-	// Dir is where the migrations are, for advice. It is empty for one-off files.
-	Dir string
-	// Confidential says that the step may meet a Secret's value though it touches no Secret.
+	// Home holds the run's own records, which no match reaches.
+	Home state.Home
+	// Confidential is what FollowSecrets said of the step.
 	Confidential bool
+	// OneOff says that no ledger is kept, and BackedUp that objects are saved before they change.
+	OneOff, BackedUp bool
+	// GitAdvice, if set, says how to migrate manifests. It ends each warning that a GitOps tool will undo a change.
+	GitAdvice string
 }
 
 // run is one step at work.
 type run struct {
 	Env
 	*spec.Step
-	tally   fault.Tally
-	jq      jq.Env
-	changes changes
-	// skipped and unchecked qualify a success.
-	skipped, unchecked bool
+	tally fault.Tally
+	jq    jq.Env
+	// skipped qualifies a success.
+	skipped bool
 }
 
 // Target names what a step works on.
@@ -94,69 +85,53 @@ func NeedsCluster(s *spec.Step) bool { return verbs[s.Verb].needsCluster }
 
 // Execute runs a step. The result is complete also when it fails.
 func Execute(ctx context.Context, env Env, s *spec.Step) (report.Step, error) {
-	r := &run{Env: env, Step: s, changes: changes{most: env.MaxChanges}}
-	r.jq = jq.Env{Params: env.Migration.Params, Reader: newReader(r), Secret: env.Confidential || touchesSecrets(s)}
-	if r.changes.masked = r.jq.Secret; r.jq.Secret {
+	r := &run{Env: env, Step: s, skipped: NeedsCluster(s) && env.Cluster == nil}
+	r.jq = jq.Env{Params: env.Migration.Params, Reader: newReader(r), Secret: env.Confidential}
+	if env.Confidential {
 		ctx = redact.Withhold(ctx, &env.Findings.Hidden)
 	}
 	if s.RetryDenied > 0 {
 		ctx = kube.RetryDenied(ctx, s.RetryDenied)
 	}
-
 	start := time.Now()
 	var err error
-	if verb := verbs[s.Verb]; verb.needsCluster && !r.onCluster() {
-		r.skipped = true
-	} else if err = verb.run(r, ctx); err == nil {
-		err = r.tally.Err()
+	if !r.skipped {
+		err = verbs[s.Verb].run(r, ctx)
 	}
+	err = cmp.Or(err, r.tally.Err())
+
 	result := r.tally.Step(env.Findings, start)
-	result.Verb, result.Target, result.State = string(s.Verb), Target(s), r.state(err)
-	result.Changes, result.Removed = r.changes.list()
-	if err = r.Findings.Hidden.ScrubStep(&result, err); err != nil && s.Position != "" {
-		err = fmt.Errorf("%s: %s %s: %w", s.Position, s.Verb, Target(s), err)
+	result.Verb, result.Target, result.State = string(s.Verb), Target(s), report.Applied
+	if err != nil {
+		result.State = report.Failed
+	} else if r.skipped {
+		result.State = report.Skipped
 	}
-	return result, err
+	return result, Blame(s, env.Findings.Hidden.ScrubError(err))
 }
 
-func (r *run) onCluster() bool { return r.Mode == Run || r.Mode == Plan }
-
-func (r *run) cluster() store.Cluster { return r.Store.(store.Cluster) }
-
-func (r *run) state(err error) report.State {
-	switch {
-	case err != nil:
-		return report.Failed
-	case r.skipped:
-		return report.Skipped
-	case r.Mode != Plan:
-		return report.Applied
-	case r.unchecked || r.cluster().Env.AnyUnchecked():
-		return report.Unchecked
-	}
-	return report.Planned
-}
-
-// done counts and records a write if it succeeded, and returns its error.
-func (r *run) done(before, after object.Object, err error) error {
-	if err == nil && r.Mode == Plan {
-		err = r.cluster().Env.Forbid
-	}
+// Blame puts the step in front of its error, which may be nil.
+func Blame(s *spec.Step, err error) error {
 	if err == nil {
-		r.changes.add(before, after)
+		return nil
+	}
+	err = fmt.Errorf("%s %s: %w", s.Verb, Target(s), err)
+	if s.Position == "" { // A flag made the step.
+		return err
+	}
+	return fmt.Errorf("%s: %w", s.Position, err)
+}
+
+// count counts a write if it succeeded, and returns its error.
+func (r *run) count(err error) error {
+	if err == nil {
 		r.tally.Changed.Add(1)
 	}
 	return err
 }
 
-var errNotServed = errors.New("the cluster does not serve")
-
 // openKind opens a kind that a step writes to, which must be served.
-func (r *run) openKind(ctx context.Context, kind spec.Kind, req store.Request) (store.Collection, error) {
-	req.APIVersions, req.Kind = []string{kind.APIVersion}, kind.Kind
-	c, err := r.Store.Open(ctx, req)
-	if _, unserved := errors.AsType[*store.Unserved](err); unserved || errors.Is(err, store.ErrAbsent) {
-		return nil, fault.Fatalf("%w %s %s: %s. Install its CRD first, or correct the migration", errNotServed, kind.APIVersion, kind.Kind, err.Error())
-	}
-	return c, err
+func (r *run) openKind(ctx context.Context, kind spec.Kind, q store.Query) (store.Collection, error) {
+	q.Position = r.Position
+	return store.OpenServed(ctx, r.Store, kind.APIVersion, kind.Kind, q)
 }

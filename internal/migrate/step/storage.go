@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/upgrade/upgrade/internal/api/crd"
-	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
@@ -35,16 +34,6 @@ func PatternPermissions(pattern string) []rbac.Permission {
 	return rbac.On(kube.CRDs.GroupResource(), "", pattern, "get")
 }
 
-// storageOptions adds the keys of a storage step to the settings of a run.
-func storageOptions(opts storageversion.Options, s *spec.Step) storageversion.Options {
-	opts.Ignore, opts.Unverified, opts.Renamed = s.Ignore, s.Unverified, s.Storage.Renamed
-	opts.Version, opts.ViaStatus, opts.Force, opts.Children = s.Storage.Version, s.Storage.ViaStatus, s.Storage.Force, nil
-	for _, kind := range s.Storage.Children {
-		opts.Children = append(opts.Children, spec.Kind(kind))
-	}
-	return opts
-}
-
 // CheckScope refuses a migration that cannot be limited to some namespaces.
 func CheckScope(m *spec.Migration, namespaces []string) error {
 	if len(namespaces) == 0 || !slices.ContainsFunc(m.Steps, func(s spec.Step) bool { return s.Storage != nil }) {
@@ -55,20 +44,25 @@ func CheckScope(m *spec.Migration, namespaces []string) error {
 }
 
 func (r *run) storage(ctx context.Context) error {
-	env, keys := r.cluster().Env, r.Step.Storage
-	planned := r.Mode == Plan && r.cluster().Overlay.Has(object.Key{GroupKind: kube.CRDs.GroupKind(), Name: keys.CRD})
-	targets, err := storageversion.Find(ctx, env.Client, keys.CRD, keys.Optional || r.Migration.Phase == spec.Pre || planned)
-	if err != nil || len(targets) == 0 && storageversion.Unforeseeable(env, r.Env.Storage, keys.CRD, nil) {
+	keys, opts := r.Step.Storage, r.Env.Storage
+	opts.Ignore, opts.Unverified, opts.Renamed = r.Ignore, r.Unverified, keys.Renamed
+	opts.Version, opts.ViaStatus, opts.Force, opts.Children = keys.Version, keys.ViaStatus, keys.Force, keys.Children
+
+	targets, err := storageversion.Find(ctx, r.Cluster.Env().Client, keys.CRD, keys.Optional || r.Migration.Phase == spec.Pre)
+	if len(targets) == 0 && (err == nil || fault.OneObject(err)) {
+		if _, unknown := r.Cluster.Trimmed(keys.CRD, nil); unknown != nil {
+			return nil //nolint:nilerr // An earlier step makes the CRD, and the store has said so.
+		}
+	}
+	if err != nil {
 		return err
 	}
 	r.skipped = len(targets) == 0
-	// A CRD that is refused does not hold up the others.
-	var errs []error
+	var errs fault.Collector
 	for _, target := range targets {
-		err := target.Run(ctx, env, storageOptions(r.Env.Storage, r.Step), &r.tally)
-		if errs = append(errs, err); err != nil && fault.ExitCode(err) != fault.ExitRefused {
+		if !errs.Add(target.Run(ctx, r.Cluster, opts, &r.tally)) {
 			break
 		}
 	}
-	return fault.Join(errs...)
+	return errs.Err()
 }

@@ -17,38 +17,28 @@ func (r *run) wait(ctx context.Context) error {
 		return err
 	}
 	m.mayBeGone = r.Wait.Gone
-	if r.Mode != Plan {
-		return r.cluster().Env.Client.Await(ctx, func() error { return r.poll(ctx, m) })
+	var gone *store.Selection
+	if r.Wait.Gone {
+		selection := r.selection(m, "", &fault.Tally{})
+		gone = &selection
 	}
-	if err = r.poll(ctx, m); kube.Passing(err) {
-		r.unchecked, err = true, nil
-		r.Findings.Info("unchecked", r.Position, "", "what this step waits for has not happened yet, and a plan does not wait")
-		if r.Wait.Gone {
-			err = r.assumeGone(ctx, m)
-		}
-	}
-	return err
-}
-
-// assumeGone shows the later steps of a plan what those of a run would find, which do not begin until all is gone.
-func (r *run) assumeGone(ctx context.Context, m *matched) error {
-	return r.each(ctx, m, "", &fault.Tally{}, func(_ context.Context, item kube.Item) error {
-		r.cluster().Overlay.Gone(item.Key())
-		return nil
-	})
+	return r.Cluster.Await(ctx, r.Position, gone, func() error { return r.poll(ctx, m) })
 }
 
 // poll looks at every object once. It asks for another try at the first that is not there yet.
 func (r *run) poll(ctx context.Context, m *matched) error {
 	r.jq.Reader = newReader(r) // What lookup finds may be the very thing that is awaited.
 	var tally fault.Tally
-	err := r.each(ctx, m, "", &tally, func(ctx context.Context, item kube.Item) error {
+	err := store.Each(ctx, r.selection(m, "", &tally), func(ctx context.Context, item kube.Item) error {
 		why, err := r.awaited(ctx, item.Object)
 		if err == nil && why != "" {
 			return kube.NotYet(errors.New(why))
 		}
 		return err
 	})
+	if err == nil {
+		err = r.checkNamed(ctx, m, &tally)
+	}
 	r.tally.Matched.Store(tally.Matched.Load())
 	r.tally.Failed.Store(tally.Failed.Load())
 	if errors.Is(err, errNoSuchObject) {
@@ -56,7 +46,7 @@ func (r *run) poll(ctx context.Context, m *matched) error {
 	}
 	// A CRD goes right after its last object.
 	if r.Wait.Gone && kube.IsListError(err) && kube.IsNotFound(err) {
-		if _, err := r.Store.Open(ctx, m.req); errors.Is(err, store.ErrAbsent) {
+		if _, err := r.Store.Open(ctx, m.query); errors.Is(err, store.ErrAbsent) {
 			return nil
 		}
 		return kube.NotYet(err)

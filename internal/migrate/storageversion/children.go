@@ -1,21 +1,26 @@
 package storageversion
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/gate"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
-	"github.com/upgrade/upgrade/internal/write"
+	"github.com/upgrade/upgrade/internal/store"
 )
 
-func findChild(ctx context.Context, client *kube.Client, child spec.Kind) (kube.Resource, error) {
-	r, found, err := client.Find(ctx, child.APIVersion, child.Kind)
-	if err == nil && !found {
-		err = fault.Refusedf("the cluster does not serve %s %s. Correct `children`", child.APIVersion, child.Kind)
+func findChildren(ctx context.Context, client *kube.Client, kinds []spec.Kind) (children []kube.Resource, err error) {
+	for _, kind := range kinds {
+		r, found, err := client.Find(ctx, kind.APIVersion, kind.Kind)
+		if !found {
+			return nil, cmp.Or(err, fault.Refusedf("the cluster does not serve %s %s. Correct `children`", kind.APIVersion, kind.Kind))
+		}
+		children = append(children, r)
 	}
-	return r, err
+	return children, nil
 }
 
 // repointed returns the object with its references to the target at the storage version.
@@ -32,30 +37,23 @@ func (t Target) repointed(obj object.Object) object.Object {
 
 func (t Target) namesOldOwner(obj object.Object) bool { return !object.Equal(t.repointed(obj), obj) }
 
-func (t Target) repoint(ctx context.Context, env *write.Env, child spec.Kind, opts Options, tally *fault.Tally) error {
-	r, err := findChild(ctx, env.Client, child)
+func (t Target) repoint(ctx context.Context, c store.Cluster, child kube.Resource, opts Options, tally *fault.Tally) error {
+	if needed, err := anyObject(ctx, c.Env().Client, child, t.namesOldOwner); err != nil || !needed {
+		return err
+	}
+	query := store.Query{Rewrite: true, Safety: gate.Safety{Unverified: opts.Unverified}}
+	objects, err := store.OpenServed(ctx, c, child.APIVersion, child.Kind, query)
 	if err != nil {
 		return err
 	}
-	if needed, err := anyObject(ctx, env.Client, r, t.namesOldOwner); err != nil || !needed {
-		return err
+	selection := store.Selection{
+		Collection: objects, Label: "updating owners of " + child.Plural, Tally: tally, MetadataOnly: true,
+		Filter: func(listed kube.Item) (matched, wanted bool) {
+			matched = t.namesOldOwner(listed.Object)
+			return matched, matched
+		},
 	}
-	writer, err := write.Open(ctx, env, r, write.Safety{Unverified: opts.Unverified})
-	if err != nil {
-		return err
-	}
-	if err := writer.Gate(ctx, kube.Query{}, func(item kube.Item) bool { return !t.namesOldOwner(item.Object) }, nil); err != nil {
-		return err
-	}
-	return env.Walk(ctx, "updating owners of "+r.Plural, kube.Query{Resource: r, MetadataOnly: true}, func(ctx context.Context, listed kube.Item) error {
-		if !t.namesOldOwner(listed.Object) {
-			return nil
-		}
-		tally.Matched.Add(1)
-		changed, err := writer.Change(ctx, listed.Namespace(), listed.Name(), t.repointed)
-		if changed {
-			tally.Changed.Add(1)
-		}
-		return tally.Absorb(listed.String(), err)
+	return store.Mutate(ctx, selection, store.Mutator{
+		Change: func(_ context.Context, obj object.Object) (object.Object, error) { return t.repointed(obj), nil },
 	})
 }

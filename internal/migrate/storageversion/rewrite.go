@@ -7,19 +7,22 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/gate"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/store"
 	"github.com/upgrade/upgrade/internal/write"
 )
 
 // rewriter stores each object of one target again.
 type rewriter struct {
 	Target
-	env    *write.Env
-	opts   Options
-	writer *write.Writer
+	env     *gate.Env
+	opts    Options
+	objects store.Collection
 	// all is false where only managedFields are outdated.
 	all bool
 	// checkpoint is a resourceVersion after which every write stored the storage version, or 0.
@@ -27,41 +30,40 @@ type rewriter struct {
 	anyDead    atomic.Bool
 }
 
-func (t Target) rewrite(ctx context.Context, env *write.Env, opts Options, tally *fault.Tally) error {
-	r := &rewriter{Target: t, env: env, opts: opts, all: t.rewritesAll(opts)}
-	var err error
-	if r.writer, err = write.OpenDefined(ctx, env, t.Resource, t.Def, t.gatedVersions(opts), opts.Safety); err != nil {
+func (t Target) rewrite(ctx context.Context, c store.Cluster, opts Options, tally *fault.Tally) (err error) {
+	r := &rewriter{Target: t, env: c.Env(), opts: opts, all: t.rewritesAll(opts)}
+	query := store.Query{Rewrite: true, Safety: opts.Safety, CRD: t.Def, OldVersions: t.gatedVersions(opts)}
+	if r.objects, err = store.OpenServed(ctx, c, t.Resource.APIVersion, t.Resource.Kind, query); err != nil {
 		return err
 	}
 	r.checkpoint = r.readCheckpoint()
-	settledAt := t.settleTime(env.Client, opts)
-
-	var inspect kube.Visit
-	if r.writer.Gated() || r.writer.Mutated() && !opts.ViaStatus || opts.Strict {
-		inspect = r.inspect
+	settledAt := t.settleTime(r.env.Client, opts)
+	selection := store.Selection{
+		Collection: r.objects, Label: "rewriting " + t.Resource.Plural, Tally: tally,
+		Filter:  func(listed kube.Item) (matched, wanted bool) { return true, !r.isDone(listed) },
+		Preview: r.preview, PreviewAll: opts.Strict,
+		Checked: func(ctx context.Context) error { return r.beforeWrites(ctx, settledAt) },
 	}
-	if err := r.writer.Gate(ctx, kube.Query{}, r.isDone, inspect); err != nil {
+	mutator := store.Mutator{Rewrite: true, Change: func(_ context.Context, obj object.Object) (object.Object, error) { return r.relabelled(obj) }}
+	if opts.ViaStatus {
+		mutator.Write = r.writeViaStatus
+	}
+	return store.Mutate(ctx, selection, mutator)
+}
+
+// beforeWrites comes between the gate and the first write.
+func (r *rewriter) beforeWrites(ctx context.Context, settledAt time.Time) error {
+	if r.opts.Strict && r.anyDead.Load() {
+		return fault.Refusedf("managedFields of %s own paths that %s lacks, and --strict is set. %s. Map them with `renamed`",
+			r, r.Resource.Version(), r.env.WrittenSoFar())
+	}
+	if !r.all || r.Def == nil {
+		return nil
+	}
+	if err := r.settle(ctx, r.env.Client, settledAt); err != nil {
 		return err
 	}
-	if opts.Strict && r.anyDead.Load() {
-		return fault.Refusedf("managedFields of %s own paths that %s lacks, and --strict is set. Nothing was written. Map them with `renamed`", t, t.Resource.Version())
-	}
-	if env.Mode == write.Write && r.all && t.Def != nil {
-		if err := t.settle(ctx, env.Client, settledAt); err != nil {
-			return err
-		}
-		if err := r.saveCheckpoint(ctx); err != nil {
-			return err
-		}
-	}
-	if opts.Plan != nil && r.all {
-		created := int64(opts.Plan.Created(t.Resource.GroupKind()))
-		tally.Matched.Add(created)
-		tally.Changed.Add(created)
-	}
-	return r.writer.Walk(ctx, "rewriting "+t.Resource.Plural, kube.Query{}, func(ctx context.Context, item kube.Item) error {
-		return tally.Absorb(item.String(), r.visit(ctx, item, tally))
-	})
+	return r.saveCheckpoint(ctx)
 }
 
 // isDone reports an object that needs no write.
@@ -72,19 +74,18 @@ func (r *rewriter) isDone(item kube.Item) bool {
 		if r.checkpoint == 0 || err != nil || version <= r.checkpoint {
 			return false
 		}
-	} else if r.opts.Plan != nil && r.opts.Plan.Retired(r.String()) {
+	} else if r.trimmed {
 		return true
 	}
 	return !r.needsRelabel(item.Object, r.opts)
 }
 
-// inspect adds to the gate what is known only of the write itself.
-func (r *rewriter) inspect(ctx context.Context, item kube.Item) error {
+func (r *rewriter) preview(item kube.Item) (*write.Request, error) {
 	after, err := r.relabelled(item.Object)
 	if err != nil || r.opts.ViaStatus {
-		return err
+		return nil, err
 	}
-	return r.writer.Rehearse(ctx, item, after)
+	return &write.Request{Base: item, After: after}, nil
 }
 
 func (r *rewriter) relabelled(obj object.Object) (object.Object, error) {
@@ -100,59 +101,24 @@ func (r *rewriter) relabelled(obj object.Object) (object.Object, error) {
 	return after, err
 }
 
-func (r *rewriter) visit(ctx context.Context, listed kube.Item, tally *fault.Tally) error {
-	if r.opts.Plan != nil {
-		if planned, written := r.opts.Plan.Lookup(listed.Key()); written {
-			if planned != nil {
-				tally.Matched.Add(1)
-				if !r.isDone(kube.Item{Object: planned}) {
-					tally.Changed.Add(1)
-				}
-			}
-			return nil
-		}
-	}
-	tally.Matched.Add(1)
-	if r.isDone(listed) {
-		return nil
-	}
-	item, err := r.writer.Proven(ctx, listed)
-	if err != nil || !item.Exists() {
-		return err
-	}
-	reread := func() (kube.Item, error) { return r.writer.Get(ctx, listed.Namespace(), listed.Name()) }
-	return kube.RetryOnConflict(ctx, item, reread, func(item kube.Item) error {
-		err := r.write(ctx, item)
-		if err == nil {
-			tally.Changed.Add(1)
-		}
-		return err
-	})
-}
-
-func (r *rewriter) write(ctx context.Context, item kube.Item) error {
-	if !r.opts.ViaStatus {
-		after, err := r.relabelled(item.Object)
-		if err == nil {
-			_, err = r.writer.Update(ctx, item, after)
-		}
-		return err
-	}
-	item, err := r.writer.Touch(ctx, item)
+// writeViaStatus stores an object through its status, and then relabels it, which only the main resource can.
+func (r *rewriter) writeViaStatus(ctx context.Context, req store.Request) (kube.Item, error) {
+	req.Touch, req.After = true, req.Base.Object
+	item, err := r.objects.Write(ctx, req)
 	if err != nil || !r.needsRelabel(item.Object, r.opts) {
-		return err
+		return item, err
 	}
-	// Only the main resource can relabel. The object is stored safely by now, so a denial need not block the trim.
-	after, err := r.relabelled(item.Object)
-	if err == nil {
-		_, err = r.writer.Update(ctx, item, after)
+	req.Touch, req.Base = false, item
+	if req.After, err = r.relabelled(item.Object); err == nil {
+		_, err = r.objects.Write(ctx, req)
 	}
+	// The object is stored safely by now, so a denial need not block the trim.
 	if kube.IsDenied(err) || kube.Says(err, " is invalid: ") && !errors.Is(err, kube.ErrConflict) && !errors.Is(err, kube.ErrGone) {
 		r.env.Findings.Warn("stale-managed-fields", item.String(), "", "it is stored at "+r.Resource.Version()+", but the write that relabels "+
 			"its managedFields was refused. Keep the old version in the CRD until a run without `via: status` succeeds")
-		return nil
+		return item, nil
 	}
-	return err
+	return item, err
 }
 
 // The checkpoint is "uid generation resourceVersion". It holds only while the CRD stays as it was.
@@ -180,9 +146,6 @@ func (r *rewriter) saveCheckpoint(ctx context.Context) error {
 	page, err := pager.Next(ctx)
 	if fault.OneObject(err) || err == nil && len(page) == 0 {
 		return nil // The walk deals with a list that fails, and with no object there is nothing to resume.
-	}
-	if err == nil {
-		err = r.env.Announce(ctx, nil, nil)
 	}
 	if err != nil {
 		return err

@@ -33,7 +33,7 @@ func (t Target) settle(ctx context.Context, client *kube.Client, until time.Time
 		if err != nil || found && (served.StorageHash == "" || served.IsStorage()) {
 			return err
 		}
-		if _, err := t.unchanged(ctx, client); err != nil {
+		if _, err := client.RereadCRD(ctx, t.Def); err != nil {
 			return err
 		}
 		return kube.NotYet(fmt.Errorf("the API server does not store %s at %s yet", t, t.Resource.Version()))

@@ -1,24 +1,26 @@
-// Package storageversion rewrites the objects of a CRD so that its older versions can be removed, and checks whether
-// a new CRD can be applied.
+// Package storageversion stores the objects of a resource again at its storage version, and then trims
+// status.storedVersions, so that older versions can be removed.
 package storageversion
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/api/rbac"
+	"github.com/upgrade/upgrade/internal/conversion/gate"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/store"
 	"github.com/upgrade/upgrade/internal/write"
 )
 
@@ -27,7 +29,7 @@ const DefaultSettle = 40 * time.Second
 
 // Options are the keys of a storage step, and what the run adds to them.
 type Options struct {
-	write.Safety
+	gate.Safety
 	// Version is the oldest storage version that will do. It may be empty.
 	Version string
 	// Children are the kinds whose ownerReferences are to name the storage version.
@@ -40,8 +42,6 @@ type Options struct {
 	Strict bool
 	// Checkpoints lets a rewrite go on where a killed one stopped. It may be nil.
 	Checkpoints Checkpoints
-	// Plan is set in a plan.
-	Plan Plan
 }
 
 // Checkpoints keeps one note for each CRD.
@@ -50,23 +50,13 @@ type Checkpoints interface {
 	SaveCheckpoint(ctx context.Context, crd, note string) error
 }
 
-// Plan is what the earlier steps of a plan would have done.
-type Plan interface {
-	// Lookup returns an object that they wrote, which is nil if they deleted it.
-	Lookup(object.Key) (obj object.Object, written bool)
-	// Created counts the objects of a kind that they made.
-	Created(schema.GroupKind) int
-	// Retire records that a CRD has one stored version from now on, and Retired reads that.
-	// trims says that it had more.
-	Retire(crd string, trims bool)
-	Retired(crd string) bool
-}
-
 // Target is one resource to rewrite.
 type Target struct {
 	// Resource is at the storage version of Def, which is nil for a built-in resource.
 	Resource kube.Resource
 	Def      *crd.Definition
+	// trimmed says that an earlier step has done the work, though Def and the objects do not show it.
+	trimmed bool
 }
 
 func (t Target) String() string { return t.Resource.GroupResource().String() }
@@ -107,7 +97,7 @@ func Find(ctx context.Context, client *kube.Client, pattern string, optional boo
 
 // Permissions are those that Run needs on a resource. Those on the children are the rights of an edit.
 func Permissions(r kube.Resource, viaStatus bool) []rbac.Permission {
-	list := append(rbac.On(r.GroupResource(), "", "", "get", "list", "patch"), write.MutatorPermissions()...)
+	list := append(rbac.On(r.GroupResource(), "", "", "get", "list", "patch"), write.AdmissionPermissions()...)
 	if onStatus := rbac.On(r.Status(), "", "", "patch"); viaStatus {
 		list = append(list, onStatus...)
 	} else if r.HasStatus && !kube.IsBuiltIn(r.Group()) {
@@ -143,7 +133,7 @@ func (t Target) refuseEarly(opts Options) error {
 
 // oldVersions returns the versions other than the storage version in which objects may be stored.
 func (t Target) oldVersions(opts Options) []string {
-	if t.Def == nil || opts.Plan != nil && opts.Plan.Retired(t.String()) {
+	if t.Def == nil || t.trimmed {
 		return nil
 	}
 	old := t.Def.OldStored()
@@ -212,52 +202,36 @@ func (t Target) Needed(ctx context.Context, client *kube.Client, opts Options) (
 		return true, err
 	}
 	needed, err := anyObject(ctx, client, t.Resource, func(obj object.Object) bool { return t.needsRelabel(obj, opts) })
-	for _, child := range opts.Children {
-		if needed || err != nil {
-			break
-		}
-		var r kube.Resource
-		if r, err = findChild(ctx, client, child); err == nil {
-			needed, err = anyObject(ctx, client, r, t.namesOldOwner)
-		}
+	if needed || err != nil {
+		return needed, err
+	}
+	children, err := findChildren(ctx, client, opts.Children)
+	for i := 0; i < len(children) && !needed && err == nil; i++ {
+		needed, err = anyObject(ctx, client, children[i], t.namesOldOwner)
 	}
 	return needed, err
 }
 
-// Unforeseeable reports whether an earlier step of a plan gives a CRD another spec than the cluster has, and if so leaves
-// it unchecked. live is nil if the cluster has none.
-func Unforeseeable(env *write.Env, opts Options, name string, live *crd.Definition) bool {
-	if opts.Plan == nil {
-		return false
-	}
-	planned, written := opts.Plan.Lookup(object.Key{GroupKind: kube.CRDs.GroupKind(), Name: name})
-	if def, err := crd.Parse(object.JSON(planned)); !written || err == nil && live != nil && equality.Semantic.DeepEqual(def.Spec, live.Spec) {
-		return false
-	}
-	env.Unchecked(name, "an earlier step makes or changes this CRD, so its objects can be checked and counted only after that")
-	opts.Plan.Retire(name, true)
-	return true
-}
-
-// Run retires the older versions of the target, counting objects in tally.
-func (t Target) Run(ctx context.Context, env *write.Env, opts Options, tally *fault.Tally) error {
-	if t.Def != nil && Unforeseeable(env, opts, t.Def.Name, t.Def) {
-		return nil
-	}
-	if err := t.refuseEarly(opts); err != nil {
-		return err
-	}
-	for _, child := range opts.Children {
-		if _, err := findChild(ctx, env.Client, child); err != nil {
-			return err
+// Run migrates the target, counting objects in tally.
+func (t Target) Run(ctx context.Context, c store.Cluster, opts Options, tally *fault.Tally) (err error) {
+	if t.Def != nil {
+		if t.trimmed, err = c.Trimmed(t.Def.Name, t.Def); errors.Is(err, store.ErrUnknown) {
+			return nil
 		}
 	}
-	failedBefore := tally.Failed.Load()
-	if err := t.rewrite(ctx, env, opts, tally); err != nil {
+	if err := cmp.Or(err, t.refuseEarly(opts)); err != nil {
 		return err
 	}
-	for _, child := range opts.Children {
-		if err := t.repoint(ctx, env, child, opts, tally); err != nil {
+	children, err := findChildren(ctx, c.Env().Client, opts.Children)
+	if err != nil {
+		return err
+	}
+	failedBefore := tally.Failed.Load()
+	if err := t.rewrite(ctx, c, opts, tally); err != nil {
+		return err
+	}
+	for _, child := range children {
+		if err := t.repoint(ctx, c, child, opts, tally); err != nil {
 			return err
 		}
 	}
@@ -268,15 +242,8 @@ func (t Target) Run(ctx context.Context, env *write.Env, opts Options, tally *fa
 		return fmt.Errorf("%w\nstoredVersions of %s was left as it is. Mend those objects and run again; "+
 			"if an admission webhook refuses them, `via: status` may get past it", tally.Err(), t)
 	}
-	if opts.Plan != nil {
-		opts.Plan.Retire(t.String(), len(t.Def.OldStored()) > 0)
-		return nil
-	}
-	if err := t.trim(ctx, env); err != nil {
+	if err := c.Trim(ctx, t.Def); err != nil || opts.Checkpoints == nil {
 		return err
 	}
-	if opts.Checkpoints != nil {
-		return opts.Checkpoints.SaveCheckpoint(ctx, t.String(), "")
-	}
-	return nil
+	return opts.Checkpoints.SaveCheckpoint(ctx, t.String(), "")
 }

@@ -1,249 +1,71 @@
-package store
+// Package cluster is the store whose objects are on an API server.
+package cluster
 
 import (
 	"context"
-	"slices"
 	"sync"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/gate"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/migrate/replace"
-	"github.com/upgrade/upgrade/internal/state"
+	"github.com/upgrade/upgrade/internal/store"
 	"github.com/upgrade/upgrade/internal/write"
 )
 
-// Cluster is a Store for one step on a cluster.
-type Cluster struct {
-	Env *write.Env
-	// Home keeps the intent records.
-	Home state.Home
-	// Overlay is set in a plan, and takes the writes in the cluster's place.
-	Overlay *Overlay
+// Store is a store.Cluster for one step.
+type Store struct {
+	Writes *write.Env
+	// Scope is that of the run. Nothing is created outside it.
+	Scope store.Scope
+	// Proven, if set, reports an object whose conversion needs no proof.
+	Proven func(object.Key) bool
 }
 
-// Open implements Store.
-func (c Cluster) Open(ctx context.Context, req Request) (Collection, error) {
-	if c.Overlay != nil {
-		return c.openPlanned(ctx, req)
-	}
-	return c.openLive(ctx, req)
-}
+// Env implements store.Cluster.
+func (s *Store) Env() *gate.Env { return &s.Writes.Env }
 
-func (c Cluster) openLive(ctx context.Context, req Request) (*live, error) {
-	r, err := Resolve(ctx, c.Env.Client, req.APIVersions, req.Kind)
+// Open implements store.Store.
+func (s *Store) Open(ctx context.Context, q store.Query) (store.Collection, error) {
+	c, err := s.Collection(ctx, q)
 	if err != nil {
 		return nil, err
 	}
-	if !r.Namespaced && req.Namespace != "" {
-		return nil, fault.Fatalf("%s has no namespace. Leave %q out", r.Kind, req.Namespace)
+	return c, nil
+}
+
+// Collection is Open.
+func (s *Store) Collection(ctx context.Context, q store.Query) (*Collection, error) {
+	if q.CRD != nil {
+		r := kube.ResourceOf(q.CRD, object.Version(q.APIVersions[0]))
+		return s.collection(r, q, func() (*write.Writer, error) {
+			return write.OpenDefined(ctx, s.Writes, r, q.CRD, q.OldVersions, q.Safety)
+		}), nil
 	}
-	return c.collection(r, req, func() (*write.Writer, error) { return write.Open(ctx, c.Env, r, req.Safety) }), nil
-}
-
-func (c Cluster) collection(r kube.Resource, req Request, open func() (*write.Writer, error)) *live {
-	return &live{Cluster: c, resource: r, req: req, writer: sync.OnceValues(open), versions: map[string]*live{}}
-}
-
-// Narrow opens another selection of a kind that is open already, and on a cluster spares its discovery.
-func Narrow(ctx context.Context, s Store, open Collection, req Request) (Collection, error) {
-	switch c := open.(type) {
-	case *live:
-		return c.collection(c.resource, req, c.writer), nil
-	case *planned:
-		return &planned{live: c.collection(c.resource, req, c.writer), local: c.local, unborn: c.unborn}, nil
-	}
-	return s.Open(ctx, req)
-}
-
-// NamespacedKinds implements Store.
-func (c Cluster) NamespacedKinds(ctx context.Context) ([]kube.Resource, error) {
-	return NamespacedKinds(ctx, c.Env.Client)
-}
-
-// NamespacedKinds returns every kind that a namespace of a cluster can hold, each at its preferred version.
-func NamespacedKinds(ctx context.Context, client *kube.Client) ([]kube.Resource, error) {
-	groups, err := client.Groups(ctx)
+	r, err := Resolve(ctx, s.Writes.Client, q.APIVersions, q.Kind)
 	if err != nil {
 		return nil, err
 	}
-	var kinds []kube.Resource
-	for _, group := range groups {
-		resources, err := client.DiscoverGroup(ctx, group)
-		if err != nil {
-			return nil, err
-		}
-		for _, r := range resources {
-			if r.Namespaced && r.Persistent && !slices.ContainsFunc(kinds, func(k kube.Resource) bool { return k.GroupKind() == r.GroupKind() }) {
-				kinds = append(kinds, r)
-			}
-		}
+	if !r.Namespaced && q.Namespace != "" {
+		return nil, fault.Fatalf("%s has no namespace. Leave %q out", r.Kind, q.Namespace)
 	}
-	return kinds, nil
+	return s.collection(r, q, func() (*write.Writer, error) { return write.Open(ctx, s.Writes, r, q.Safety) }), nil
 }
 
-// live is a Collection on a cluster.
-type live struct {
-	Cluster
-	resource kube.Resource
-	req      Request
-	// writer is opened on first use, as it takes rights that a read does not.
-	writer func() (*write.Writer, error)
-
-	mu       sync.Mutex
-	versions map[string]*live
+func (s *Store) collection(r kube.Resource, q store.Query, open func() (*write.Writer, error)) *Collection {
+	return &Collection{Query: q, Writer: sync.OnceValues(open), store: s, resource: r, versions: map[string]*Collection{}}
 }
 
-func (l *live) Resource() kube.Resource { return l.resource }
-
-func (l *live) Walk(ctx context.Context, label string, tally *fault.Tally, visit kube.Visit) error {
-	return l.walk(ctx, label, tally, true, func(ctx context.Context, item kube.Item) error {
-		if !l.req.Selects(item.Object) {
-			return nil
-		}
-		return visit(ctx, item)
-	})
+// NamespacedKinds implements store.Store.
+func (s *Store) NamespacedKinds(ctx context.Context) ([]kube.Resource, error) {
+	return NamespacedKinds(ctx, s.Writes.Client)
 }
 
-// walk visits at least the selected objects. Without byLabel it lists regardless of labels.
-func (l *live) walk(ctx context.Context, label string, tally *fault.Tally, byLabel bool, visit kube.Visit) error {
-	var writer *write.Writer
-	if l.req.Rewrite {
-		var err error
-		if writer, err = l.writer(); err != nil {
-			return err
-		}
-		byLabel = byLabel && writer.ListsTruly()
-	}
-	var queries []kube.Query
-	for _, namespace := range l.req.Scope.Namespaces(l.resource, l.req.Namespace) {
-		query := kube.Query{Resource: l.resource, Namespace: namespace, Name: l.req.Name}
-		if byLabel && l.req.Labels != nil {
-			query.Labels = l.req.Labels.String()
-		}
-		queries = append(queries, query)
-	}
-	outside := func(item kube.Item) bool { return !l.req.Scope.Has(item.Namespace()) }
-	walk := l.Env.Walk
-	if writer != nil {
-		walk = writer.Walk
-		for _, query := range queries {
-			if err := writer.Gate(ctx, query, outside, nil); err != nil {
-				return err
-			}
-		}
-	}
-	for _, query := range queries {
-		err := walk(ctx, label, query, func(ctx context.Context, listed kube.Item) (err error) {
-			if outside(listed) {
-				return nil
-			}
-			item := listed
-			if writer != nil {
-				item, err = writer.Proven(ctx, listed)
-			}
-			if err == nil && item.Exists() {
-				err = visit(ctx, item)
-			}
-			return tally.Absorb(listed.String(), err)
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+// Await implements store.Cluster.
+func (s *Store) Await(ctx context.Context, _ string, _ *store.Selection, poll func() error) error {
+	return s.Writes.Client.Await(ctx, poll)
 }
 
-func (l *live) Get(ctx context.Context, namespace, name string) (kube.Item, error) {
-	if !l.req.Rewrite {
-		return l.Env.Client.Get(ctx, l.resource, namespace, name)
-	}
-	writer, err := l.writer()
-	if err != nil {
-		return kube.Item{}, err
-	}
-	return writer.Get(ctx, namespace, name)
-}
-
-func (l *live) Create(ctx context.Context, obj, _ object.Object) error {
-	writer, err := l.writer()
-	if err == nil {
-		_, err = writer.RehearseCreate(ctx, obj)
-	}
-	if err == nil {
-		_, err = writer.Create(ctx, obj)
-	}
-	return err
-}
-
-func (l *live) Update(ctx context.Context, base kube.Item, after object.Object, edit *write.Edit) error {
-	writer, err := l.writer()
-	if err == nil {
-		_, err = writer.Edit(ctx, base, after, edit)
-	}
-	return err
-}
-
-func (l *live) Delete(ctx context.Context, item kube.Item, propagation metav1.DeletionPropagation) error {
-	return write.Deleter(l.Env, l.resource).Delete(ctx, item.Object, propagation)
-}
-
-func (l *live) handover(into *live, how Replacement) (*replace.Handover, error) {
-	from, err := l.writer()
-	if err != nil {
-		return nil, err
-	}
-	to, err := into.writer()
-	return &replace.Handover{Env: l.Env, From: from, To: to, Selects: how.Selects, Build: how.Build, Renamed: how.Renamed, Edit: how.Edit, Adopt: how.Adopt}, err
-}
-
-func (l *live) Replacer(ctx context.Context, how Replacement) (Replace, int, error) {
-	h, err := l.handover(how.Into.(*live), how)
-	if err != nil {
-		return nil, 0, err
-	}
-	slots, err := state.Slots(ctx, l.Env.Client, l.Home)
-	if err != nil {
-		return nil, 0, err
-	}
-	resumed, err := h.Resume(ctx, slots)
-	return h.Replace, resumed, err
-}
-
-func (l *live) Schema(context.Context) (*crd.Schema, error) {
-	writer, err := l.writer()
-	if err != nil {
-		return nil, err
-	}
-	return writer.Schema(), nil
-}
-
-func (l *live) At(ctx context.Context, matched kube.Item, apiVersion string) (Collection, kube.Item, object.Object, error) {
-	into := l.at(ctx, apiVersion)
-	writer, err := into.writer()
-	if err != nil {
-		return nil, kube.Item{}, nil, err
-	}
-	base, content, err := writer.Widened(ctx, matched)
-	return into, base, content, err
-}
-
-func (l *live) at(ctx context.Context, apiVersion string) *live {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.versions[apiVersion] == nil {
-		r := l.resource
-		r.APIVersion = apiVersion
-		l.versions[apiVersion] = l.collection(r, l.req, func() (*write.Writer, error) {
-			writer, err := l.writer()
-			if err != nil {
-				return nil, err
-			}
-			return writer.At(ctx, apiVersion)
-		})
-	}
-	return l.versions[apiVersion]
-}
+// Trimmed implements store.Cluster. The server shows all that was done.
+func (s *Store) Trimmed(string, *crd.Definition) (bool, error) { return false, nil }

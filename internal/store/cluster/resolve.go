@@ -1,4 +1,4 @@
-package store
+package cluster
 
 import (
 	"context"
@@ -8,10 +8,14 @@ import (
 
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/store"
 )
 
 // Resolve returns a kind at the first of the versions that the cluster serves.
 func Resolve(ctx context.Context, client *kube.Client, apiVersions []string, kind string) (r kube.Resource, err error) {
+	if len(apiVersions) == 0 {
+		return r, &store.Unserved{}
+	}
 	err = client.Await(ctx, func() error {
 		for _, apiVersion := range apiVersions {
 			var found bool
@@ -27,13 +31,13 @@ func Resolve(ctx context.Context, client *kube.Client, apiVersions []string, kin
 // ResolveAny is Resolve, but takes another version where the cluster serves none of these.
 func ResolveAny(ctx context.Context, client *kube.Client, apiVersions []string, kind string) (kube.Resource, error) {
 	r, err := Resolve(ctx, client, apiVersions, kind)
-	if unserved, ok := errors.AsType[*Unserved](err); ok {
+	if unserved, ok := errors.AsType[*store.Unserved](err); ok {
 		return Resolve(ctx, client, unserved.Served, kind)
 	}
 	return r, err
 }
 
-// explainAbsence returns ErrAbsent or *Unserved, or asks for a wait if discovery is only behind the CRD.
+// explainAbsence returns ErrAbsent or *store.Unserved, or asks for a wait if discovery is only behind the CRD.
 func explainAbsence(ctx context.Context, client *kube.Client, apiVersions []string, kind string) error {
 	var served, seen []string
 	for _, apiVersion := range apiVersions {
@@ -68,7 +72,28 @@ func explainAbsence(ctx context.Context, client *kube.Client, apiVersions []stri
 		}
 	}
 	if len(served) == 0 {
-		return ErrAbsent
+		return store.ErrAbsent
 	}
-	return &Unserved{Served: served}
+	return &store.Unserved{Served: served}
+}
+
+// NamespacedKinds returns every kind that a namespace of a cluster can hold, each at its preferred version.
+func NamespacedKinds(ctx context.Context, client *kube.Client) ([]kube.Resource, error) {
+	groups, err := client.Groups(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var kinds []kube.Resource
+	for _, group := range groups {
+		resources, err := client.DiscoverGroup(ctx, group)
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range resources {
+			if r.Namespaced && r.Persistent && !slices.ContainsFunc(kinds, func(k kube.Resource) bool { return k.GroupKind() == r.GroupKind() }) {
+				kinds = append(kinds, r)
+			}
+		}
+	}
+	return kinds, nil
 }

@@ -1,4 +1,4 @@
-package storageversion
+package cluster
 
 import (
 	"context"
@@ -8,34 +8,22 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/object"
-	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/write"
 )
 
-// unchanged reads the CRD again, and fails unless its storage version cannot have changed since the run read it.
-// To change it and change it back takes two generations.
-func (t Target) unchanged(ctx context.Context, client *kube.Client) (*crd.Definition, error) {
-	now, err := client.CRD(ctx, t.Def.Name)
-	if err != nil {
-		return nil, err
-	}
-	if now == nil || now.UID != t.Def.UID || now.Storage() != t.Def.Storage() || now.Generation > t.Def.Generation+1 {
-		return nil, fault.Retryf("CRD %s changed during the rewrite, so objects may be stored in any version. storedVersions was left as it is. Run again", t)
-	}
-	return now, nil
-}
-
-// trim records that only the storage version is in use. The server does not check that claim.
-func (t Target) trim(ctx context.Context, env *write.Env) error {
-	if len(t.Def.OldStored()) == 0 {
+// Trim implements store.Cluster. The server does not check the claim.
+func (s *Store) Trim(ctx context.Context, def *crd.Definition) error {
+	if len(def.OldStored()) == 0 {
 		return nil
 	}
-	if err := env.Announce(ctx, nil, nil); err != nil {
+	// It is no user's object, so there is nothing to keep, but a run that may not write stops here.
+	env := s.Writes
+	if err := env.Record(ctx, object.Mutation{}); err != nil {
 		return err
 	}
+	env.Written.Store(true)
 	return env.Client.Await(ctx, func() error {
-		now, err := t.unchanged(ctx, env.Client)
+		now, err := env.Client.RereadCRD(ctx, def)
 		if err != nil || len(now.OldStored()) == 0 {
 			return err
 		}
@@ -48,9 +36,9 @@ func (t Target) trim(ctx context.Context, env *write.Env) error {
 			return kube.NotYet(err)
 		}
 		if err != nil {
-			return fmt.Errorf("trimming storedVersions of %s: %w", t, err)
+			return fmt.Errorf("trimming storedVersions of %s: %w", def.Name, err)
 		}
-		env.Client.Log.Info("trimmed storedVersions", "crd", t.String(), "to", now.Storage())
+		env.Client.Log.Info("trimmed storedVersions", "crd", def.Name, "to", now.Storage())
 		return nil
 	})
 }

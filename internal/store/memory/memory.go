@@ -1,6 +1,5 @@
-// Package offline runs migrations with no cluster: over manifests on disk, and over test cases. The steps are those
-// of a real run, on a store in memory.
-package offline
+// Package memory is the store for manifests and test cases. It cannot convert, default or validate.
+package memory
 
 import (
 	"context"
@@ -8,103 +7,115 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/migrate/step"
+	"github.com/upgrade/upgrade/internal/redact"
 	"github.com/upgrade/upgrade/internal/store"
-	"github.com/upgrade/upgrade/internal/write"
 )
 
-// record is one object through all the steps. One that is moved or recreated keeps its record, and so its place.
-type record struct {
-	// current is nil once it is deleted.
-	current object.Object
-	// position is "file:line", of its source if it was created. It is empty in a test case.
-	position string
+// Record is one object through all the steps. One that is moved or recreated keeps its Record, and so its place.
+type Record struct {
+	// Object is nil once it is deleted.
+	Object object.Object
+	// Position is "file:line", of its source if it was created. It is empty in a test case.
+	Position string
 	// made are the objects that were created from it.
-	made []*record
+	made []*Record
 }
 
-func (r *record) String() string {
-	if r.position == "" {
-		return r.current.String()
+func (r *Record) String() string {
+	if r.Position == "" {
+		return r.Object.String()
 	}
-	return fmt.Sprintf("%s (%s)", r.current, r.position)
+	return fmt.Sprintf("%s (%s)", r.Object, r.Position)
 }
 
-// descendants returns what is left of the objects that were made from r, or from those.
-func (r *record) descendants() []object.Object {
+// Descendants returns what is left of the objects that were made from r, or from those.
+func (r *Record) Descendants() []object.Object {
 	var objects []object.Object
 	for _, made := range r.made {
-		if made.current != nil {
-			objects = append(objects, made.current)
+		if made.Object != nil {
+			objects = append(objects, made.Object)
 		}
-		objects = append(objects, made.descendants()...)
+		objects = append(objects, made.Descendants()...)
 	}
 	return objects
 }
 
-// memory is a store.Store that cannot convert, default or validate. Its walks visit one object at a time,
-// in the order of the files, which is why it needs no lock.
-type memory struct {
-	mode     step.Mode
-	findings *fault.Findings
-	secrets  *secrets
+// Store is a store.Store. Its walks visit one object at a time, in the order of the files, which is why it needs no lock.
+type Store struct {
+	Findings *fault.Findings
+	Secrets  *redact.Flow
+	// Written names the objects that were changed, created or deleted.
+	Written []string
 
-	records []*record
+	// whole says that it stands for a cluster, and its objects are all there are. Manifests are only a part of one,
+	// have no uids, and do not set status.
+	whole   bool
+	records []*Record
 	// named has more than one record only for objects that leave their name to generateName.
-	named map[object.Key][]*record
-	// written names the objects that were changed, created or deleted.
-	written []string
+	named map[object.Key][]*Record
 }
 
-func newMemory(mode step.Mode, findings *fault.Findings, secrets *secrets, records []*record) *memory {
-	m := &memory{mode: mode, findings: findings, secrets: secrets, named: map[object.Key][]*record{}}
+// OfManifests returns a store over the objects of some files.
+func OfManifests(findings *fault.Findings, secrets *redact.Flow, records []*Record) *Store {
+	m := &Store{Findings: findings, Secrets: secrets, named: map[object.Key][]*Record{}}
 	for _, r := range records {
 		m.add(r)
 	}
 	return m
 }
 
-func (m *memory) add(r *record) {
-	m.records = append(m.records, r)
-	m.named[r.current.Key()] = append(m.named[r.current.Key()], r)
+// OfCase returns a store over the objects of a test case. Nobody reads its findings: they repeat the refusals
+// that a case may well want.
+func OfCase(objects []object.Object) *Store {
+	m := OfManifests(&fault.Findings{}, &redact.Flow{}, nil)
+	m.whole = true
+	for _, obj := range objects {
+		m.add(&Record{Object: obj})
+	}
+	return m
 }
 
-func (m *memory) objects() []object.Object {
+func (m *Store) add(r *Record) {
+	m.records = append(m.records, r)
+	m.named[r.Object.Key()] = append(m.named[r.Object.Key()], r)
+}
+
+// Objects returns what the store holds now.
+func (m *Store) Objects() []object.Object {
 	var objects []object.Object
 	for _, r := range m.records {
-		if r.current != nil {
-			objects = append(objects, r.current)
+		if r.Object != nil {
+			objects = append(objects, r.Object)
 		}
 	}
 	return objects
 }
 
 // replace puts next, which is nil for a deletion, in the place of an object as it was read.
-func (m *memory) replace(read, next object.Object) error {
-	r := m.find(read)
+func (m *Store) replace(read, next object.Object) error {
+	r := m.recordOf(read)
 	if r == nil {
 		return kube.ErrConflict
 	}
-	m.named[read.Key()] = slices.DeleteFunc(m.named[read.Key()], func(other *record) bool { return other == r })
-	if r.current = next; next != nil {
+	m.named[read.Key()] = slices.DeleteFunc(m.named[read.Key()], func(other *Record) bool { return other == r })
+	r.Object = next
+	if next != nil {
 		m.named[next.Key()] = append(m.named[next.Key()], r)
-		m.secrets.note(read, next)
+		m.Secrets.Note(read, next)
 	}
-	m.written = append(m.written, read.String())
+	m.Written = append(m.Written, read.String())
 	return nil
 }
 
-func (m *memory) find(read object.Object) *record {
+func (m *Store) recordOf(read object.Object) *Record {
 	for _, r := range m.named[read.Key()] {
-		if object.Equal(r.current, read) {
+		if object.Equal(r.Object, read) {
 			return r
 		}
 	}
@@ -112,22 +123,22 @@ func (m *memory) find(read object.Object) *record {
 }
 
 // born gives a new object the uid that a server would, where it stands in for one.
-func (m *memory) born(obj object.Object) object.Object {
-	if m.mode != step.Test {
+func (m *Store) born(obj object.Object) object.Object {
+	if !m.whole {
 		return obj
 	}
-	return withNewUID(obj)
+	return obj.WithNewUID()
 }
 
 // Open implements store.Store. Every kind exists, at every version.
-func (m *memory) Open(_ context.Context, req store.Request) (store.Collection, error) {
-	return &collection{m, req}, nil
+func (m *Store) Open(_ context.Context, q store.Query) (store.Collection, error) {
+	return &Collection{m, q}, nil
 }
 
 // NamespacedKinds implements store.Store.
-func (m *memory) NamespacedKinds(context.Context) ([]kube.Resource, error) {
+func (m *Store) NamespacedKinds(context.Context) ([]kube.Resource, error) {
 	var kinds []kube.Resource
-	for _, obj := range m.objects() {
+	for _, obj := range m.Objects() {
 		if kind := kube.Guess(obj.APIVersion(), obj.Kind()); obj.Namespace() != "" && !slices.Contains(kinds, kind) {
 			kinds = append(kinds, kind)
 		}
@@ -135,41 +146,71 @@ func (m *memory) NamespacedKinds(context.Context) ([]kube.Resource, error) {
 	return kinds, nil
 }
 
-type collection struct {
-	*memory
-	req store.Request
+// Collection is a store.Collection in memory.
+type Collection struct {
+	*Store
+	query store.Query
 }
 
-func (c *collection) Resource() kube.Resource { return kube.Guess(c.req.APIVersions[0], c.req.Kind) }
+// Resource implements store.Collection.
+func (c *Collection) Resource() kube.Resource {
+	return kube.Guess(c.query.APIVersions[0], c.query.Kind)
+}
+
+// Schema implements store.Collection.
+func (c *Collection) Schema(context.Context) (*crd.Schema, error) { return nil, nil }
+
+// At implements store.Collection. Each object has the version that it says.
+func (c *Collection) At(context.Context, kube.Item, string) (store.Collection, kube.Item, object.Object, error) {
+	return nil, kube.Item{}, nil, nil
+}
+
+// Lookup implements store.Collection.
+func (c *Collection) Lookup(ctx context.Context, namespace, name string) (kube.Item, error) {
+	item, err := c.Get(ctx, namespace, name)
+	if err == nil && !item.Exists() && !c.whole {
+		err = store.ErrUnknown
+	}
+	return item, err
+}
+
+// List implements store.Collection.
+func (c *Collection) List(q store.Query) store.Collection {
+	if !c.whole {
+		c.Findings.Warn("partial-list", q.Position, "", "list sees only the "+q.Kind+" objects in these files, and the cluster may have more")
+	}
+	return &Collection{c.Store, q}
+}
 
 // checkVersion refuses an object that a cluster would have converted for the step. One at a newer version is
 // taken to be past the step.
-func (c *collection) checkVersion(obj object.Object) error {
-	if slices.Contains(c.req.APIVersions, obj.APIVersion()) {
+func (c *Collection) checkVersion(obj object.Object) error {
+	if slices.Contains(c.query.APIVersions, obj.APIVersion()) {
 		return nil
 	}
-	for _, wanted := range c.req.APIVersions {
+	for _, wanted := range c.query.APIVersions {
 		if object.Group(wanted) == obj.GroupKind().Group && crd.Older(object.Version(obj.APIVersion()), object.Version(wanted)) {
 			return fault.Refusedf("it is at %s, the step is written for %s, and only a cluster can convert it. "+
 				"Bring it to that version first, by hand or in a step that sets .apiVersion; or list its version in the step",
-				obj.APIVersion(), strings.Join(c.req.APIVersions, " or "))
+				obj.APIVersion(), strings.Join(c.query.APIVersions, " or "))
 		}
 	}
 	return nil
 }
 
-func (c *collection) isKind(obj object.Object) bool {
-	return obj.Kind() == c.req.Kind && slices.ContainsFunc(c.req.APIVersions, func(apiVersion string) bool {
+func (c *Collection) isKind(obj object.Object) bool {
+	return obj.Kind() == c.query.Kind && slices.ContainsFunc(c.query.APIVersions, func(apiVersion string) bool {
 		return object.Group(apiVersion) == object.Group(obj.APIVersion())
 	})
 }
 
-func (c *collection) Walk(ctx context.Context, _ string, tally *fault.Tally, visit kube.Visit) error {
+// Walk implements store.Collection.
+func (c *Collection) Walk(ctx context.Context, s store.Selection, visit kube.Visit) error {
 	for _, r := range c.records {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		obj := r.current
+		obj := r.Object
 		if obj == nil {
 			continue
 		}
@@ -177,98 +218,40 @@ func (c *collection) Walk(ctx context.Context, _ string, tally *fault.Tally, vis
 		if !c.isKind(obj) {
 			continue
 		}
-		if !c.req.Selects(obj) {
+		if !c.query.Selects(obj) {
 			c.warnOfNoNamespace(r)
 			continue
 		}
 		name, err := r.String(), c.checkVersion(obj)
-		if slices.Contains(c.req.APIVersions, obj.APIVersion()) {
+		if slices.Contains(c.query.APIVersions, obj.APIVersion()) && s.Admits(kube.Item{Object: obj}) {
 			err = visit(ctx, kube.Item{Object: obj})
 		}
-		if err := tally.Absorb(name, err); err != nil {
+		if err := s.Tally.Absorb(name, err); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *collection) Get(_ context.Context, namespace, name string) (kube.Item, error) {
+// Get implements store.Collection.
+func (c *Collection) Get(_ context.Context, namespace, name string) (kube.Item, error) {
+	found := c.find(namespace, name)
+	if len(found) == 0 {
+		return kube.Item{}, nil
+	}
+	if err := c.checkVersion(found[0].Object); err != nil {
+		return kube.Item{}, fmt.Errorf("reading %s: %w", found[0], err)
+	}
+	return kube.Item{Object: found[0].Object}, nil
+}
+
+func (c *Collection) find(namespace, name string) (found []*Record) {
 	if !c.Resource().Namespaced {
 		namespace = ""
 	}
-	for _, apiVersion := range c.req.APIVersions {
-		key := object.Key{GroupKind: schema.GroupKind{Group: object.Group(apiVersion), Kind: c.req.Kind}, Namespace: namespace, Name: name}
-		if found := c.named[key]; len(found) > 0 {
-			if err := c.checkVersion(found[0].current); err != nil {
-				return kube.Item{}, fmt.Errorf("reading %s: %w", found[0], err)
-			}
-			return kube.Item{Object: found[0].current}, nil
-		}
+	for _, apiVersion := range c.query.APIVersions {
+		kind := schema.GroupKind{Group: object.Group(apiVersion), Kind: c.query.Kind}
+		found = append(found, c.named[object.Key{GroupKind: kind, Namespace: namespace, Name: name}]...)
 	}
-	return kube.Item{}, nil
-}
-
-func (c *collection) Create(_ context.Context, obj, source object.Object) error {
-	if !c.Resource().Namespaced {
-		obj = obj.Without(object.Keys("metadata", "namespace"))
-	}
-	if len(c.named[obj.Key()]) > 0 {
-		return kube.ErrExists
-	}
-	parent := c.find(source)
-	if parent == nil {
-		return kube.ErrConflict
-	}
-	made := &record{current: c.born(obj), position: parent.position}
-	parent.made = append(parent.made, made)
-	c.add(made)
-	c.secrets.note(source, obj)
-	c.written = append(c.written, obj.String())
-	return nil
-}
-
-func (c *collection) Update(_ context.Context, base kube.Item, after object.Object, _ *write.Edit) error {
-	if c.mode == step.Test {
-		after = after.FoldStringData()
-	}
-	return c.replace(base.Object, after)
-}
-
-func (c *collection) Delete(_ context.Context, item kube.Item, _ metav1.DeletionPropagation) error {
-	return c.replace(item.Object, nil)
-}
-
-func (c *collection) Replacer(_ context.Context, how store.Replacement) (store.Replace, int, error) {
-	return func(ctx context.Context, original kube.Item, next object.Object) error {
-		if c.mode == step.Files {
-			next = carried(original.Object, next, object.Keys("status"))
-		}
-		if next.Key() == original.Key() {
-			// It keeps what a server assigned, so its children still name it, as they do once their controller has adopted them.
-			for _, change := range object.Diff(original.Unassigned(), original.Object) {
-				next = next.With(change.Path, change.New)
-			}
-			return c.replace(original.Object, next)
-		}
-		moved := c.born(next)
-		inPlace := moved
-		if twins := c.named[next.Key()]; len(twins) > 0 && next.Name() != "" {
-			if lacking := (compare.Tolerance{Typed: kube.IsBuiltIn(next.GroupKind().Group)}).Lacks(next, twins[0].current); len(lacking) > 0 {
-				return fault.Refusedf("its target, %s, exists already and differs in %s. Delete one of the two, or make them match", twins[0], compare.Paths(lacking))
-			}
-			moved, inPlace = twins[0].current, nil
-		}
-		if err := c.replace(original.Object, inPlace); err != nil || how.Adopt == nil {
-			return err
-		}
-		return how.Adopt(ctx, original.Object, moved)
-	}, 0, nil
-}
-
-// carried returns next with what original has, or lacks, at a path.
-func carried(original, next object.Object, path object.Path) object.Object {
-	if value, ok := original.Get(path); ok {
-		return next.With(path, value)
-	}
-	return next.Without(path)
+	return found
 }

@@ -1,4 +1,4 @@
-package offline
+package memory
 
 import (
 	"fmt"
@@ -7,20 +7,18 @@ import (
 	"unicode"
 
 	"golang.org/x/text/unicode/norm"
-
-	"github.com/upgrade/upgrade/internal/migrate/step"
 )
 
 // warnOfMisspelling warns of a type that differs from the step's only in case, width, spaces or punctuation.
-func (c *collection) warnOfMisspelling(r *record) {
-	obj := r.current
-	if c.mode != step.Files || obj.Kind() == c.req.Kind && slices.Contains(c.req.APIVersions, obj.APIVersion()) || letters(obj.Kind()) != letters(c.req.Kind) {
+func (c *Collection) warnOfMisspelling(r *Record) {
+	obj := r.Object
+	if c.whole || obj.Kind() == c.query.Kind && slices.Contains(c.query.APIVersions, obj.APIVersion()) || letters(obj.Kind()) != letters(c.query.Kind) {
 		return
 	}
-	for _, apiVersion := range c.req.APIVersions {
+	for _, apiVersion := range c.query.APIVersions {
 		if letters(apiVersion) == letters(obj.APIVersion()) {
-			c.findings.Warn("misspelt-type", r.String(), "", fmt.Sprintf(
-				"it is a %q of %q, and so no match for the %q of %q that a step wants. Correct one of the two", obj.Kind(), obj.APIVersion(), c.req.Kind, apiVersion))
+			c.Findings.Warn("misspelt-type", r.String(), "", fmt.Sprintf(
+				"it is a %q of %q, and so no match for the %q of %q that a step wants. Correct one of the two", obj.Kind(), obj.APIVersion(), c.query.Kind, apiVersion))
 		}
 	}
 }
@@ -35,11 +33,11 @@ func letters(text string) string {
 }
 
 // warnOfNoNamespace warns of a manifest that gets its namespace when it is applied, and might be selected then.
-func (c *collection) warnOfNoNamespace(r *record) {
-	anywhere := c.req
+func (c *Collection) warnOfNoNamespace(r *Record) {
+	anywhere := c.query
 	anywhere.Namespace = ""
-	if c.mode == step.Files && r.current.Namespace() == "" && c.Resource().Namespaced && anywhere.Selects(r.current) {
-		c.findings.Warn("no-namespace", r.String(), "", "it has no namespace, so a step that is limited to one passed it by. "+
+	if !c.whole && r.Object.Namespace() == "" && c.Resource().Namespaced && anywhere.Selects(r.Object) {
+		c.Findings.Warn("no-namespace", r.String(), "", "it has no namespace, so a step that is limited to one passed it by. "+
 			"If it is applied to that namespace, set metadata.namespace and run again")
 	}
 }

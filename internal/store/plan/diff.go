@@ -1,4 +1,4 @@
-package step
+package plan
 
 import (
 	"cmp"
@@ -22,8 +22,8 @@ const (
 	maxRemovedPaths  = 1000
 )
 
-// changes groups the objects that a step changes in the same way, in bounded memory.
-type changes struct {
+// diff groups the objects that a step changes in the same way, in bounded memory.
+type diff struct {
 	most int
 	// masked hides every value, as any of them may come from a Secret.
 	masked bool
@@ -33,9 +33,9 @@ type changes struct {
 	removed map[string]bool
 }
 
-// add records a write. before is nil for a create, and after for a delete.
-func (c *changes) add(before, after object.Object) {
-	if c.most == 0 {
+func (d *diff) add(mutation object.Mutation) {
+	before, after := mutation.Before, mutation.After
+	if before == nil && after == nil {
 		return
 	}
 	action, name := "update", before.String()
@@ -46,40 +46,40 @@ func (c *changes) add(before, after object.Object) {
 	case before == nil:
 		action, name = "create", after.String()
 		rest := after.Without(object.Keys("metadata", "name")).Without(object.Keys("metadata", "namespace"))
-		lines, _ = c.diff(object.Object{"metadata": map[string]any{}}, rest)
+		lines, _ = d.lines(object.Object{"metadata": map[string]any{}}, rest)
 	default:
-		lines, removed = c.diff(before.Unassigned(), after.Unassigned())
+		lines, removed = d.lines(before.Unassigned(), after.Unassigned())
 	}
 	if len(lines) > maxDiffLines {
 		lines = append(lines[:maxDiffLines], fmt.Sprintf("  and %d more lines", len(lines)-maxDiffLines))
 	}
 	key := [2]string{action, strings.Join(lines, "\n")}
 
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.groups == nil {
-		c.groups, c.removed = map[[2]string]*report.Change{}, map[string]bool{}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.groups == nil {
+		d.groups, d.removed = map[[2]string]*report.Change{}, map[string]bool{}
 	}
 	for _, path := range removed {
-		if len(c.removed) < maxRemovedPaths {
-			c.removed[path] = true
+		if len(d.removed) < maxRemovedPaths {
+			d.removed[path] = true
 		}
 	}
-	if c.groups[key] == nil && len(c.groups) >= c.most {
+	if d.groups[key] == nil && len(d.groups) >= d.most {
 		key[1] = "  other changes, too varied to list"
 	}
-	if c.groups[key] == nil {
-		c.groups[key] = &report.Change{Action: key[0], Diff: key[1]}
+	if d.groups[key] == nil {
+		d.groups[key] = &report.Change{Action: key[0], Diff: key[1]}
 	}
-	group := c.groups[key]
+	group := d.groups[key]
 	group.Count++
 	group.Objects = append(group.Objects, name)
 	slices.Sort(group.Objects)
 	group.Objects = group.Objects[:min(len(group.Objects), maxChangeObjects)]
 }
 
-func (c *changes) diff(before, after object.Object) (lines, removed []string) {
-	masked := c.masked || after.IsSecret()
+func (d *diff) lines(before, after object.Object) (lines, removed []string) {
+	masked := d.masked || after.IsSecret()
 	show := func(sign string, path object.Path, value any) {
 		leaves := object.Leaves(path, value)
 		if path.HasPrefix(managedfields.Path) { // An entry says enough by its manager.
@@ -173,12 +173,20 @@ func absentFrom[T any](items, others []T) []int {
 }
 
 // list returns the groups, the largest first, and every path that is removed from any object.
-func (c *changes) list() (groups []report.Change, removed []string) {
-	for _, group := range c.groups {
+// The names and keys in them pass through scrub.
+func (d *diff) list(scrub func(string) string) (groups []report.Change, removed []string) {
+	for _, group := range d.groups {
+		group.Diff = scrub(group.Diff)
+		for i, name := range group.Objects {
+			group.Objects[i] = scrub(name)
+		}
 		groups = append(groups, *group)
+	}
+	for _, path := range slices.Sorted(maps.Keys(d.removed)) {
+		removed = append(removed, scrub(path))
 	}
 	slices.SortFunc(groups, func(a, b report.Change) int {
 		return cmp.Or(b.Count-a.Count, cmp.Compare(a.Objects[0], b.Objects[0]), cmp.Compare(a.Diff, b.Diff))
 	})
-	return groups, slices.Sorted(maps.Keys(c.removed))
+	return groups, removed
 }

@@ -1,4 +1,4 @@
-package store
+package plan
 
 import (
 	"cmp"
@@ -13,17 +13,15 @@ import (
 // maxOverlayBytes caps what a plan remembers of its own writes.
 const maxOverlayBytes = 96 << 20
 
-// Overlay holds what the steps of a plan would have written, so that later steps see it.
+// overlay holds what the steps of a plan would have written, so that later steps see it.
 // The zero value is ready to use, and it is safe for concurrent use.
-type Overlay struct {
+type overlay struct {
 	creating sync.Mutex
 
 	mu      sync.Mutex
 	kinds   map[schema.GroupKind]map[object.Key]overlaid
 	bytes   int
 	dropped map[schema.GroupKind]bool
-	retired map[string]bool
-	trims   bool
 }
 
 type overlaid struct {
@@ -39,7 +37,7 @@ func (o overlaid) decode() object.Object {
 }
 
 // put records an object, or with nil its deletion. Past the cap it records only that it could not.
-func (o *Overlay) put(key object.Key, obj object.Object, created bool) {
+func (o *overlay) put(key object.Key, obj object.Object, created bool) {
 	entry := overlaid{created: created}
 	if obj != nil {
 		entry.content = object.JSON(obj)
@@ -66,7 +64,7 @@ func (o *Overlay) put(key object.Key, obj object.Object, created bool) {
 }
 
 // putNew records a created object, unless another has just taken its name.
-func (o *Overlay) putNew(key object.Key, obj object.Object) bool {
+func (o *overlay) putNew(key object.Key, obj object.Object) bool {
 	o.creating.Lock()
 	defer o.creating.Unlock()
 	if entry, _ := o.get(key); entry.content != nil {
@@ -76,7 +74,7 @@ func (o *Overlay) putNew(key object.Key, obj object.Object) bool {
 	return true
 }
 
-func (o *Overlay) get(key object.Key) (overlaid, bool) {
+func (o *overlay) get(key object.Key) (overlaid, bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	entry, ok := o.kinds[key.GroupKind][key]
@@ -84,7 +82,7 @@ func (o *Overlay) get(key object.Key) (overlaid, bool) {
 }
 
 // keys returns the keys of a kind whose entries pass a test, in order.
-func (o *Overlay) keys(kind schema.GroupKind, test func(overlaid) bool) []object.Key {
+func (o *overlay) keys(kind schema.GroupKind, test func(overlaid) bool) []object.Key {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	var keys []object.Key
@@ -100,7 +98,7 @@ func (o *Overlay) keys(kind schema.GroupKind, test func(overlaid) bool) []object
 }
 
 // state reports whether anything of a kind was written, and whether any of that was not kept.
-func (o *Overlay) state(kind schema.GroupKind) (touched, incomplete bool) {
+func (o *overlay) state(kind schema.GroupKind) (touched, incomplete bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return len(o.kinds[kind]) > 0, o.dropped[kind]
@@ -108,47 +106,7 @@ func (o *Overlay) state(kind schema.GroupKind) (touched, incomplete bool) {
 
 func isCreated(entry overlaid) bool { return entry.created && entry.content != nil }
 
-// Gone records that an object would no longer exist.
-func (o *Overlay) Gone(key object.Key) { o.put(key, nil, false) }
-
-// Has reports whether an object was written.
-func (o *Overlay) Has(key object.Key) bool {
+func (o *overlay) has(key object.Key) bool {
 	_, ok := o.get(key)
 	return ok
-}
-
-// Lookup implements retire.Plan.
-func (o *Overlay) Lookup(key object.Key) (object.Object, bool) {
-	entry, ok := o.get(key)
-	if entry.created {
-		return nil, ok // Created counts it.
-	}
-	return entry.decode(), ok
-}
-
-// Created implements retire.Plan.
-func (o *Overlay) Created(kind schema.GroupKind) int { return len(o.keys(kind, isCreated)) }
-
-// Retire implements retire.Plan.
-func (o *Overlay) Retire(crd string, trims bool) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.retired == nil {
-		o.retired = map[string]bool{}
-	}
-	o.retired[crd], o.trims = true, o.trims || trims
-}
-
-// Trims reports whether the storedVersions of any CRD would be trimmed.
-func (o *Overlay) Trims() bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.trims
-}
-
-// Retired implements retire.Plan.
-func (o *Overlay) Retired(crd string) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.retired[crd]
 }

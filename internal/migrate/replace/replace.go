@@ -1,0 +1,160 @@
+// Package replace puts a new object, with a new uid, in the place of another: one of the same kind in a recreate,
+// and of another in a move. The original's children stay in being.
+package replace
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/store"
+	"github.com/upgrade/upgrade/internal/store/cluster"
+	"github.com/upgrade/upgrade/internal/store/memory"
+	"github.com/upgrade/upgrade/internal/store/plan"
+	"github.com/upgrade/upgrade/internal/write"
+)
+
+// Spec says how the objects of one step are replaced.
+type Spec struct {
+	// From and Into come from Store. They are the same Collection in a recreate.
+	Store      store.Store
+	From, Into store.Collection
+	// Selects and Build are called if an original changes on the way: is it still to be replaced, and by what?
+	Selects func(ctx context.Context, original object.Object) (bool, error)
+	Build   store.Func
+	// Renamed holds the fields that Build moves, so that their managers follow them to another kind.
+	Renamed []object.Rename
+	// Edit, if set, is what Build does in a recreate. With it, a Func may fail with write.ErrUnchanged.
+	Edit *write.Edit
+	// Adopt points the children of the original at the replacement. It may be nil, and must bear repeating.
+	Adopt func(ctx context.Context, original, replacement object.Object) error
+	// Unverified lets a volume be replaced.
+	Unverified bool
+	Findings   *fault.Findings
+}
+
+func (s Spec) moves() bool { return s.From != s.Into }
+
+func (s Spec) adopt(ctx context.Context, original, replacement object.Object) error {
+	if s.Adopt == nil || replacement == nil {
+		return nil
+	}
+	return s.Adopt(ctx, original, replacement)
+}
+
+// Func replaces one object with next, which Build made from it. It refuses if another object has next's name
+// and lacks any of its fields.
+type Func func(ctx context.Context, original kube.Item, next object.Object) error
+
+// Method is the way in which one kind of store replaces objects. It first finishes what an earlier run left half done,
+// and returns how many objects that was.
+type Method func(ctx context.Context, s Spec) (replace Func, resumed int, err error)
+
+// InManifests is the Method for a store in memory that holds files.
+func InManifests(_ context.Context, s Spec) (Func, int, error) {
+	return func(ctx context.Context, original kube.Item, next object.Object) error {
+		owner, err := s.From.(*memory.Collection).Replace(original.Object, next)
+		if err != nil {
+			return err
+		}
+		return s.adopt(ctx, original.Object, owner)
+	}, 0, nil
+}
+
+// InCase is the Method for a test case. That has the objects which Git lacks, such as a workload's pods.
+func InCase(ctx context.Context, s Spec) (Func, int, error) {
+	replace, _, err := InManifests(ctx, s)
+	return func(ctx context.Context, original kube.Item, next object.Object) error {
+		if err := s.checkSelector(ctx, original.Object, next); err != nil {
+			return err
+		}
+		return replace(ctx, original, next)
+	}, 0, err
+}
+
+// InPlan is the Method for a plan. It makes the dry-runs with which OnCluster begins, and no more.
+func InPlan(_ context.Context, s Spec) (Func, int, error) {
+	into := s.Into.(*plan.Collection)
+	r, err := newReplacer(s, s.From.(*plan.Collection).Live, into.Live)
+	if err != nil {
+		return nil, 0, err
+	}
+	return r.checked(func(ctx context.Context, original kube.Item, next object.Object) error {
+		stored, err := into.PredictReplacement(ctx, original, next, func(onCluster kube.Item) (object.Object, error) {
+			return r.dryRun(ctx, onCluster, next)
+		})
+		if err == nil {
+			err = s.adopt(ctx, original.Object, stored)
+		}
+		if err != nil {
+			return err
+		}
+		return into.Replaced(ctx, object.Mutation{Before: original.Object, After: next}, stored)
+	}), 0, nil
+}
+
+// replacer replaces the objects of one kind on an API server.
+type replacer struct {
+	Spec
+	from, to *write.Writer
+}
+
+func newReplacer(s Spec, from, into *cluster.Collection) (r *replacer, err error) {
+	if from.Resource().Namespaced != into.Resource().Namespaced {
+		return nil, fault.Refusedf("only one of %s and %s has a namespace, so owners and children could not follow. "+
+			"Use a create and a delete step", from.Resource().Kind, into.Resource().Kind)
+	}
+	r = &replacer{Spec: s}
+	if r.from, err = from.Writer(); err != nil {
+		return nil, err
+	}
+	r.to, err = into.Writer()
+	return r, err
+}
+
+// checked adds the checks that a server's controllers call for.
+func (r *replacer) checked(replace Func) Func {
+	var turn sync.RWMutex
+	return func(ctx context.Context, original kube.Item, next object.Object) error {
+		if err := r.checkDeletable(original.Object); err != nil {
+			return err
+		}
+		r.warnOfRollout(original.Object, next)
+		if err := r.checkSelector(ctx, original.Object, next); err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(original.Owners(), func(owner object.Object) bool { return owner.GroupKind() == original.GroupKind() }) {
+			turn.RLock()
+			defer turn.RUnlock()
+			return replace(ctx, original, next)
+		}
+		// An object that is owned by another of its kind is replaced only while nothing else is. Its replacement could
+		// otherwise name an owner that has just gone, and be collected.
+		turn.Lock()
+		defer turn.Unlock()
+		now, err := r.From.Get(ctx, original.Namespace(), original.Name())
+		if err != nil || now.ResourceVersion() != original.ResourceVersion() {
+			return cmp.Or(err, kube.ErrConflict)
+		}
+		return replace(ctx, original, next)
+	}
+}
+
+// checkDeletable refuses an object that must not be deleted, even for a moment.
+func (s Spec) checkDeletable(obj object.Object) error {
+	switch obj.GroupKind() {
+	case schema.GroupKind{Kind: "Namespace"}, kube.CRDs.GroupKind():
+		return fault.Refusedf("deleting it would delete everything in it. Use an edit")
+	case schema.GroupKind{Kind: "PersistentVolumeClaim"}, schema.GroupKind{Kind: "PersistentVolume"}:
+		if !s.Unverified {
+			return fault.Refusedf("deleting it can delete the volume's data. Set the volume's reclaim policy to Retain, then add `unverified: true`")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,96 @@
+package runner
+
+import (
+	"context"
+
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/gate"
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/migrate/replace"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/step"
+	"github.com/upgrade/upgrade/internal/migrate/storageversion"
+	"github.com/upgrade/upgrade/internal/state"
+	"github.com/upgrade/upgrade/internal/store/cluster"
+	"github.com/upgrade/upgrade/internal/write"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+// task is one step, and what its command adds to it.
+type task struct {
+	env  step.Env
+	step *spec.Step
+	// veto, if set, is the error with which each write fails.
+	veto error
+	// journal, if set, gets a line for each update. index is the step's, in its migration.
+	journal *state.Journal
+	index   int
+}
+
+// store returns the cluster as one step is to write to it: each Mutation goes to the backup and the journal first.
+func (s *session) store(t task) cluster.Store {
+	env := &write.Env{DryRunEach: t.journal != nil}
+	env.Walker = kube.Walker{Client: s.client, Progress: s.Progress}
+	env.Findings, env.InPod, env.Written = s.Findings, s.InPod, &s.written
+	env.Record = func(ctx context.Context, m object.Mutation) (err error) {
+		if !m.FollowUp {
+			err = t.veto
+		}
+		if err == nil && s.backup != nil {
+			err = s.backup.Record(m)
+		}
+		if err == nil && t.journal != nil {
+			err = t.journal.RecordMutation(ctx, state.Edit{Step: t.index, Hash: t.step.Hash, Confidential: t.env.Confidential}, m)
+		}
+		return err
+	}
+	env.Retract = func(m object.Mutation) {
+		if s.backup != nil {
+			s.backup.Retract(m)
+		}
+	}
+	return cluster.Store{Writes: env, Scope: t.env.Scope}
+}
+
+// execute runs a step on the cluster, or on the plan.
+func (s *session) execute(ctx context.Context, t task) (report.Step, error) {
+	env, live := t.env, s.store(t)
+	env.Findings, env.Home, env.OneOff, env.BackedUp = s.Findings, s.Home, s.OneOff, s.backup != nil
+	env.Storage = storageversion.Options{Safety: gate.Safety{WebhookURL: s.StorageOptions.WebhookURL}, Strict: s.Strict}
+
+	if s.Plan != nil {
+		planned := s.Plan.Over(live, env.Confidential)
+		env.Store, env.Cluster, env.Replace = planned, planned, replace.InPlan
+		result, err := step.Execute(ctx, env, t.step)
+		planned.Describe(&result)
+		return result, err
+	}
+
+	env.Store, env.Cluster, env.Replace = &live, &live, replace.OnCluster(live.Writes, s.Home)
+	env.Storage.Settle = s.StorageOptions.Settle
+	if s.ledger != nil {
+		env.Storage.Checkpoints = s.ledger
+	}
+	result, err := step.Execute(ctx, env, t.step)
+	if result.State != report.Skipped || !t.step.Verb.Replaces() {
+		return result, err
+	}
+	// A step cannot be skipped while an earlier run's intent record holds one of its objects.
+	// One outside --object-namespace has no permission to read the records, and has left none.
+	if err := state.CheckFinished(ctx, s.client, s.Home, t.step.Match.Kind); err != nil && !kube.IsForbidden(err) {
+		result.State = report.Failed
+		return result, step.Blame(t.step, err)
+	}
+	return result, nil
+}
+
+func (r *Runner) withBackup(work func() error) (err error) {
+	if r.Backup == "" {
+		return work()
+	}
+	if r.backup, err = state.OpenBackup(r.Backup); err != nil {
+		return err
+	}
+	return fault.Join(work(), r.backup.Close())
+}
