@@ -4,8 +4,8 @@
 .PHONY: help build tools test test-versions lint demo
 
 # The tests mostly wait for servers, so more of them run at once than there are cores.
-# -count=1, because Go's test cache does not know that test/ builds cmd/upgrade.
-GO_TEST = go test -count=1 -parallel=8 -timeout=20m
+# -count=1, because Go's test cache does not know that the tests run cmd/upgrade.
+GO_TEST = go test -count=1 -p=3 -parallel=6 -timeout=20m
 PACKAGES = ./...
 
 help: ## List the targets
@@ -18,7 +18,8 @@ tools: ## Install the programs that the tests need
 	@for tool in etcd kube-apiserver kubectl kube-controller-manager helm; do hack/tool.sh $$tool >/dev/null || exit; done
 
 test: tools ## Test on a real control plane, with the race detector (PACKAGES and K8S_VERSION narrow it)
-	$(GO_TEST) -race $(PACKAGES)
+	go build -race -o bin/upgrade-race ./cmd/upgrade
+	TESTENV_BINARY="$${TESTENV_BINARY:-$(CURDIR)/bin/upgrade-race}" $(GO_TEST) -race $(PACKAGES)
 
 test-versions: ## The same tests on Kubernetes 1.29 and 1.25
 	KUBEBUILDER_ASSETS= K8S_VERSION=1.29.4 $(MAKE) test

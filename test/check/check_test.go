@@ -1,4 +1,4 @@
-package test
+package check
 
 import (
 	"path/filepath"
@@ -10,11 +10,12 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
 // nextCRD returns the manifest of the live CRD, changed.
-func (r *retirement) nextCRD(change func(*testenv.CRD)) string {
+func nextCRD(r *kit.Release, change func(*testenv.CRD)) string {
 	next := &testenv.CRD{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"},
 		ObjectMeta: metav1.ObjectMeta{Name: r.CRDName}, Spec: r.CRD().Spec,
@@ -23,14 +24,14 @@ func (r *retirement) nextCRD(change func(*testenv.CRD)) string {
 	return string(object.JSON(next)) + "\n"
 }
 
-// check pipes a manifest into `upgrade check -`, which must write nothing.
-func (r *retirement) check(manifest string, args ...string) testenv.Result {
-	r.t.Helper()
-	command, writes := r.command(append([]string{"check", "-"}, args...)...), len(r.proxy.Writes())
+// runCheck pipes a manifest into `upgrade check -`, which must write nothing.
+func runCheck(r *kit.Release, manifest string, args ...string) testenv.Result {
+	r.T.Helper()
+	command, writes := r.Command(append([]string{"check", "-"}, args...)...), len(r.Proxy.Writes())
 	command.Stdin = manifest
-	result := r.env.Run(command)
-	if sent := r.proxy.Writes()[writes:]; len(sent) > 0 {
-		r.t.Fatalf("check sent %v", sent)
+	result := r.Env.Run(command)
+	if sent := r.Proxy.Writes()[writes:]; len(sent) > 0 {
+		r.T.Fatalf("check sent %v", sent)
 	}
 	return result
 }
@@ -38,43 +39,43 @@ func (r *retirement) check(manifest string, args ...string) testenv.Result {
 func withoutV1(crd *testenv.CRD) { crd.Spec.Versions = crd.Spec.Versions[1:] }
 
 func TestCheckFindsAStoredVersionThatWouldBeDropped(t *testing.T) {
-	r := newRelease(t, typedWebhook, 2)
-	next := r.nextCRD(withoutV1)
-	r.check(next).Want(t, 3).
+	r := kit.NewRelease(t, kit.TypedWebhook, 2)
+	next := nextCRD(r, withoutV1)
+	runCheck(r, next).Want(t, 3).
 		WantFinding(t, report.Error, "stored-version-dropped", "v1", "upgrade storage "+r.CRDName).
 		WantFinding(t, report.Error, "stale-managed-fields", "w-0000", "upgrade storage "+r.CRDName)
-	r.retires(sizeRenamed)
-	r.check(next, "--strict").Want(t, 0)
+	r.Migrates(kit.SizeRenamed)
+	runCheck(r, next, "--strict").Want(t, 0)
 
-	r.env.Patch(r.Ref("v1", "w-0001"), "spec: {note: from an old client}")
-	r.check(next).Want(t, 3).WantFinding(t, report.Error, "stale-managed-fields", "w-0001")
-	r.retires(sizeRenamed)
-	r.check(next).Want(t, 0)
+	r.Env.Patch(r.Ref("v1", "w-0001"), "spec: {note: from an old client}")
+	runCheck(r, next).Want(t, 3).WantFinding(t, report.Error, "stale-managed-fields", "w-0001")
+	r.Migrates(kit.SizeRenamed)
+	runCheck(r, next).Want(t, 0)
 	r.RemoveV1()
 }
 
 func TestCheckAsksForAReleaseInBetween(t *testing.T) {
-	r := oldRelease(t, plainConversion, 0)
-	r.check(r.nextCRD(func(crd *testenv.CRD) { crd.Spec.Versions[0].Name = "v2" })).Want(t, 3).
+	r := kit.OldRelease(t, kit.PlainConversion, 0)
+	runCheck(r, nextCRD(r, func(crd *testenv.CRD) { crd.Spec.Versions[0].Name = "v2" })).Want(t, 3).
 		WantFinding(t, report.Error, "stored-version-dropped", "a release in between")
 }
 
 func TestCheckFindsObjectsThatTheNewSchemaRefusesOrPrunes(t *testing.T) {
-	r := oldRelease(t, plainConversion, 3)
-	r.env.Patch(r.Sample(1), "spec: {listeners: [{name: web, port: 80}]}")
-	pruning := r.nextCRD(func(crd *testenv.CRD) { delete(testenv.SpecFields(crd, "v1"), "listeners") })
-	r.check(pruning).Want(t, 3).WantFinding(t, report.Error, "field-pruned", "w-0001", "--ignore '.spec.listeners'", "upgrade run --phase pre")
-	r.check(pruning, "--ignore=.spec.listeners").Want(t, 0)
+	r := kit.OldRelease(t, kit.PlainConversion, 3)
+	r.Env.Patch(r.Sample(1), "spec: {listeners: [{name: web, port: 80}]}")
+	pruning := nextCRD(r, func(crd *testenv.CRD) { delete(testenv.SpecFields(crd, "v1"), "listeners") })
+	runCheck(r, pruning).Want(t, 3).WantFinding(t, report.Error, "field-pruned", "w-0001", "--ignore '.spec.listeners'", "upgrade run --phase pre")
+	runCheck(r, pruning, "--ignore=.spec.listeners").Want(t, 0)
 
 	for want, schema := range map[string]apiextensionsv1.JSONSchemaProps{
 		"less than or equal to 2": {Type: "integer", Maximum: new(2.0)},
 		"too many":                {Type: "integer", XValidations: apiextensionsv1.ValidationRules{{Rule: "self < 3", Message: "too many"}}},
 	} {
-		r.check(r.nextCRD(func(crd *testenv.CRD) { testenv.SpecFields(crd, "v1")["size"] = schema })).Want(t, 3).
+		runCheck(r, nextCRD(r, func(crd *testenv.CRD) { testenv.SpecFields(crd, "v1")["size"] = schema })).Want(t, 3).
 			WantFinding(t, report.Error, "object-invalid", "w-0002", ".spec.size", want, "upgrade run --phase pre")
 	}
 
-	r.check(r.nextCRD(func(crd *testenv.CRD) {
+	runCheck(r, nextCRD(r, func(crd *testenv.CRD) {
 		root := crd.Spec.Versions[0].Schema.OpenAPIV3Schema
 		spec := root.Properties["spec"]
 		spec.Required = []string{"tier"}
@@ -84,9 +85,9 @@ func TestCheckFindsObjectsThatTheNewSchemaRefusesOrPrunes(t *testing.T) {
 }
 
 func TestCheckJudgesRulesAsAnUpdateWould(t *testing.T) {
-	r := oldRelease(t, plainConversion, 1)
+	r := kit.OldRelease(t, kit.PlainConversion, 1)
 	ruling := func(rule apiextensionsv1.ValidationRule) string {
-		return r.nextCRD(func(crd *testenv.CRD) {
+		return nextCRD(r, func(crd *testenv.CRD) {
 			root := crd.Spec.Versions[0].Schema.OpenAPIV3Schema
 			spec := root.Properties["spec"]
 			spec.XValidations = apiextensionsv1.ValidationRules{rule}
@@ -94,12 +95,12 @@ func TestCheckJudgesRulesAsAnUpdateWould(t *testing.T) {
 		})
 	}
 	// The Widget has no color, so every update of it would fail.
-	r.check(ruling(apiextensionsv1.ValidationRule{Rule: "self.color == oldSelf.color"})).Want(t, 3).WantFinding(t, report.Error, "object-invalid", "no such key")
-	r.check(ruling(apiextensionsv1.ValidationRule{Rule: "self.size == oldSelf.size"}), "--strict").Want(t, 0)
+	runCheck(r, ruling(apiextensionsv1.ValidationRule{Rule: "self.color == oldSelf.color"})).Want(t, 3).WantFinding(t, report.Error, "object-invalid", "no such key")
+	runCheck(r, ruling(apiextensionsv1.ValidationRule{Rule: "self.size == oldSelf.size"}), "--strict").Want(t, 0)
 }
 
 func TestCheckLetsPassWhatWasInvalidBeforeAndFindsWhatIsNew(t *testing.T) {
-	r := oldRelease(t, plainConversion, 1)
+	r := kit.OldRelease(t, kit.PlainConversion, 1)
 	colours := func(names ...string) apiextensionsv1.JSONSchemaProps {
 		schema := apiextensionsv1.JSONSchemaProps{Type: "string"}
 		for _, name := range names {
@@ -108,24 +109,24 @@ func TestCheckLetsPassWhatWasInvalidBeforeAndFindsWhatIsNew(t *testing.T) {
 		return schema
 	}
 	r.Update(func(crd *testenv.CRD) { testenv.SpecFields(crd, "v1")["colour"] = colours("blue") })
-	r.check(r.nextCRD(func(crd *testenv.CRD) { testenv.SpecFields(crd, "v1")["colour"] = colours("blue", "green") })).Want(t, 0)
-	r.check(r.nextCRD(func(crd *testenv.CRD) {
+	runCheck(r, nextCRD(r, func(crd *testenv.CRD) { testenv.SpecFields(crd, "v1")["colour"] = colours("blue", "green") })).Want(t, 0)
+	runCheck(r, nextCRD(r, func(crd *testenv.CRD) {
 		testenv.SpecFields(crd, "v1")["size"] = apiextensionsv1.JSONSchemaProps{Type: "integer", XValidations: apiextensionsv1.ValidationRules{{Rule: "self > 5", Message: "too few"}}}
 	})).Want(t, 3).WantFinding(t, report.Error, "object-invalid", "too few")
 }
 
 func TestCheckFindsAFieldThatOnlyAServedVersionLosesAndAMisspeltKey(t *testing.T) {
-	r := newRelease(t, plainConversion, 1)
-	r.retires()
-	r.check(r.nextCRD(func(crd *testenv.CRD) { delete(testenv.SpecFields(crd, "v1"), "note") })).Want(t, 3).WantFinding(t, report.Error, "field-pruned", ".spec.note")
-	r.check(strings.ReplaceAll(r.nextCRD(func(*testenv.CRD) {}), `"subresources"`, `"subresource"`)).Want(t, 3).WantFinding(t, report.Error, "crd-refused", "subresource")
+	r := kit.NewRelease(t, kit.PlainConversion, 1)
+	r.Migrates()
+	runCheck(r, nextCRD(r, func(crd *testenv.CRD) { delete(testenv.SpecFields(crd, "v1"), "note") })).Want(t, 3).WantFinding(t, report.Error, "field-pruned", ".spec.note")
+	runCheck(r, strings.ReplaceAll(nextCRD(r, func(*testenv.CRD) {}), `"subresources"`, `"subresource"`)).Want(t, 3).WantFinding(t, report.Error, "crd-refused", "subresource")
 }
 
 func TestCheckFindsARenameWithNoWebhook(t *testing.T) {
 	t.Parallel()
 	t.Run("never had one", func(t *testing.T) {
-		r := oldRelease(t, forgottenWebhook, 1)
-		r.check(r.nextCRD(func(crd *testenv.CRD) {
+		r := kit.OldRelease(t, kit.ForgottenWebhook, 1)
+		runCheck(r, nextCRD(r, func(crd *testenv.CRD) {
 			v2 := crd.Spec.Versions[0].DeepCopy()
 			v2.Name, crd.Spec.Versions[0].Storage = "v2", false
 			crd.Spec.Versions = append(crd.Spec.Versions, *v2)
@@ -133,17 +134,17 @@ func TestCheckFindsARenameWithNoWebhook(t *testing.T) {
 		})).Want(t, 3).WantFinding(t, report.Error, "field-pruned", ".spec.size")
 	})
 	t.Run("removed while v1 is stored", func(t *testing.T) {
-		r := newRelease(t, typedWebhook, 1)
-		next := r.nextCRD(func(crd *testenv.CRD) { crd.Spec.Conversion = nil })
-		r.check(next).Want(t, 3).WantFinding(t, report.Error, "field-pruned", ".spec.size", "upgrade storage "+r.CRDName)
-		r.retires()
-		r.check(next).Want(t, 0)
+		r := kit.NewRelease(t, kit.TypedWebhook, 1)
+		next := nextCRD(r, func(crd *testenv.CRD) { crd.Spec.Conversion = nil })
+		runCheck(r, next).Want(t, 3).WantFinding(t, report.Error, "field-pruned", ".spec.size", "upgrade storage "+r.CRDName)
+		r.Migrates()
+		runCheck(r, next).Want(t, 0)
 	})
 }
 
 func TestCheckSaysWhatOnlyTheNewWebhookCanShow(t *testing.T) {
-	r := oldRelease(t, typedWebhook, 1)
-	r.check(r.nextCRD(func(crd *testenv.CRD) {
+	r := kit.OldRelease(t, kit.TypedWebhook, 1)
+	runCheck(r, nextCRD(r, func(crd *testenv.CRD) {
 		v2 := crd.Spec.Versions[0].DeepCopy()
 		v2.Name, crd.Spec.Versions[0].Storage = "v2", false
 		crd.Spec.Versions, crd.Spec.Conversion = append(crd.Spec.Versions, *v2), r.Webhook.Conversion()
@@ -151,39 +152,39 @@ func TestCheckSaysWhatOnlyTheNewWebhookCanShow(t *testing.T) {
 }
 
 func TestCheckFindsPendingMigrationsThatWouldBeStranded(t *testing.T) {
-	r := newRelease(t, plainConversion, 1)
-	set := r.migration(editing(renameColour))
+	r := kit.NewRelease(t, kit.PlainConversion, 1)
+	set := r.Migration(kit.Editing(kit.RenameColour))
 	set.Write("0002_storage.yaml", "steps:\n  - storage: {crd: $CRD, version: v3}\n")
-	next := r.nextCRD(func(crd *testenv.CRD) { crd.Spec.Versions[0].Served = false })
+	next := nextCRD(r, func(crd *testenv.CRD) { crd.Spec.Versions[0].Served = false })
 	ofSet := []string{"--name", set.Name, "-n", set.Namespace, "--dir", set.Dir}
-	r.check(next, ofSet...).Want(t, 3).
+	runCheck(r, next, ofSet...).Want(t, 3).
 		WantFinding(t, report.Error, "migration-version-dropped", "0001_test.yaml", "upgrade run --to 1").
 		WantFinding(t, report.Error, "storage-version-too-old", "0002_storage.yaml")
 	set.Remove("0002_storage.yaml")
 	set.Run("run", "--to=1").Want(t, 0)
-	r.check(next, ofSet...).Want(t, 0)
+	runCheck(r, next, ofSet...).Want(t, 0)
 }
 
 func TestCheckLetsTheServerJudgeTheCRD(t *testing.T) {
-	r := oldRelease(t, plainConversion, 1)
-	rescoped := r.nextCRD(func(crd *testenv.CRD) { crd.Spec.Scope = apiextensionsv1.ClusterScoped })
-	r.check(rescoped).Want(t, 3).WantFinding(t, report.Error, "crd-refused", "immutable")
-	r.check(r.nextCRD(func(crd *testenv.CRD) { crd.Name, crd.Spec.Group = "widgets.new."+r.Group, "new."+r.Group })).Want(t, 0)
+	r := kit.OldRelease(t, kit.PlainConversion, 1)
+	rescoped := nextCRD(r, func(crd *testenv.CRD) { crd.Spec.Scope = apiextensionsv1.ClusterScoped })
+	runCheck(r, rescoped).Want(t, 3).WantFinding(t, report.Error, "crd-refused", "immutable")
+	runCheck(r, nextCRD(r, func(crd *testenv.CRD) { crd.Name, crd.Spec.Group = "widgets.new."+r.Group, "new."+r.Group })).Want(t, 0)
 
-	r.proxy = r.env.ProxyAs(r.env.User(testenv.Allow("", r.Group, "widgets", "list"),
+	r.Proxy = r.Env.ProxyAs(r.Env.User(testenv.Allow("", r.Group, "widgets", "list"),
 		testenv.Allow("", "apiextensions.k8s.io", "customresourcedefinitions", "get")).Config)
-	r.check(rescoped).Want(t, 3).WantFinding(t, report.Info, "unchecked").WantFinding(t, report.Error, "crd-refused", ".spec.scope")
+	runCheck(r, rescoped).Want(t, 3).WantFinding(t, report.Info, "unchecked").WantFinding(t, report.Error, "crd-refused", ".spec.scope")
 }
 
 func TestCheckReadsFilesFoldersAndRenderedCharts(t *testing.T) {
-	r := newRelease(t, plainConversion, 0)
+	r := kit.NewRelease(t, kit.PlainConversion, 0)
 	const other = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\n"
-	next := r.nextCRD(withoutV1)
-	dir := r.env.Files(map[string]string{"crds/widgets.json": next, "settings.yaml": other, "values.yaml": "replicas: 1\n"})
+	next := nextCRD(r, withoutV1)
+	dir := r.Env.Files(map[string]string{"crds/widgets.json": next, "settings.yaml": other, "values.yaml": "replicas: 1\n"})
 	for _, path := range []string{dir, filepath.Join(dir, "crds", "widgets.json")} {
-		r.env.Run(r.command("check", path)).Want(t, 3, "stored-version-dropped")
+		r.Env.Run(r.Command("check", path)).Want(t, 3, "stored-version-dropped")
 	}
-	r.check("---\n# Source: chart/templates/empty.yaml\n---\n"+other+"---\n# Source: chart/crds/widgets.yaml\n"+next).Want(t, 3, "stored-version-dropped")
-	r.check(other).Want(t, 4, "--include-crds")
-	r.check(r.nextCRD(func(crd *testenv.CRD) { crd.Spec.Versions = nil })).Want(t, 4, "storage version")
+	runCheck(r, "---\n# Source: chart/templates/empty.yaml\n---\n"+other+"---\n# Source: chart/crds/widgets.yaml\n"+next).Want(t, 3, "stored-version-dropped")
+	runCheck(r, other).Want(t, 4, "--include-crds")
+	runCheck(r, nextCRD(r, func(crd *testenv.CRD) { crd.Spec.Versions = nil })).Want(t, 4, "storage version")
 }

@@ -1,23 +1,21 @@
-package test
+package cli
 
 import (
 	"encoding/json"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
-	"github.com/creack/pty"
-
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 )
 
 func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 	t.Parallel()
-	env := plane.Env(t)
+	env := kit.Env(t)
 	commands := strings.Fields("run plan status verify storage check wait files test undo mark manifests version completion")
 	env.Upgrade("--help").Want(t, 0, commands...)
 	for _, command := range commands {
@@ -29,7 +27,7 @@ func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 
 func TestVersionAndCompletionNeedNoCluster(t *testing.T) {
 	t.Parallel()
-	env := plane.Env(t)
+	env := kit.Env(t)
 	proxy := env.Proxy()
 	for _, args := range []string{"version", "completion bash", "completion zsh", "completion fish"} {
 		env.Run(testenv.Command{Args: strings.Fields(args), Kubeconfig: proxy.Kubeconfig}).Want(t, 0, "upgrade")
@@ -40,9 +38,9 @@ func TestVersionAndCompletionNeedNoCluster(t *testing.T) {
 }
 
 func TestBadFlagsExit4WithAReportAndNoWrite(t *testing.T) {
-	env, w := withWidgets(t, 1)
-	set := recolor(w)
-	proxy := proxied(env, set)
+	env, w := kit.WithWidgets(t, 1)
+	set := kit.Recolor(w)
+	proxy := kit.Proxied(env, set)
 	for flags, says := range map[string]string{
 		"--bogus":                   "--bogus",
 		"--name=":                   "--name",
@@ -73,37 +71,37 @@ func TestBadFlagsExit4WithAReportAndNoWrite(t *testing.T) {
 }
 
 func TestAMistakeInAnyFileExits4WithItsLineBeforeAnythingRuns(t *testing.T) {
-	env, w := withWidgets(t, 1)
-	set := recolor(w)
-	proxy := proxied(env, set)
+	env, w := kit.WithWidgets(t, 1)
+	set := kit.Recolor(w)
+	proxy := kit.Proxied(env, set)
 	for _, c := range []struct{ text, line, says string }{
-		{strings.ReplaceAll(editing(renameColour), "edit:", "eddit:"), "3", "eddit"},
-		{editing(renameColour, "rename: {form: .a, to: .b}"), "5", "form"},
-		{editing(renameColour, "jq: .spec | selct(.a)"), "5", "selct"},
-		{editing(`set: {path: .spec.note, value: "${undeclared}"}`), "4", "undeclared"},
-		{"description: a\ndescription: b\n" + editing(renameColour), "2", "description"},
-		{"description: a\nphase: during\n" + editing(renameColour), "2", "during"},
+		{strings.ReplaceAll(kit.Editing(kit.RenameColour), "edit:", "eddit:"), "3", "eddit"},
+		{kit.Editing(kit.RenameColour, "rename: {form: .a, to: .b}"), "5", "form"},
+		{kit.Editing(kit.RenameColour, "jq: .spec | selct(.a)"), "5", "selct"},
+		{kit.Editing(`set: {path: .spec.note, value: "${undeclared}"}`), "4", "undeclared"},
+		{"description: a\ndescription: b\n" + kit.Editing(kit.RenameColour), "2", "description"},
+		{"description: a\nphase: during\n" + kit.Editing(kit.RenameColour), "2", "during"},
 		{"steps:\n\t- match: {}\n", "2", ""},
 	} {
 		set.Write("0002_bad.yaml", c.text)
-		wantError(t, set.Run("run").Want(t, 4), "0002_bad.yaml:"+c.line, c.says)
+		kit.WantError(t, set.Run("run").Want(t, 4), "0002_bad.yaml:"+c.line, c.says)
 	}
 	set.Remove("0002_bad.yaml")
-	set.Write("1_again.yaml", editing(renameColour))
-	wantError(t, set.Run("run").Want(t, 4), "0001_color.yaml", "1_again.yaml")
+	set.Write("1_again.yaml", kit.Editing(kit.RenameColour))
+	kit.WantError(t, set.Run("run").Want(t, 4), "0001_color.yaml", "1_again.yaml")
 	if writes := proxy.Writes(); len(writes) > 0 {
 		t.Errorf("sent %v", writes)
 	}
 }
 
 func TestParamsAreDataInValuesAndInJq(t *testing.T) {
-	_, w := withWidgets(t, 1)
-	set := w.Set(map[string]string{"0001_params.yaml": "params: {release: null, size: \"5\"}\n" + editing(
+	_, w := kit.WithWidgets(t, 1)
+	set := w.Set(map[string]string{"0001_params.yaml": "params: {release: null, size: \"5\"}\n" + kit.Editing(
 		`set: {path: .spec.note, value: "${release} $${release}"}`,
 		"jq: .spec.size = ($params.size | tonumber) | .spec.color = $params.release",
 	)})
 	before := set.Revisions()
-	wantError(t, set.Run("run").Want(t, 4), "release", "--param")
+	kit.WantError(t, set.Run("run").Want(t, 4), "release", "--param")
 	before.WantSame(t, set.Revisions())
 
 	const awkward = `a=b,c: "d" ${size}`
@@ -114,9 +112,9 @@ func TestParamsAreDataInValuesAndInJq(t *testing.T) {
 }
 
 func TestFlagsComeFromTheEnvironmentAndTheCommandLineWins(t *testing.T) {
-	env, w := withWidgets(t, 1)
-	set := threeFields(w)
-	set.Write("0002_color.yaml", "params: {color: null}\n"+setting("color", `"${color}"`))
+	env, w := kit.WithWidgets(t, 1)
+	set := kit.ThreeFields(w)
+	set.Write("0002_color.yaml", "params: {color: null}\n"+kit.Setting("color", `"${color}"`))
 	command := testenv.Command{Args: []string{"run"}, Env: []string{
 		"UPGRADE_NAME=" + set.Name, "UPGRADE_NAMESPACE=" + set.Namespace, "UPGRADE_DIR=" + set.Dir, "UPGRADE_OUTPUT=json",
 		"UPGRADE_TO=1", "UPGRADE_PARAM=color=blue", "UPGRADE_OBJECT_NAMESPACE=" + w.Namespace,
@@ -136,8 +134,8 @@ func TestFlagsComeFromTheEnvironmentAndTheCommandLineWins(t *testing.T) {
 }
 
 func TestTheDryRunVariableIsNeverPassedOverByACommandThatWrites(t *testing.T) {
-	env, w := withWidgets(t, 1)
-	set := recolor(w)
+	env, w := kit.WithWidgets(t, 1)
+	set := kit.Recolor(w)
 	before := set.Revisions()
 	for _, command := range []testenv.Command{set.Command("run"), set.Command("mark", "applied", "1")} {
 		command.Env = append(command.Env, "UPGRADE_DRY_RUN=true")
@@ -147,10 +145,10 @@ func TestTheDryRunVariableIsNeverPassedOverByACommandThatWrites(t *testing.T) {
 }
 
 func TestKubeconfigAndAsWorkAsInKubectl(t *testing.T) {
-	env, w := withWidgets(t, 1)
-	set := recolor(w)
-	unused := proxied(env, set)
-	wantError(t, set.Run("run", "--kubeconfig", env.Kubeconfig, "--context", "test", "--as", "nobody").Want(t, 3), "configmaps")
+	env, w := kit.WithWidgets(t, 1)
+	set := kit.Recolor(w)
+	unused := kit.Proxied(env, set)
+	kit.WantError(t, set.Run("run", "--kubeconfig", env.Kubeconfig, "--context", "test", "--as", "nobody").Want(t, 3), "configmaps")
 	set.Run("run", "--kubeconfig", env.Kubeconfig).Want(t, 0)
 	if requests := unused.Requests(); len(requests) > 0 {
 		t.Errorf("KUBECONFIG was used for %v", requests)
@@ -158,18 +156,18 @@ func TestKubeconfigAndAsWorkAsInKubectl(t *testing.T) {
 }
 
 func TestAMissingNamespaceForTheLedgerIsNamed(t *testing.T) {
-	_, w := withWidgets(t, 1)
+	_, w := kit.WithWidgets(t, 1)
 	before := w.Revisions()
-	wantError(t, recolor(w).Run("run", "-n", "no-such-namespace").Want(t, 3), "no-such-namespace")
+	kit.WantError(t, kit.Recolor(w).Run("run", "-n", "no-such-namespace").Want(t, 3), "no-such-namespace")
 	before.WantSame(t, w.Revisions())
 }
 
 func TestMigrationsLoadFromAConfigMapVolume(t *testing.T) {
-	env, w := withWidgets(t, 1)
+	env, w := kit.WithWidgets(t, 1)
 	// The kubelet keeps the files in a dated folder, behind two levels of links.
 	const dated = "..2026_01_02_03_04_05.678"
 	set := w.Set(nil)
-	set.Dir = env.Files(map[string]string{dated + "/0001_color.yaml": w.Expand(editing(renameColour))})
+	set.Dir = env.Files(map[string]string{dated + "/0001_color.yaml": w.Expand(kit.Editing(kit.RenameColour))})
 	for link, target := range map[string]string{"..data": dated, "0001_color.yaml": "..data/0001_color.yaml"} {
 		if err := os.Symlink(target, filepath.Join(set.Dir, link)); err != nil {
 			t.Fatal(err)
@@ -180,11 +178,11 @@ func TestMigrationsLoadFromAConfigMapVolume(t *testing.T) {
 }
 
 func TestRunWithFilesKeepsNoLedger(t *testing.T) {
-	env, w := withWidgets(t, 2)
+	env, w := kit.WithWidgets(t, 2)
 	proxy := env.Proxy()
 	command := testenv.Command{
 		Args:       []string{"run", "fix-colors.yaml"},
-		Dir:        env.Files(map[string]string{"fix-colors.yaml": w.Expand(editing(renameColour))}),
+		Dir:        env.Files(map[string]string{"fix-colors.yaml": w.Expand(kit.Editing(kit.RenameColour))}),
 		Kubeconfig: proxy.Kubeconfig,
 	}
 	env.Run(command).Want(t, 0)
@@ -197,8 +195,8 @@ func TestRunWithFilesKeepsNoLedger(t *testing.T) {
 }
 
 func TestTheReportHasItsKeysOnSuccessAndOnFailure(t *testing.T) {
-	_, w := withWidgets(t, 1)
-	for code, migration := range map[int]string{0: editing(renameColour), 3: editing(`jq: .spec.note += "x"`), 4: "steps: 7"} {
+	_, w := kit.WithWidgets(t, 1)
+	for code, migration := range map[int]string{0: kit.Editing(kit.RenameColour), 3: kit.Editing(`jq: .spec.note += "x"`), 4: "steps: 7"} {
 		result := w.Set(map[string]string{"0001_a.yaml": migration}).Run("run").Want(t, code)
 		got, err := object.Decode([]byte(result.Stdout))
 		if err != nil || got["ok"] != (code == 0) || (got["error"] == "") != (code == 0) || got.List("migrations") == nil || got.List("findings") == nil {
@@ -209,18 +207,18 @@ func TestTheReportHasItsKeysOnSuccessAndOnFailure(t *testing.T) {
 		}
 		first := object.Object(got.List("migrations")[0].(map[string]any))
 		step := first.List("steps")[0].(map[string]any)
-		wantJSON(t, "the migration and its step",
+		kit.WantJSON(t, "the migration and its step",
 			[]any{first["version"], first["name"], first["state"], step["state"], step["matched"], step["changed"], step["failed"]},
 			map[int]string{0: `[1,"a","applied","applied",1,1,0]`, 3: `[1,"a","failed","failed",1,0,1]`}[code])
 	}
 }
 
 func TestAPodGetsProgressInLogLinesAndASummary(t *testing.T) {
-	env, w := withWidgets(t, 10)
-	set := recolor(w)
-	held, release := holdWrites(t, proxied(env, set), 4)
+	env, w := kit.WithWidgets(t, 10)
+	set := kit.Recolor(w)
+	held, release := kit.HoldWrites(t, kit.Proxied(env, set), 4)
 	run := set.Start("run", "-o", "text", "--log-format", "json")
-	awaitDuring(t, run, held)
+	kit.AwaitDuring(t, run, held)
 	if err := run.WaitForLog(t.Context(), `"total":10`); err != nil {
 		t.Fatal(err)
 	}
@@ -237,41 +235,18 @@ func TestAPodGetsProgressInLogLinesAndASummary(t *testing.T) {
 	}
 }
 
-// onTerminal runs a command with one of its streams, 1 or 2, on a terminal, and returns what that showed.
-func onTerminal(t *testing.T, env *testenv.Env, command testenv.Command, stream string) (testenv.Result, string) {
-	screen, terminal, err := pty.Open()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer screen.Close()
-	if err := pty.Setsize(screen, &pty.Winsize{Rows: 24, Cols: 120}); err != nil {
-		t.Fatal(err)
-	}
-	shown := make(chan string, 1)
-	go func() {
-		text, _ := io.ReadAll(screen) // it ends in an error once the other side is closed
-		shown <- string(text)
-	}()
-
-	command.Path, command.Env = "sh", append(command.Env, "TERM=xterm", "TTY="+terminal.Name())
-	command.Args = append([]string{"-c", `exec "$@" ` + stream + `>"$TTY"`, "sh", os.Getenv("TESTENV_BINARY")}, command.Args...)
-	result := env.Run(command)
-	terminal.Close()
-	return result, <-shown
-}
-
 func TestATerminalGetsABarWithRateAndTimeLeft(t *testing.T) {
-	env, w := withWidgets(t, 30)
-	result, text := onTerminal(t, env, recolor(w).Command("run", "--qps=15"), "2")
+	env, w := kit.WithWidgets(t, 30)
+	result, text := kit.OnTerminal(t, env, kit.Recolor(w).Command("run", "--qps=15"), "2")
 	if !result.Report.OK || !regexp.MustCompile(`\r[^\r]*\d+/30[^\r]*/s[^\r]*\ds`).MatchString(text) {
 		t.Errorf("want a bar, got %q from %s", text, result)
 	}
 }
 
 func TestObjectTextStaysTextInLogs(t *testing.T) {
-	env, w := withWidgets(t, 1)
+	env, w := kit.WithWidgets(t, 1)
 	env.Patch(w.Ref("v1", "w-0000"), `{"spec": {"note": "\u001b[2Jcleared"}}`)
-	result := w.Set(map[string]string{"0001_a.yaml": editing("jq: error(.spec.note)")}).Run("run", "-o", "text").Want(t, 3, "cleared")
+	result := w.Set(map[string]string{"0001_a.yaml": kit.Editing("jq: error(.spec.note)")}).Run("run", "-o", "text").Want(t, 3, "cleared")
 	if strings.Contains(result.Output(), "\x1b") {
 		t.Errorf("an escape sequence got through: %q", result.Output())
 	}

@@ -1,4 +1,4 @@
-package test
+package cli
 
 import (
 	"bytes"
@@ -18,13 +18,14 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/pkg/report"
 	"github.com/upgrade/upgrade/pkg/upgrade"
 )
 
 // libraryCall returns files, in a folder as go:embed gives them, that call the Func "edit", and options with that.
-func libraryCall(b verbBed, edit upgrade.Func) (fstest.MapFS, upgrade.Options) {
-	return fstest.MapFS{"migrations/0001_func.yaml": {Data: []byte(b.expand(matchOld + "edit: [func: edit]\n"))}},
+func libraryCall(b kit.Sandbox, edit upgrade.Func) (fstest.MapFS, upgrade.Options) {
+	return fstest.MapFS{"migrations/0001_func.yaml": {Data: []byte(b.Expand(kit.MatchOld + "edit: [func: edit]\n"))}},
 		upgrade.Options{Name: "app", Namespace: b.Namespace(), Funcs: map[string]upgrade.Func{"edit": edit}}
 }
 
@@ -34,7 +35,7 @@ func libraryNote(_ context.Context, o map[string]any) error {
 }
 
 func TestTheLibraryRunsOnceForAllReplicasAndLogsToItsCaller(t *testing.T) {
-	b, w := sharedVerbBed(t, 3)
+	b, w := kit.NewSandbox(t, 3)
 	files, options := libraryCall(b, libraryNote)
 	var log bytes.Buffer
 	options.Logger = slog.New(slog.NewTextHandler(&log, nil))
@@ -48,23 +49,23 @@ func TestTheLibraryRunsOnceForAllReplicasAndLogsToItsCaller(t *testing.T) {
 			return err
 		})
 	}
-	b.must(replicas.Wait())
+	b.Must(replicas.Wait())
 	ran := 0
 	for _, result := range results {
 		m := result.Migrations[0]
-		b.same("a report", []any{result.OK, m.State, m.Steps[0].Changed}, "[true, applied, 3]")
+		b.WantYAML("a report", []any{result.OK, m.State, m.Steps[0].Changed}, "[true, applied, 3]")
 		if m.Ran {
 			ran++
 		}
 	}
-	b.equal("the replicas that migrated", ran, 1)
-	b.equal("log lines of a start", strings.Count(log.String(), "msg=migrating"), 1)
-	b.equal("the caller's config is as it was", fmt.Sprint(*b.Config) == config, true)
+	b.WantEqual("the replicas that migrated", ran, 1)
+	b.WantEqual("log lines of a start", strings.Count(log.String(), "msg=migrating"), 1)
+	b.WantEqual("the caller's config is as it was", fmt.Sprint(*b.Config) == config, true)
 	w.WantSpec(3, "note", "from Go")
 }
 
 func TestAFuncIsHeldToTheRulesOfAnyEdit(t *testing.T) {
-	b, w := sharedVerbBed(t, 1)
+	b, w := kit.NewSandbox(t, 1)
 	before := w.Revisions()
 	for cause, change := range map[string]func(object.Object) error{
 		"settle":     func(o object.Object) error { o.Map("spec")["note"] = o.Text("spec", "note") + "x"; return nil },
@@ -85,7 +86,7 @@ func TestAFuncIsHeldToTheRulesOfAnyEdit(t *testing.T) {
 }
 
 func TestTheLibraryStopsWithItsContextAndFreesTheLock(t *testing.T) {
-	b, w := sharedVerbBed(t, 2)
+	b, w := kit.NewSandbox(t, 2)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	files, options := libraryCall(b, func(ctx context.Context, _ map[string]any) error {
@@ -96,15 +97,15 @@ func TestTheLibraryStopsWithItsContextAndFreesTheLock(t *testing.T) {
 	if result, err := upgrade.Run(ctx, b.Config, files, options); !errors.Is(err, context.Canceled) || result.ExitCode != 1 {
 		t.Errorf("got %d and %v, want 1 and context.Canceled", result.ExitCode, err)
 	}
-	b.equal("the holder", b.Get(testenv.Ref("coordination.k8s.io/v1", "Lease", options.Namespace, "app-lock")).Text("spec", "holderIdentity"), "")
+	b.WantEqual("the holder", b.Get(testenv.Ref("coordination.k8s.io/v1", "Lease", options.Namespace, "app-lock")).Text("spec", "holderIdentity"), "")
 	options.Funcs["edit"] = libraryNote
 	_, err := upgrade.Run(t.Context(), b.Config, files, options)
-	b.must(err)
+	b.Must(err)
 	w.WantSpec(2, "note", "from Go")
 }
 
 func TestTheLibraryRefusesBadOptionsBeforeAnyRequest(t *testing.T) {
-	b, _ := sharedVerbBed(t, 0)
+	b, _ := kit.NewSandbox(t, 0)
 	proxy := b.Proxy()
 	for cause, spoil := range map[string]func(*upgrade.Options){
 		"name":      func(o *upgrade.Options) { o.Name = "" },
@@ -121,25 +122,25 @@ func TestTheLibraryRefusesBadOptionsBeforeAnyRequest(t *testing.T) {
 			t.Errorf("got %d and %v, want 4 and %q", result.ExitCode, err, cause)
 		}
 	}
-	b.equal("requests", len(proxy.Requests()), 0)
+	b.WantEqual("requests", len(proxy.Requests()), 0)
 }
 
 func TestTheLibraryRetiresAVersionWithNoFiles(t *testing.T) {
-	r := newRelease(t, forgottenWebhook, 2)
-	options := upgrade.Options{Name: "app", Namespace: r.env.Namespace(), Storage: []string{r.CRDName}, Settle: -1}
-	if result, err := upgrade.Run(t.Context(), r.env.Config, nil, options); result.ExitCode != 3 {
+	r := kit.NewRelease(t, kit.ForgottenWebhook, 2)
+	options := upgrade.Options{Name: "app", Namespace: r.Env.Namespace(), Storage: []string{r.CRDName}, Settle: -1}
+	if result, err := upgrade.Run(t.Context(), r.Env.Config, nil, options); result.ExitCode != 3 {
 		t.Fatalf("got %d and %v, want the loss refused", result.ExitCode, err)
 	}
 	options.Ignore = []string{".spec.size"}
-	r.noError(upgrade.Run(t.Context(), r.env.Config, nil, options))
-	r.wantOnly("v2")
+	r.NoError(upgrade.Run(t.Context(), r.Env.Config, nil, options))
+	r.WantOnly("v2")
 }
 
 // The examples name the group example.com, so they have a control plane of their own.
 func TestTheLibrarysExamplesWork(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	build := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-s -w", "-o", dir, "../examples/embedded", "../examples/operator")
+	build := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-s -w", "-o", dir, "../../examples/embedded", "../../examples/operator")
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}

@@ -1,4 +1,4 @@
-package test
+package cli
 
 import (
 	"os"
@@ -7,13 +7,14 @@ import (
 	"testing"
 
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 )
 
 func TestTheReadmesMigrationGivesTheOutputThatItShows(t *testing.T) {
 	const count = 200
-	env, w := withWidgets(t, count)
+	env, w := kit.WithWidgets(t, count)
 	w.AddV2()
-	readme, err := os.ReadFile("../README.md")
+	readme, err := os.ReadFile("../../README.md")
 	if err != nil {
 		t.Fatal(err)
 	}

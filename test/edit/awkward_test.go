@@ -1,4 +1,4 @@
-package test
+package edit
 
 import (
 	"context"
@@ -14,17 +14,18 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/pkg/upgrade"
 )
 
 func TestObjectsAreListedInPagesAndWrittenConcurrentlyWithinTheLimit(t *testing.T) {
-	env, w := withWidgets(t, 50)
-	set := recolor(w)
-	proxy := proxied(env, set)
+	env, w := kit.WithWidgets(t, 50)
+	set := kit.Recolor(w)
+	proxy := kit.Proxied(env, set)
 	var inFlight atomic.Int32
 	var overlapped, exceeded atomic.Bool
 	proxy.Hook(func(r testenv.Request) testenv.Action {
-		if !writesWidget(r) {
+		if !kit.WritesWidget(r) {
 			return testenv.Action{}
 		}
 		n := inFlight.Add(1)
@@ -37,21 +38,21 @@ func TestObjectsAreListedInPagesAndWrittenConcurrentlyWithinTheLimit(t *testing.
 	if !overlapped.Load() || exceeded.Load() {
 		t.Errorf("writes overlapped: %t; more than 3 at once: %t", overlapped.Load(), exceeded.Load())
 	}
-	whole := countRequests(proxy, func(r testenv.Request) bool { return strings.HasSuffix(r.Path, "/widgets") && !r.Query.Has("limit") })
-	if continued := countRequests(proxy, func(r testenv.Request) bool { return r.Query.Has("continue") }); whole > 0 || continued == 0 {
+	whole := kit.CountRequests(proxy, func(r testenv.Request) bool { return strings.HasSuffix(r.Path, "/widgets") && !r.Query.Has("limit") })
+	if continued := kit.CountRequests(proxy, func(r testenv.Request) bool { return r.Query.Has("continue") }); whole > 0 || continued == 0 {
 		t.Errorf("%d lists had no limit, and %d went on from another", whole, continued)
 	}
 }
 
 func TestAnEditKeepsAwkwardValuesAndOtherManagersFields(t *testing.T) {
-	env, w := withWidgets(t, 0)
+	env, w := kit.WithWidgets(t, 0)
 	config := map[string]any(env.Object(`{nulls: [1, null, {a: null}], float: 1.5e-9, huge: 1e+21, text: "<a&b> \u2028 😀", "": {}, "a/~b": []}`))
 	env.Apply("helm", w.Sample(0).With(object.Keys("spec", "config"), config))
 	before := w.Stored()[0]
-	recolor(w).Run("run").Want(t, 0).WantCounts(t, 1, 1, 1, 0)
+	kit.Recolor(w).Run("run").Want(t, 0).WantCounts(t, 1, 1, 1, 0)
 
 	after := w.Stored()[0]
-	wantJSON(t, "config", after.Map("spec", "config"), string(object.JSON(before.Map("spec", "config"))))
+	kit.WantJSON(t, "config", after.Map("spec", "config"), string(object.JSON(before.Map("spec", "config"))))
 	if _, err := env.Cluster.Apply(t.Context(), "other", w.Ref("v1", "w-0000").With(object.Keys("spec", "note"), "theirs")); err == nil {
 		t.Errorf("helm no longer owns spec.note: %s", object.JSON(after.ManagedFields()))
 	}
@@ -60,28 +61,28 @@ func TestAnEditKeepsAwkwardValuesAndOtherManagersFields(t *testing.T) {
 func TestAChangeThatTheServerTakesBackIsNotSuccess(t *testing.T) {
 	t.Parallel()
 	t.Run("by a mutating webhook", func(t *testing.T) {
-		env, w := withWidgets(t, 1)
+		env, w := kit.WithWidgets(t, 1)
 		env.Mutate(w.Rule(), func(a testenv.Admission) error {
 			delete(a.Object.Map("spec"), "color")
 			return nil
 		})
 		before := w.Revisions()
-		wantError(t, recolor(w).Run("run").Want(t, 3), "w-0000", ".spec.color")
+		kit.WantError(t, kit.Recolor(w).Run("run").Want(t, 3), "w-0000", ".spec.color")
 		before.WantSame(t, w.Revisions())
 	})
 	t.Run("by a default", func(t *testing.T) {
-		_, w := withWidgets(t, 1)
+		_, w := kit.WithWidgets(t, 1)
 		w.Update(func(crd *testenv.CRD) {
 			testenv.SpecFields(crd, "v1")["colour"] = apiextensionsv1.JSONSchemaProps{Type: "string", Default: &apiextensionsv1.JSON{Raw: []byte(`"red"`)}}
 		})
-		set := w.Set(map[string]string{"0001_remove.yaml": editing("remove: .spec.colour")})
-		wantError(t, set.Run("run").Want(t, 3), "w-0000", ".spec.colour")
+		set := w.Set(map[string]string{"0001_remove.yaml": kit.Editing("remove: .spec.colour")})
+		kit.WantError(t, set.Run("run").Want(t, 3), "w-0000", ".spec.colour")
 	})
 }
 
 func TestAnObjectWhoseNamespaceIsGoneIsNotTakenForDeleted(t *testing.T) {
-	env, w := withWidgets(t, 1)
-	set := recolor(w)
+	env, w := kit.WithWidgets(t, 1)
+	set := kit.Recolor(w)
 	namespace := testenv.Ref("v1", "Namespace", "", w.Namespace)
 	env.Delete(namespace)
 	emptied := env.Get(namespace).Without(object.Keys("spec", "finalizers"))
@@ -95,28 +96,28 @@ func TestAnObjectWhoseNamespaceIsGoneIsNotTakenForDeleted(t *testing.T) {
 		}
 		return nil
 	})
-	wantError(t, set.Run("run").Want(t, 3).WantCounts(t, 1, 1, 0, 1), "w-0000", "namespace")
+	kit.WantError(t, set.Run("run").Want(t, 3).WantCounts(t, 1, 1, 0, 1), "w-0000", "namespace")
 }
 
 func TestFinalizersOfATerminatingObject(t *testing.T) {
-	env, w := withWidgets(t, 1)
+	env, w := kit.WithWidgets(t, 1)
 	env.Delete(env.Patch(w.Ref("v1", "w-0000"), "metadata: {finalizers: [example.com/old]}"))
 	const old = `.metadata.finalizers[]? | select(. == "example.com/old")`
 
 	before := w.Revisions()
-	rename := w.Set(map[string]string{"0001_rename.yaml": editing("set: {path: '" + old + "', value: example.com/new}")})
-	wantError(t, rename.Run("run").Want(t, 3), "w-0000", "finalizer")
+	rename := w.Set(map[string]string{"0001_rename.yaml": kit.Editing("set: {path: '" + old + "', value: example.com/new}")})
+	kit.WantError(t, rename.Run("run").Want(t, 3), "w-0000", "finalizer")
 	before.WantSame(t, w.Revisions())
 
-	w.Set(map[string]string{"0001_remove.yaml": editing("remove: " + old)}).Run("run").Want(t, 0).WantCounts(t, 1, 1, 1, 0)
+	w.Set(map[string]string{"0001_remove.yaml": kit.Editing("remove: " + old)}).Run("run").Want(t, 0).WantCounts(t, 1, 1, 1, 0)
 	if left := w.Stored(); len(left) > 0 {
 		t.Errorf("etcd still holds %s", object.JSON(left))
 	}
 }
 
 func TestTheLibraryRunsMigrationsFromAFileSystemWithGoFuncs(t *testing.T) {
-	env, w := withWidgets(t, 3)
-	files := fstest.MapFS{"migrations/0001_color.yaml": {Data: []byte(w.Expand(editing(renameColour, "func: pause")))}}
+	env, w := kit.WithWidgets(t, 3)
+	files := fstest.MapFS{"migrations/0001_color.yaml": {Data: []byte(w.Expand(kit.Editing(kit.RenameColour, "func: pause")))}}
 	options := upgrade.Options{Name: "app", Namespace: env.Namespace(), Funcs: map[string]upgrade.Func{
 		"pause": func(_ context.Context, widget map[string]any) error {
 			widget["spec"].(map[string]any)["paused"] = true

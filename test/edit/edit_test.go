@@ -1,4 +1,4 @@
-package test
+package edit
 
 import (
 	"errors"
@@ -10,25 +10,19 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
-func wantJSON(t *testing.T, what string, got any, want string) {
-	t.Helper()
-	if text := string(object.JSON(got)); text != want {
-		t.Errorf("%s:\n got %s\nwant %s", what, text, want)
-	}
-}
-
 func TestEveryEditOperationReachesEtcd(t *testing.T) {
-	env, w := withWidgets(t, 0)
+	env, w := kit.WithWidgets(t, 0)
 	env.CreateYAML(w.Expand(`
 apiVersion: $GROUP/v1
 kind: Widget
 metadata: {name: cart, namespace: $NAMESPACE, labels: {app: shop}, finalizers: [example.com/old, example.com/kept]}
 spec: {size: 0, paused: false, note: "", colour: red, listeners: [{name: web}, {name: admin, port: 81}], config: {old: 1, "a/b~c": "<&>é"}}`))
-	w.Set(map[string]string{"0001_all.yaml": editing(
-		renameColour,
+	w.Set(map[string]string{"0001_all.yaml": kit.Editing(
+		kit.RenameColour,
 		`set: {path: '.metadata.labels["example.com/tier"]', value: gold}`,
 		"default: {path: .spec.size, value: 7}",
 		"default: {path: .spec.paused, value: true}",
@@ -40,13 +34,13 @@ spec: {size: 0, paused: false, note: "", colour: red, listeners: [{name: web}, {
 
 	got := w.Stored()[0]
 	want := env.Object(`{size: 0, paused: false, note: unset, color: red, listeners: [{name: web, port: 80}, {name: admin, port: 81}], config: {"a/b~c": "<&>é"}}`)
-	wantJSON(t, "spec", got["spec"], string(object.JSON(want)))
-	wantJSON(t, "labels", got.Labels(), `{"app":"shop","example.com/tier":"gold"}`)
-	wantJSON(t, "finalizers", got.List("metadata", "finalizers"), `["example.com/kept"]`)
+	kit.WantJSON(t, "spec", got["spec"], string(object.JSON(want)))
+	kit.WantJSON(t, "labels", got.Labels(), `{"app":"shop","example.com/tier":"gold"}`)
+	kit.WantJSON(t, "finalizers", got.List("metadata", "finalizers"), `["example.com/kept"]`)
 }
 
 func TestMatchNarrowsByNamespaceNameLabelsAndCondition(t *testing.T) {
-	env, w := withWidgets(t, 4)
+	env, w := kit.WithWidgets(t, 4)
 	other := env.Create(w.Sample(0).With(object.Keys("metadata", "namespace"), env.Namespace()))
 	env.Patch(w.Ref("v1", "w-0003"), "metadata: {labels: {tier: legacy}}")
 	w.Set(map[string]string{"0001_match.yaml": `
@@ -65,17 +59,17 @@ steps:
 	for _, o := range append(env.List(w.V1, "Widget", w.Namespace), env.Get(other)) {
 		colors = append(colors, o.Text("spec", "color"))
 	}
-	wantJSON(t, "colors", colors, `["named","","selected","",""]`)
+	kit.WantJSON(t, "colors", colors, `["named","","selected","",""]`)
 }
 
 func TestWhatMatchNamesMustExistUnlessOptional(t *testing.T) {
-	_, w := withWidgets(t, 1)
+	_, w := kit.WithWidgets(t, 1)
 	for match, says := range map[string]string{
 		"{apiVersion: $GROUP/v1, kind: Wigdet}":                                      "Wigdet",
 		"{apiVersion: $GROUP/v1, kind: Widget, namespace: $NAMESPACE, name: absent}": "absent",
 	} {
 		set := w.Set(map[string]string{"0001_a.yaml": "steps:\n  - match: " + match + "\n    edit: [{remove: .spec.note}]\n"})
-		wantError(t, set.Run("run", "--wait-timeout=5s").Want(t, 3), says)
+		kit.WantError(t, set.Run("run", "--wait-timeout=5s").Want(t, 3), says)
 	}
 }
 
@@ -95,41 +89,41 @@ func TestHarmfulEditsAreRefusedWithNothingWritten(t *testing.T) {
 		"no result":              {[]string{"jq: empty"}, "0001_harm.yaml"},
 		"two results":            {[]string{"jq: ., ."}, "0001_harm.yaml"},
 		"wrong type":             {[]string{"set: {path: .spec.size, value: many}"}, "size"},
-		"status and spec at one": {[]string{"set: {path: .status.phase, value: Old}", renameColour}, "status"},
+		"status and spec at one": {[]string{"set: {path: .status.phase, value: Old}", kit.RenameColour}, "status"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, w := withWidgets(t, 3)
+			_, w := kit.WithWidgets(t, 3)
 			before := w.Revisions()
-			result := w.Set(map[string]string{"0001_harm.yaml": editing(c.operations...)}).Run("run").Want(t, 3).WantStates(t, "1:failed")
-			wantError(t, result, c.says, "w-0000")
+			result := w.Set(map[string]string{"0001_harm.yaml": kit.Editing(c.operations...)}).Run("run").Want(t, 3).WantStates(t, "1:failed")
+			kit.WantError(t, result, c.says, "w-0000")
 			before.WantSame(t, w.Revisions())
 		})
 	}
 }
 
 func TestAMisspeltSourcePathDrawsAWarning(t *testing.T) {
-	_, w := withWidgets(t, 1)
-	files := map[string]string{"0001_color.yaml": editing("rename: {from: .spec.coluor, to: .spec.color}")}
+	_, w := kit.WithWidgets(t, 1)
+	files := map[string]string{"0001_color.yaml": kit.Editing("rename: {from: .spec.coluor, to: .spec.color}")}
 	w.Set(files).Run("run").Want(t, 0).WantCounts(t, 1, 1, 0, 0).WantFinding(t, report.Warning, ".spec.coluor")
 	w.Set(files).Run("run", "--strict").Want(t, 3, ".spec.coluor")
 }
 
 func TestAnEditThatGitWillUndoDrawsAWarning(t *testing.T) {
-	env, w := withWidgets(t, 0)
+	env, w := kit.WithWidgets(t, 0)
 	env.Apply("kustomize-controller", w.Sample(0))
-	recolor(w).Run("run").Want(t, 0).WantFinding(t, report.Warning, "Flux", "files")
+	kit.Recolor(w).Run("run").Want(t, 0).WantFinding(t, report.Warning, "Flux", "files")
 	w.WantSpec(1, "color", "red")
 }
 
 func TestAStatusEditGoesToTheSubresource(t *testing.T) {
-	env, w := withWidgets(t, 1)
+	env, w := kit.WithWidgets(t, 1)
 	env.PatchStatus(w.Ref("v1", "w-0000"), "status: {phase: Running, conditions: [{type: Ready}]}")
-	w.Set(map[string]string{"0001_phase.yaml": editing("set: {path: .status.phase, value: Ready}")}).Run("run").Want(t, 0)
-	wantJSON(t, "status", w.Stored()[0]["status"], `{"conditions":[{"type":"Ready"}],"phase":"Ready"}`)
+	w.Set(map[string]string{"0001_phase.yaml": kit.Editing("set: {path: .status.phase, value: Ready}")}).Run("run").Want(t, 0)
+	kit.WantJSON(t, "status", w.Stored()[0]["status"], `{"conditions":[{"type":"Ready"}],"phase":"Ready"}`)
 }
 
 func TestIntegersUpToInt64CompareAndSurviveExactly(t *testing.T) {
-	_, w := withWidgets(t, 0)
+	_, w := kit.WithWidgets(t, 0)
 	// A float64 cannot tell the neighbors in each pair apart.
 	quotas := []int64{1 << 53, 1<<53 + 1, math.MaxInt64 - 1, math.MaxInt64, math.MinInt64}
 	for i, quota := range quotas {
@@ -148,7 +142,7 @@ steps:
 		if quota == 1<<53+1 || quota == math.MaxInt64 {
 			less = fmt.Sprintf(`"less":%d,`, quota-1)
 		}
-		wantJSON(t, o.Name(), o["spec"],
+		kit.WantJSON(t, o.Name(), o["spec"],
 			fmt.Sprintf(`{"config":{"big":%d,"copy":%d,%s"literal":9223372036854775807},"quota":%d}`, quota, quota, less, quota))
 	}
 }
@@ -157,7 +151,7 @@ steps:
 func raceWrite(t *testing.T, proxy *testenv.Proxy, meddle func() error) {
 	var done atomic.Bool
 	proxy.Hook(func(r testenv.Request) testenv.Action {
-		if writesWidget(r) && !done.Swap(true) {
+		if kit.WritesWidget(r) && !done.Swap(true) {
 			if err := meddle(); err != nil {
 				t.Error(err)
 			}
@@ -169,19 +163,19 @@ func raceWrite(t *testing.T, proxy *testenv.Proxy, meddle func() error) {
 func TestAConcurrentChangeIsNeverOverwritten(t *testing.T) {
 	t.Parallel()
 	t.Run("changed", func(t *testing.T) {
-		env, w := withWidgets(t, 1)
-		set := recolor(w)
-		raceWrite(t, proxied(env, set), func() error {
+		env, w := kit.WithWidgets(t, 1)
+		set := kit.Recolor(w)
+		raceWrite(t, kit.Proxied(env, set), func() error {
 			_, err := env.Cluster.Patch(t.Context(), w.Ref("v1", "w-0000"), "spec: {colour: green, note: theirs}")
 			return err
 		})
 		set.Run("run").Want(t, 0).WantCounts(t, 1, 1, 1, 0)
-		wantJSON(t, "spec", w.Stored()[0]["spec"], `{"color":"green","note":"theirs","size":1}`)
+		kit.WantJSON(t, "spec", w.Stored()[0]["spec"], `{"color":"green","note":"theirs","size":1}`)
 	})
 	t.Run("no longer selected", func(t *testing.T) {
-		env, w := withWidgets(t, 1)
-		set := w.Set(map[string]string{"0001_a.yaml": strings.ReplaceAll(editing(renameColour), "Widget", "Widget, labelSelector: app=shop")})
-		raceWrite(t, proxied(env, set), func() error {
+		env, w := kit.WithWidgets(t, 1)
+		set := w.Set(map[string]string{"0001_a.yaml": strings.ReplaceAll(kit.Editing(kit.RenameColour), "Widget", "Widget, labelSelector: app=shop")})
+		raceWrite(t, kit.Proxied(env, set), func() error {
 			_, err := env.Cluster.Patch(t.Context(), w.Ref("v1", "w-0000"), "metadata: {labels: {app: other}}")
 			return err
 		})
@@ -189,36 +183,36 @@ func TestAConcurrentChangeIsNeverOverwritten(t *testing.T) {
 		w.WantSpec(1, "color", nil)
 	})
 	t.Run("deleted", func(t *testing.T) {
-		env, w := withWidgets(t, 1)
-		set := recolor(w)
-		raceWrite(t, proxied(env, set), func() error { return env.Cluster.Delete(t.Context(), w.Ref("v1", "w-0000")) })
+		env, w := kit.WithWidgets(t, 1)
+		set := kit.Recolor(w)
+		raceWrite(t, kit.Proxied(env, set), func() error { return env.Cluster.Delete(t.Context(), w.Ref("v1", "w-0000")) })
 		set.Run("run").Want(t, 0)
 		w.WantSpec(0, "color", nil)
 	})
 	t.Run("deleted and created again", func(t *testing.T) {
-		env, w := withWidgets(t, 1)
-		set := recolor(w)
-		raceWrite(t, proxied(env, set), func() error {
+		env, w := kit.WithWidgets(t, 1)
+		set := kit.Recolor(w)
+		raceWrite(t, kit.Proxied(env, set), func() error {
 			deleted := env.Cluster.Delete(t.Context(), w.Sample(0))
 			_, err := env.Cluster.Create(t.Context(), w.Sample(0).With(object.Keys("spec"), map[string]any{"colour": "green"}))
 			return errors.Join(deleted, err)
 		})
 		set.Run("run").Want(t, 0)
-		wantJSON(t, "spec", w.Stored()[0]["spec"], `{"color":"green"}`)
+		kit.WantJSON(t, "spec", w.Stored()[0]["spec"], `{"color":"green"}`)
 	})
 }
 
 func TestRefusedObjectsAreCountedAndDoNotStopTheOthers(t *testing.T) {
-	env, w := withWidgets(t, 60)
+	env, w := kit.WithWidgets(t, 60)
 	validator := env.Validate(w.Rule(), func(a testenv.Admission) error {
 		if a.Object.Map("spec")["size"].(int64)%4 == 0 {
 			return errors.New("sizes of four are frozen")
 		}
 		return nil
 	})
-	set := recolor(w)
+	set := kit.Recolor(w)
 	result := set.Run("run").Want(t, 3).WantStates(t, "1:failed").WantCounts(t, 1, 60, 45, 15)
-	wantError(t, result, "15 objects", "Widget "+w.Namespace+"/w-0003", "w-0007", "sizes of four are frozen")
+	kit.WantError(t, result, "15 objects", "Widget "+w.Namespace+"/w-0003", "w-0007", "sizes of four are frozen")
 	for i, o := range w.Stored() {
 		if frozen := (i+1)%4 == 0; (o.Text("spec", "color") == "") != frozen {
 			t.Errorf("%s has the spec %s", o, object.JSON(o["spec"]))
@@ -237,19 +231,19 @@ func TestRefusedObjectsAreCountedAndDoNotStopTheOthers(t *testing.T) {
 }
 
 func TestAnEditPastEtcdsSizeLimitIsRefusedByName(t *testing.T) {
-	env, w := withWidgets(t, 2)
+	env, w := kit.WithWidgets(t, 2)
 	// Doubled, it is over etcd's 1.5 MiB, and under the 3 MiB at which the API server refuses a dry-run.
 	env.Patch(w.Ref("v1", "w-0000"), `{"spec": {"note": "`+strings.Repeat("x", 900_000)+`"}}`)
 	before := w.Stored()[0]
-	result := w.Set(map[string]string{"0001_copy.yaml": editing("jq: .spec.config.note = .spec.note")}).Run("run").Want(t, 3)
-	wantError(t, result.WantCounts(t, 1, 2, 1, 1), "w-0000", "large")
+	result := w.Set(map[string]string{"0001_copy.yaml": kit.Editing("jq: .spec.config.note = .spec.note")}).Run("run").Want(t, 3)
+	kit.WantError(t, result.WantCounts(t, 1, 2, 1, 1), "w-0000", "large")
 	if !object.Equal(before, w.Stored()[0]) {
 		t.Error("the refused Widget was changed")
 	}
 }
 
 func TestAnEditThatFitsEtcdOnlyWithoutManagedFieldsIsRefused(t *testing.T) {
-	env, w := withWidgets(t, 0)
+	env, w := kit.WithWidgets(t, 0)
 	// The server makes such a write fit by erasing managedFields, and answers 200.
 	config := map[string]any{}
 	for i := range 200 {
@@ -257,14 +251,14 @@ func TestAnEditThatFitsEtcdOnlyWithoutManagedFieldsIsRefused(t *testing.T) {
 	}
 	env.Apply("helm", w.Sample(0).With(object.Keys("spec", "config"), config))
 	before := w.Revisions()
-	result := w.Set(map[string]string{"0001_grow.yaml": editing(`jq: .spec.note = "x" * 1250000`)}).Run("run").Want(t, 3)
-	wantError(t, result, "w-0000", "large")
+	result := w.Set(map[string]string{"0001_grow.yaml": kit.Editing(`jq: .spec.note = "x" * 1250000`)}).Run("run").Want(t, 3)
+	kit.WantError(t, result, "w-0000", "large")
 	before.WantSame(t, w.Revisions())
 }
 
 func TestEditsWorkOnBuiltInAndClusterScopedKinds(t *testing.T) {
 	t.Parallel()
-	env := plane.Env(t)
+	env := kit.Env(t)
 	w := env.Widgets(testenv.WidgetOptions{ClusterScoped: true})
 	w.Fill(3)
 	namespace := env.Namespace()
@@ -282,7 +276,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: "NS:reader"}
 `, "NS", namespace))
-	w.Set(map[string]string{"0001_kinds.yaml": "params: {ns: null}\n" + editing(renameColour) + `
+	w.Set(map[string]string{"0001_kinds.yaml": "params: {ns: null}\n" + kit.Editing(kit.RenameColour) + `
   - match: {apiVersion: apps/v1, kind: Deployment, namespace: "${ns}"}
     edit: [{remove: '.spec.template.spec.containers[].args[]? | select(. == "--old")'}]
   - match: {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, name: "${ns}:reader"}
@@ -296,7 +290,7 @@ metadata: {name: "NS:reader"}
 	if len(containers) != 2 {
 		t.Fatalf("containers: %v", containers)
 	}
-	wantJSON(t, "args", containers[0].(map[string]any)["args"], `["--kept"]`)
+	kit.WantJSON(t, "args", containers[0].(map[string]any)["args"], `["--kept"]`)
 	for _, o := range []object.Object{objects[1], testenv.Ref("v1", "Namespace", "", namespace)} {
 		if labels := env.Get(o).Labels(); labels["tier"] != "gold" {
 			t.Errorf("%s has the labels %v", o, labels)
@@ -306,7 +300,7 @@ metadata: {name: "NS:reader"}
 
 func TestARenameIntoAFieldThatABuiltInKindLacksIsRefused(t *testing.T) {
 	t.Parallel()
-	env := plane.Env(t)
+	env := kit.Env(t)
 	namespace := env.Namespace()
 	env.CreateYAML("{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: " + namespace + "}, data: {key: value}}")
 	before := env.Revisions("", "configmaps/"+namespace)
@@ -315,13 +309,13 @@ steps:
   - match: {apiVersion: v1, kind: ConfigMap, namespace: ` + namespace + `}
     edit: [{rename: {from: .data.key, to: .dat.key}}]
 `}).Run("run").Want(t, 3)
-	wantError(t, result, "ConfigMap "+namespace+"/a", "dat")
+	kit.WantError(t, result, "ConfigMap "+namespace+"/a", "dat")
 	before.WantSame(t, env.Revisions("", "configmaps/"+namespace))
 }
 
 func TestNoOutputOrLedgerHoldsASecretsValue(t *testing.T) {
 	t.Parallel()
-	env := plane.Env(t)
+	env := kit.Env(t)
 	namespace := env.Namespace()
 	const plain, encoded = "swordfish-value", "c3dvcmRmaXNoLXZhbHVl"
 	env.CreateYAML("{apiVersion: v1, kind: Secret, metadata: {name: db, namespace: " + namespace + "}, data: {a: " + encoded + ", b: Yg==}}")

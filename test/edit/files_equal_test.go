@@ -1,4 +1,4 @@
-package test
+package edit
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/internal/yamlfile"
 )
 
@@ -47,7 +48,7 @@ func TestPlanRunFilesAndUndoAgreeOnRandomEdits(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			env, w := withWidgets(t, 0)
+			env, w := kit.WithWidgets(t, 0)
 			r, manifests := rand.New(rand.NewPCG(seed, 7)), ""
 			for i := range 6 {
 				o := w.Sample(i).With(object.Keys("spec", "listeners"), []any{
@@ -60,9 +61,9 @@ func TestPlanRunFilesAndUndoAgreeOnRandomEdits(t *testing.T) {
 				// Block style and flow style are edited differently.
 				manifests += "---\n" + []string{yamlfile.Render(o), string(object.JSON(o)) + "\n"}[i%2]
 			}
-			original, set := undoContent(w), w.Set(map[string]string{"0001_random.yaml": "undo: true\nsteps:\n" + randomWidgetEdits(r)})
-			if plan, run := set.Run("plan").Want(t, 0), set.Run("run").Want(t, 0); stepCounts(plan) != stepCounts(run) {
-				t.Errorf("plan %s\n run %s", stepCounts(plan), stepCounts(run))
+			original, set := kit.Content(w), w.Set(map[string]string{"0001_random.yaml": "undo: true\nsteps:\n" + randomWidgetEdits(r)})
+			if plan, run := set.Run("plan").Want(t, 0), set.Run("run").Want(t, 0); kit.StepCounts(plan) != kit.StepCounts(run) {
+				t.Errorf("plan %s\n run %s", kit.StepCounts(plan), kit.StepCounts(run))
 			}
 
 			path := filepath.Join(env.Files(map[string]string{"all.yaml": manifests}), "all.yaml")
@@ -79,8 +80,8 @@ func TestPlanRunFilesAndUndoAgreeOnRandomEdits(t *testing.T) {
 			for _, o := range w.Stored() {
 				inEtcd = append(inEtcd, o.Unassigned().Without(object.Keys("metadata", "managedFields")))
 			}
-			wantJSON(t, "the files", inFiles, string(object.JSON(inEtcd)))
-			wantUndone(t, env, w, set, original)
+			kit.WantJSON(t, "the files", inFiles, string(object.JSON(inEtcd)))
+			kit.WantUndone(t, env, w, set, original)
 		})
 	}
 }

@@ -1,4 +1,4 @@
-package test
+package edit
 
 import (
 	"fmt"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/internal/yamlfile"
 )
 
@@ -41,7 +42,7 @@ var textsToMisread = []string{"on", "010", "1.10", "null", "12:30", "a: b # c", 
 
 func TestFilesAndRunGiveTheSameObjects(t *testing.T) {
 	t.Parallel()
-	env := plane.Env(t)
+	env := kit.Env(t)
 	for seed := range uint64(4) {
 		r, namespace, manifests := rand.New(rand.NewPCG(seed, 0)), env.Namespace(), ""
 		for i := range 16 {
@@ -78,7 +79,7 @@ func TestFilesAndRunGiveTheSameObjects(t *testing.T) {
 
 func TestFilesKeepsTheWayInWhichAManifestWasSaved(t *testing.T) {
 	t.Parallel()
-	env := plane.Env(t)
+	env := kit.Env(t)
 	const manifest = "apiVersion: example.com/v1\nkind: Widget\nmetadata: {name: a}\n\nspec:\n  colour: red # kept\n  size: 1\n"
 	forms := map[string]func(string) string{
 		"clean.yaml":   func(text string) string { return text },
@@ -101,7 +102,7 @@ func TestFilesKeepsTheWayInWhichAManifestWasSaved(t *testing.T) {
 		files[name] = saved(named(name))
 	}
 	dir := env.Files(files)
-	migrations := env.Files(map[string]string{"0001_color.yaml": strings.ReplaceAll(editing(renameColour, pauseWidget), "$GROUP", "example.com")})
+	migrations := env.Files(map[string]string{"0001_color.yaml": strings.ReplaceAll(kit.Editing(kit.RenameColour, kit.PauseWidget), "$GROUP", "example.com")})
 	env.Upgrade("files", "--dir", migrations, "--write", "--strict", dir).Want(t, 0)
 	for name, saved := range forms {
 		want := saved(strings.Replace(named(name), "colour", "color", 1) + "  paused: true\n")

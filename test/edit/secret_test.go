@@ -1,4 +1,4 @@
-package test
+package edit
 
 import (
 	"encoding/base64"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 
 func withHiddenSecret(t *testing.T) (*testenv.Env, *testenv.Widgets) {
 	t.Helper()
-	env, w := withWidgets(t, 1)
+	env, w := kit.WithWidgets(t, 1)
 	env.Create(testenv.Ref("v1", "Secret", w.Namespace, "db").With(object.Keys("stringData"), map[string]any{"pass": hiddenValue, "pin": hiddenPIN}).
 		With(object.Keys("metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"), `{"stringData":{"pin":"`+hiddenPIN+`"}}`))
 	return env, w
@@ -59,9 +60,9 @@ func TestNoErrorHoldsASecretsValue(t *testing.T) {
 	t.Parallel()
 	onSecret := func(verb string) string { return secretMatch + "    " + verb + "\n" }
 	jq := func(program string) string { return onSecret("edit: [{jq: '" + program + "'}]") }
-	copying := func(program string) string { return editStep("jq: '" + secretLookup + " as $s | " + program + "'") }
+	copying := func(program string) string { return kit.EditStep("jq: '" + secretLookup + " as $s | " + program + "'") }
 	creating := func(kind, rest string) string {
-		return planWidgets + "    create:\n      kinds: [{apiVersion: v1, kind: " + kind + "}]\n      jq: '" + secretLookup +
+		return kit.MatchWidgets + "    create:\n      kinds: [{apiVersion: v1, kind: " + kind + "}]\n      jq: '" + secretLookup +
 			` as $s | {apiVersion: "v1", kind: "` + kind + `", metadata: {name: "made", namespace: "$NAMESPACE"}} * ` + rest + "'\n"
 	}
 	const deny = `.metadata.labels.deny = "yes"`
@@ -95,8 +96,8 @@ func TestNoErrorHoldsASecretsValue(t *testing.T) {
 			"a wrong type":         {copying(".spec.size = $s.pin"), "spec.size"},
 			"a pruned key":         {copying(".spec[$s.pass] = $s.pin"), "would drop"},
 			"admission":            {copying(".spec.note = $s.pin | " + deny), "denied"},
-			"a later step":         {copying(".spec.color = $s.pin") + editStep("jq: '"+deny+"'"), "denied"},
-			"a later step's error": {copying(".spec.colour = $s.pin") + editStep("jq: error(.spec.colour)"), "withheld"},
+			"a later step":         {copying(".spec.color = $s.pin") + kit.EditStep("jq: '"+deny+"'"), "denied"},
+			"a later step's error": {copying(".spec.colour = $s.pin") + kit.EditStep("jq: error(.spec.colour)"), "withheld"},
 			"a lookup by value":    {copying(`.spec.note = lookup("v1"; "ConfigMap"; $s.pin; $s.pass + "/").data.a`), "Widget"},
 			"a selector":           {copying(`.spec.note = list("v1"; "ConfigMap"; ""; $s.pin)[0].data.a`), "withheld"},
 		},
@@ -117,7 +118,7 @@ func TestNoErrorHoldsASecretsValue(t *testing.T) {
 				t.Run(name, func(t *testing.T) {
 					set := w.Set(map[string]string{"0001_a.yaml": "steps:\n" + test.steps})
 					wantNothingLeaked(t, env, set,
-						runAsText(env, set, "plan", "-v").Want(t, 3, test.says),
+						kit.RunAsText(env, set, "plan", "-v").Want(t, 3, test.says),
 						set.Run("plan", "-v", "--dry-run-mode=client"),
 						set.Run("run", "-v", "--log-format=json").Want(t, 3, test.says))
 					if len(env.List("v1", "Event", set.Namespace)) != 1 {
@@ -135,16 +136,16 @@ func TestAPlanShowsWhichKeysOfASecretChangeAndNoValue(t *testing.T) {
 	set := w.Set(map[string]string{
 		"0001_secret.yaml": "steps:\n" + secretMatch + "    edit: [{rename: {from: .data.pin, to: .data.code}}, {remove: .metadata.annotations}]\n" +
 			secretMatch + "    recreate: {edit: [{jq: '.type = (.data.code | @base64d)'}]}\n" +
-			planWidgets + `    create:
+			kit.MatchWidgets + `    create:
       kinds: [{apiVersion: v1, kind: Secret}, {apiVersion: v1, kind: ConfigMap}]
       jq: |
         {apiVersion: "v1", kind: "Secret", metadata: (.metadata | {name, namespace}), stringData: {note: .spec.note}},
         (` + secretLookup + ` | {apiVersion: "v1", kind: "ConfigMap", metadata: {name: .pass, namespace: "$NAMESPACE", labels: {made: "yes"}}, data: {code, (.pass): "a"}})
 `,
 		// These touch no Secret, but the values that they remove are those of one.
-		"0002_rest.yaml": editing("remove: .spec.note") + planConfigMaps + "    edit: [{remove: .data}]\n",
+		"0002_rest.yaml": kit.Editing("remove: .spec.note") + kit.MatchMadeConfigMaps + "    edit: [{remove: .data}]\n",
 	})
-	text := runAsText(env, set, "plan", "-v").Want(t, 0, "+ .data.code: (hidden)\n    - .data.pin: (hidden)\n", "- .spec.note: (hidden)", "removes .data.pin")
+	text := kit.RunAsText(env, set, "plan", "-v").Want(t, 0, "+ .data.code: (hidden)\n    - .data.pin: (hidden)\n", "- .spec.note: (hidden)", "removes .data.pin")
 	wantNothingLeaked(t, env, set, text, set.Run("plan", "-v").Want(t, 0))
 	if strings.Contains(text.Output(), "inline-password") {
 		t.Errorf("the value that moves into a Secret is in %s", text)
@@ -154,10 +155,10 @@ func TestAPlanShowsWhichKeysOfASecretChangeAndNoValue(t *testing.T) {
 func TestNoLogOfARetryAndNoUndoHoldsASecretsValue(t *testing.T) {
 	env, w := withHiddenSecret(t)
 	set := w.Set(map[string]string{"0001_a.yaml": "undo: true\n" +
-		editing("jq: '"+secretLookup+` as $s | .spec.note = $s.pin + (lookup("v1"; "ConfigMap"; "$NAMESPACE"; $s.pass).data.a // "")'`)})
+		kit.Editing("jq: '"+secretLookup+` as $s | .spec.note = $s.pin + (lookup("v1"; "ConfigMap"; "$NAMESPACE"; $s.pass).data.a // "")'`)})
 	var lookups, writes atomic.Int32
-	proxied(env, set).Hook(func(r testenv.Request) testenv.Action {
-		if strings.HasSuffix(r.Path, hiddenValue) && lookups.Add(1) < 3 || writesWidget(r) && writes.Add(1) < 3 {
+	kit.Proxied(env, set).Hook(func(r testenv.Request) testenv.Action {
+		if strings.HasSuffix(r.Path, hiddenValue) && lookups.Add(1) < 3 || kit.WritesWidget(r) && writes.Add(1) < 3 {
 			return testenv.Action{Status: http.StatusInternalServerError, Message: r.Path + " " + string(r.Body)}
 		}
 		return testenv.Action{}
@@ -166,5 +167,5 @@ func TestNoLogOfARetryAndNoUndoHoldsASecretsValue(t *testing.T) {
 
 	env.Patch(w.Ref("v1", "w-0000"), "metadata: {labels: {deny: 'yes'}}")
 	env.Validate(w.Rule(), echoingAdmission)
-	wantNothingLeaked(t, env, set, run, set.Run("undo", "1", "-v").Want(t, 3, "denied"), runAsText(env, set, "status").Want(t, 0))
+	wantNothingLeaked(t, env, set, run, set.Run("undo", "1", "-v").Want(t, 3, "denied"), kit.RunAsText(env, set, "status").Want(t, 0))
 }

@@ -1,4 +1,4 @@
-package test
+package faults
 
 import (
 	"errors"
@@ -13,45 +13,17 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
-func wantUnlocked(t *testing.T, env *testenv.Env, set *testenv.Set) {
-	t.Helper()
-	if env.Exists(set.Lock()) {
-		if holder := env.Get(set.Lock()).Text("spec", "holderIdentity"); holder != "" {
-			t.Errorf("the lock is still held by %s", holder)
-		}
-	}
-}
-
-// holdWrites lets some writes to Widgets through, closes held at the next, and holds all later ones until release.
-func holdWrites(t *testing.T, proxy *testenv.Proxy, pass int32) (held <-chan struct{}, release func()) {
-	reached, released := make(chan struct{}), make(chan struct{})
-	var writes atomic.Int32
-	proxy.Hook(func(r testenv.Request) testenv.Action {
-		if writesWidget(r) {
-			if n := writes.Add(1); n > pass {
-				if n == pass+1 {
-					close(reached)
-				}
-				<-released
-			}
-		}
-		return testenv.Action{}
-	})
-	release = sync.OnceFunc(func() { close(released) })
-	t.Cleanup(release)
-	return reached, release
-}
-
 func TestASecondRunWritesNothingAndTakesNoLock(t *testing.T) {
-	env, w := withWidgets(t, 10)
-	set := recolor(w)
+	env, w := kit.WithWidgets(t, 10)
+	set := kit.Recolor(w)
 	set.Run("run").Want(t, 0).WantCounts(t, 1, 10, 10, 0)
-	wantUnlocked(t, env, set)
+	kit.WantUnlocked(t, env, set)
 
-	before, proxy := set.Revisions(), proxied(env, set)
+	before, proxy := set.Revisions(), kit.Proxied(env, set)
 	second := set.Run("run").Want(t, 0).WantStates(t, "1:applied")
 	before.WantSame(t, set.Revisions())
 	if writes := proxy.Writes(); len(writes) > 0 || len(proxy.Requests()) > 10 || second.Migration(1).Ran {
@@ -60,9 +32,9 @@ func TestASecondRunWritesNothingAndTakesNoLock(t *testing.T) {
 }
 
 func TestRunnersAtOnceRunEachMigrationOnce(t *testing.T) {
-	env, w := withWidgets(t, 10)
+	env, w := kit.WithWidgets(t, 10)
 	// Each undoes the one before, so a migration that ran twice would write twice.
-	set := w.Set(map[string]string{"1_a.yaml": setting("note", "a"), "2_b.yaml": setting("note", "b"), "3_c.yaml": setting("note", "c")})
+	set := w.Set(map[string]string{"1_a.yaml": kit.Setting("note", "a"), "2_b.yaml": kit.Setting("note", "b"), "3_c.yaml": kit.Setting("note", "c")})
 	const runners = 3
 	var arrived atomic.Int32
 	together := make(chan struct{})
@@ -70,7 +42,7 @@ func TestRunnersAtOnceRunEachMigrationOnce(t *testing.T) {
 	for range runners {
 		// All have seen that everything is pending before any gets the lock.
 		var once sync.Once
-		proxied(env, set).Hook(func(r testenv.Request) testenv.Action {
+		kit.Proxied(env, set).Hook(func(r testenv.Request) testenv.Action {
 			if r.Writes() && strings.Contains(r.Path, "/leases") {
 				once.Do(func() {
 					if arrived.Add(1) == runners {
@@ -107,18 +79,18 @@ func TestRunnersAtOnceRunEachMigrationOnce(t *testing.T) {
 }
 
 func TestAHeldLockIsShownAndASecondRunnerGivesUp(t *testing.T) {
-	env, w := withWidgets(t, 3)
-	set := recolor(w)
-	held, release := holdWrites(t, proxied(env, set), 0)
+	env, w := kit.WithWidgets(t, 3)
+	set := kit.Recolor(w)
+	held, release := kit.HoldWrites(t, kit.Proxied(env, set), 0)
 	first := set.Start("run")
-	awaitDuring(t, first, held)
+	kit.AwaitDuring(t, first, held)
 	holder := env.Get(set.Lock()).Text("spec", "holderIdentity")
 
 	set.Kubeconfig = env.Kubeconfig
 	if status := set.Run("status").Want(t, 0).WantStates(t, "1:running"); status.Report.Lock == nil || status.Report.Lock.Holder != holder {
 		t.Errorf("want the holder %s from %s", holder, status)
 	}
-	wantError(t, set.Run("run", "--wait-timeout=2s").Want(t, 1), holder)
+	kit.WantError(t, set.Run("run", "--wait-timeout=2s").Want(t, 1), holder)
 	w.WantSpec(3, "color", nil)
 
 	release()
@@ -132,21 +104,21 @@ func TestAnInterruptedRunResumesToTheStateOfACleanOne(t *testing.T) {
 	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM, syscall.SIGINT} {
 		t.Run(signal.String(), func(t *testing.T) {
-			env, w := withWidgets(t, 20)
+			env, w := kit.WithWidgets(t, 20)
 			set := w.Set(map[string]string{
-				"0001_note.yaml":  setting("note", "first"),
-				"0002_color.yaml": "steps:\n" + editStep("set: {path: .spec.paused, value: true}") + editStep(renameColour),
-				"0003_note.yaml":  setting("note", "last"),
+				"0001_note.yaml":  kit.Setting("note", "first"),
+				"0002_color.yaml": "steps:\n" + kit.EditStep("set: {path: .spec.paused, value: true}") + kit.EditStep(kit.RenameColour),
+				"0003_note.yaml":  kit.Setting("note", "last"),
 			})
-			proxy := proxied(env, set)
-			held, _ := holdWrites(t, proxy, 45) // five objects into the second step of 0002
+			proxy := kit.Proxied(env, set)
+			held, _ := kit.HoldWrites(t, proxy, 45) // five objects into the second step of 0002
 			run := set.Start("run")
-			awaitDuring(t, run, held)
+			kit.AwaitDuring(t, run, held)
 			run.Signal(signal)
 			if result := run.Wait(); signal != syscall.SIGKILL {
 				result.Want(t, 1)
-				wantError(t, result, "")
-				wantUnlocked(t, env, set)
+				kit.WantError(t, result, "")
+				kit.WantUnlocked(t, env, set)
 			}
 			proxy.Stop()
 
@@ -161,18 +133,18 @@ func TestAnInterruptedRunResumesToTheStateOfACleanOne(t *testing.T) {
 					t.Errorf("etcd holds %s", object.JSON(o))
 				}
 			}
-			wantUnlocked(t, env, set)
+			kit.WantUnlocked(t, env, set)
 		})
 	}
 }
 
 func TestARunnerThatLosesTheLockStopsWriting(t *testing.T) {
-	env, w := withWidgets(t, 3)
-	set := w.Set(map[string]string{"0001_color.yaml": editing(renameColour), "0002_note.yaml": setting("note", "late")})
-	proxy := proxied(env, set)
-	held, release := holdWrites(t, proxy, 0)
+	env, w := kit.WithWidgets(t, 3)
+	set := w.Set(map[string]string{"0001_color.yaml": kit.Editing(kit.RenameColour), "0002_note.yaml": kit.Setting("note", "late")})
+	proxy := kit.Proxied(env, set)
+	held, release := kit.HoldWrites(t, proxy, 0)
 	run := set.Start("run", "--wait-timeout=10s")
-	awaitDuring(t, run, held)
+	kit.AwaitDuring(t, run, held)
 
 	env.Patch(set.Lock(), fmt.Sprintf("spec: {holderIdentity: other, leaseDurationSeconds: 3600, renewTime: %q}",
 		time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")))
@@ -199,15 +171,15 @@ func TestARunnerThatLosesTheLockStopsWriting(t *testing.T) {
 }
 
 func TestAFailedMigrationResumesAtItsFailedStep(t *testing.T) {
-	env, w := withWidgets(t, 3)
+	env, w := kit.WithWidgets(t, 3)
 	env.Patch(w.Ref("v1", "w-0001"), "spec: {color: blue}")
 	set := w.Set(map[string]string{
-		"0001_color.yaml": "params: {note: a}\nsteps:\n" + editStep(`set: {path: .spec.note, value: "${note}"}`) + editStep(renameColour),
-		"0002_later.yaml": setting("paused", "true"),
+		"0001_color.yaml": "params: {note: a}\nsteps:\n" + kit.EditStep(`set: {path: .spec.note, value: "${note}"}`) + kit.EditStep(kit.RenameColour),
+		"0002_later.yaml": kit.Setting("paused", "true"),
 	})
 	set.Run("run").Want(t, 3, "w-0001", "holds another value").WantStates(t, "1:failed 2:pending")
 	w.WantSpec(3, "paused", nil)
-	wantUnlocked(t, env, set)
+	kit.WantUnlocked(t, env, set)
 	if status := set.Run("status").WantStates(t, "1:failed 2:pending"); !strings.Contains(status.Migration(1).Error, "w-0001") {
 		t.Errorf("want the cause from %s", status)
 	}
@@ -226,12 +198,12 @@ func TestAFailedMigrationResumesAtItsFailedStep(t *testing.T) {
 }
 
 func TestAfterALongOutageTheLockIsTakenAndTheLedgerReadAgain(t *testing.T) {
-	env, w := withWidgets(t, 3)
-	set := w.Set(map[string]string{"0001_note.yaml": setting("note", "migrated"), "0002_color.yaml": editing(renameColour)})
-	proxy := proxied(env, set)
-	held, _ := holdWrites(t, proxy, 1)
+	env, w := kit.WithWidgets(t, 3)
+	set := w.Set(map[string]string{"0001_note.yaml": kit.Setting("note", "migrated"), "0002_color.yaml": kit.Editing(kit.RenameColour)})
+	proxy := kit.Proxied(env, set)
+	held, _ := kit.HoldWrites(t, proxy, 1)
 	cutOff := set.Start("run")
-	awaitDuring(t, cutOff, held)
+	kit.AwaitDuring(t, cutOff, held)
 	proxy.Stop()
 	proxy.Hook(nil)
 
@@ -251,26 +223,26 @@ func TestAfterALongOutageTheLockIsTakenAndTheLedgerReadAgain(t *testing.T) {
 }
 
 func TestTimeoutEndsARunAndFreesTheLock(t *testing.T) {
-	env, w := withWidgets(t, 1)
-	set := recolor(w)
-	held, release := holdWrites(t, proxied(env, set), 0)
+	env, w := kit.WithWidgets(t, 1)
+	set := kit.Recolor(w)
+	held, release := kit.HoldWrites(t, kit.Proxied(env, set), 0)
 	process := set.Start("run", "--timeout=12s")
-	awaitDuring(t, process, held)
-	wantError(t, process.Wait().Want(t, 1), "--timeout")
-	wantUnlocked(t, env, set)
+	kit.AwaitDuring(t, process, held)
+	kit.WantError(t, process.Wait().Want(t, 1), "--timeout")
+	kit.WantUnlocked(t, env, set)
 	release()
 	set.Run("run").Want(t, 0).WantStates(t, "1:applied")
 }
 
 func TestALongHistoryWithNothingPendingTakesAFewReads(t *testing.T) {
-	env, w := withWidgets(t, 0)
+	env, w := kit.WithWidgets(t, 0)
 	files := map[string]string{}
 	for i := range 200 {
-		files[fmt.Sprintf("%04d_note.yaml", i+1)] = setting("note", fmt.Sprint("n", i))
+		files[fmt.Sprintf("%04d_note.yaml", i+1)] = kit.Setting("note", fmt.Sprint("n", i))
 	}
 	set := w.Set(files)
 	set.Run("run", "--baseline=200").Want(t, 0)
-	proxy := proxied(env, set)
+	proxy := kit.Proxied(env, set)
 	if result := set.Run("run").Want(t, 0); len(proxy.Requests()) >= 10 || len(proxy.Writes()) > 0 || result.Migration(200).State != report.Applied {
 		t.Errorf("sent %v in %s", proxy.Requests(), result)
 	}

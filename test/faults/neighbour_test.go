@@ -1,4 +1,4 @@
-package test
+package faults
 
 import (
 	"fmt"
@@ -8,11 +8,12 @@ import (
 	"testing"
 
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 )
 
 func TestUnderATightPriorityLevelTheRunFinishesAndKeepsItsLock(t *testing.T) {
 	const count = 300
-	env, w := withWidgets(t, count)
+	env, w := kit.WithWidgets(t, count)
 	user := env.User(testenv.Allow("", "*", "*", "*"))
 	// One share of the server's seats, with no queue and nothing to borrow: whatever does not fit gets 429.
 	level, version := testenv.Unique("tight"), "v1"
@@ -51,7 +52,7 @@ spec:
 		return nil
 	})
 
-	set := recolor(w)
+	set := kit.Recolor(w)
 	set.Kubeconfig = user.Kubeconfig
 	result := set.Run("run").Want(t, 0).WantCounts(t, 1, count, count, 0)
 	w.WantSpec(count, "color", "red")

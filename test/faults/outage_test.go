@@ -1,4 +1,4 @@
-package test
+package faults
 
 import (
 	"errors"
@@ -11,16 +11,17 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 )
 
 func TestRunOutlastsRefusedConnectionsAtTheStartAndMidRun(t *testing.T) {
-	env, w := withWidgets(t, 60)
-	set := recolor(w)
-	proxy := proxied(env, set)
+	env, w := kit.WithWidgets(t, 60)
+	set := kit.Recolor(w)
+	proxy := kit.Proxied(env, set)
 	var writes atomic.Int32
 	down := make(chan struct{})
 	proxy.Hook(func(r testenv.Request) testenv.Action {
-		if writesWidget(r) && writes.Add(1) == 20 {
+		if kit.WritesWidget(r) && writes.Add(1) == 20 {
 			proxy.Stop()
 			close(down)
 		}
@@ -39,7 +40,7 @@ func TestRunOutlastsRefusedConnectionsAtTheStartAndMidRun(t *testing.T) {
 		t.Fatal(err)
 	}
 	comeBack()
-	awaitDuring(t, run, down)
+	kit.AwaitDuring(t, run, down)
 	comeBack()
 
 	run.Wait().Want(t, 0).WantStates(t, "1:applied")
@@ -47,22 +48,12 @@ func TestRunOutlastsRefusedConnectionsAtTheStartAndMidRun(t *testing.T) {
 	w.WantSpec(60, "colour", nil)
 }
 
-// awaitDuring waits for an event that must come before the process ends.
-func awaitDuring(t *testing.T, process *testenv.Process, event <-chan struct{}) {
-	t.Helper()
-	select {
-	case <-event:
-	case <-process.Done():
-		t.Fatalf("ended too early: %s", process.Wait())
-	}
-}
-
 func TestRunOutlastsARestartOfTheAPIServer(t *testing.T) {
 	t.Parallel()
 	env := testenv.Private(t, testenv.Options{})
 	w := env.Widgets(testenv.WidgetOptions{})
 	w.Fill(40)
-	set := recolor(w)
+	set := kit.Recolor(w)
 	// Not the administrator, and no proxy: a server that has just started answers 403 until it has loaded its roles.
 	set.Kubeconfig = env.User(testenv.Allow("", "*", "*", "*")).Kubeconfig
 	var writes atomic.Int32
@@ -77,7 +68,7 @@ func TestRunOutlastsARestartOfTheAPIServer(t *testing.T) {
 
 	command := set.Command("run")
 	run := env.Start(command)
-	awaitDuring(t, run, down)
+	kit.AwaitDuring(t, run, down)
 	if err := env.StartAPIServer(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -96,15 +87,15 @@ func TestEveryRequestIsRetriedAfterAPassingFault(t *testing.T) {
 		"answer lost": {DropAfter: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			env, w := withWidgets(t, 8)
+			env, w := kit.WithWidgets(t, 8)
 			w.AddV2()
 			set := w.Set(map[string]string{
-				"0001_store.yaml": storeV2,
-				"0002_color.yaml": strings.ReplaceAll(editing(renameColour), "/v1", "/v2"),
+				"0001_store.yaml": kit.StoreV2,
+				"0002_color.yaml": strings.ReplaceAll(kit.Editing(kit.RenameColour), "/v1", "/v2"),
 			})
 			// Each distinct request fails once: those for discovery, rights, the lock and the ledger too.
 			var seen sync.Map
-			proxied(env, set).Hook(func(r testenv.Request) testenv.Action {
+			kit.Proxied(env, set).Hook(func(r testenv.Request) testenv.Action {
 				if _, again := seen.LoadOrStore(r.String(), true); again {
 					return testenv.Action{}
 				}
@@ -112,19 +103,19 @@ func TestEveryRequestIsRetriedAfterAPassingFault(t *testing.T) {
 			})
 			set.Run("run").Want(t, 0).WantStates(t, "1:applied 2:applied")
 			w.WantSpec(8, "color", "red")
-			wantOnlyV2(t, w, 8)
-			wantUnlocked(t, env, set)
+			kit.WantOnlyV2(t, w, 8)
+			kit.WantUnlocked(t, env, set)
 		})
 	}
 }
 
 func TestRetryAfterIsHonored(t *testing.T) {
-	env, w := withWidgets(t, 1)
-	set := recolor(w)
-	proxy := proxied(env, set)
+	env, w := kit.WithWidgets(t, 1)
+	set := kit.Recolor(w)
+	proxy := kit.Proxied(env, set)
 	var refused atomic.Bool
 	proxy.Hook(func(r testenv.Request) testenv.Action {
-		if writesWidget(r) && !refused.Swap(true) {
+		if kit.WritesWidget(r) && !refused.Swap(true) {
 			return testenv.Action{Status: http.StatusTooManyRequests, RetryAfter: 2}
 		}
 		return testenv.Action{}
@@ -133,7 +124,7 @@ func TestRetryAfterIsHonored(t *testing.T) {
 
 	var times []time.Time
 	for _, request := range proxy.Requests() {
-		if writesWidget(request) {
+		if kit.WritesWidget(request) {
 			times = append(times, request.Time)
 		}
 	}
@@ -143,11 +134,11 @@ func TestRetryAfterIsHonored(t *testing.T) {
 }
 
 func TestARequestThatHangsIsSentAgain(t *testing.T) {
-	env, w := withWidgets(t, 1)
-	set := recolor(w)
+	env, w := kit.WithWidgets(t, 1)
+	set := kit.Recolor(w)
 	var hung atomic.Bool
-	proxied(env, set).Hook(func(r testenv.Request) testenv.Action {
-		if writesWidget(r) && !hung.Swap(true) {
+	kit.Proxied(env, set).Hook(func(r testenv.Request) testenv.Action {
+		if kit.WritesWidget(r) && !hung.Swap(true) {
 			return testenv.Action{Delay: time.Hour}
 		}
 		return testenv.Action{}
@@ -169,17 +160,17 @@ func TestPermanentErrorsAreNotRetried(t *testing.T) {
 		"etcd size": {testenv.Action{Status: http.StatusInternalServerError, Message: "etcdserver: request is too large"}, "too large"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			env, w := withWidgets(t, 1)
-			set := recolor(w)
-			proxy := proxied(env, set)
+			env, w := kit.WithWidgets(t, 1)
+			set := kit.Recolor(w)
+			proxy := kit.Proxied(env, set)
 			proxy.Hook(func(r testenv.Request) testenv.Action {
-				if writesWidget(r) {
+				if kit.WritesWidget(r) {
 					return c.answer
 				}
 				return testenv.Action{}
 			})
 			set.Run("run").Want(t, 3, c.says, "w-0000").WantStates(t, "1:failed")
-			if tries := countRequests(proxy, writesWidget); tries != 1 {
+			if tries := kit.CountRequests(proxy, kit.WritesWidget); tries != 1 {
 				t.Errorf("want one try, got %d", tries)
 			}
 		})
@@ -189,51 +180,41 @@ func TestPermanentErrorsAreNotRetried(t *testing.T) {
 func TestGivingUpNamesTheLastRealCause(t *testing.T) {
 	t.Parallel()
 	t.Run("refused connections", func(t *testing.T) {
-		env, w := withWidgets(t, 0)
-		set := recolor(w)
-		proxy := proxied(env, set)
+		env, w := kit.WithWidgets(t, 0)
+		set := kit.Recolor(w)
+		proxy := kit.Proxied(env, set)
 		proxy.Stop()
 		for _, limit := range []string{"--wait-timeout=1s", "--timeout=3s"} {
-			wantError(t, set.Run("run", limit).Want(t, 1), "connection refused", proxy.Address())
+			kit.WantError(t, set.Run("run", limit).Want(t, 1), "connection refused", proxy.Address())
 		}
 	})
 	t.Run("a failing list", func(t *testing.T) {
-		env, w := withWidgets(t, 1)
-		set := recolor(w)
-		proxied(env, set).Hook(func(r testenv.Request) testenv.Action {
+		env, w := kit.WithWidgets(t, 1)
+		set := kit.Recolor(w)
+		kit.Proxied(env, set).Hook(func(r testenv.Request) testenv.Action {
 			if strings.HasSuffix(r.Path, "/widgets") {
 				return testenv.Action{Status: http.StatusServiceUnavailable, Message: "etcdserver: no leader"}
 			}
 			return testenv.Action{}
 		})
 		result := set.Run("run", "--wait-timeout=5s").Want(t, 1)
-		wantError(t, result, "etcdserver: no leader")
+		kit.WantError(t, result, "etcdserver: no leader")
 		if result.Migration(1).State == "applied" {
 			t.Errorf("a failed list counted as an empty one: %s", result)
 		}
 	})
 	t.Run("failing discovery", func(t *testing.T) {
-		env, w := withWidgets(t, 1)
-		optional := strings.ReplaceAll(editing(renameColour), "kind: Widget", "kind: Widget, optional: true")
+		env, w := kit.WithWidgets(t, 1)
+		optional := strings.ReplaceAll(kit.Editing(kit.RenameColour), "kind: Widget", "kind: Widget, optional: true")
 		set := w.Set(map[string]string{"0001_color.yaml": optional})
-		proxied(env, set).Hook(func(r testenv.Request) testenv.Action {
+		kit.Proxied(env, set).Hook(func(r testenv.Request) testenv.Action {
 			if strings.HasPrefix(r.Path, "/apis/"+w.Group) || r.Path == "/apis" {
 				return testenv.Action{Status: http.StatusServiceUnavailable, Message: "discovery is down"}
 			}
 			return testenv.Action{}
 		})
-		wantError(t, set.Run("run", "--wait-timeout=5s").Want(t, 1), "discovery is down")
+		kit.WantError(t, set.Run("run", "--wait-timeout=5s").Want(t, 1), "discovery is down")
 	})
-}
-
-// wantError checks the report's error, where Want would be content with a line in the log.
-func wantError(t *testing.T, result testenv.Result, texts ...string) {
-	t.Helper()
-	for _, text := range texts {
-		if result.Report.OK || !strings.Contains(result.Report.Error, text) {
-			t.Fatalf("want %q in the report's error, from %s", text, result)
-		}
-	}
 }
 
 func TestRunWaitsForWebhooksThatAreNotUpYet(t *testing.T) {
@@ -251,16 +232,16 @@ func TestRunWaitsForWebhooksThatAreNotUpYet(t *testing.T) {
 		run.Wait().Want(t, 0)
 	}
 	t.Run("admission", func(t *testing.T) {
-		env, w := withWidgets(t, 5)
-		upLater(t, recolor(w), env.Validate(w.Rule(), func(testenv.Admission) error { return nil }).Webhook)
+		env, w := kit.WithWidgets(t, 5)
+		upLater(t, kit.Recolor(w), env.Validate(w.Rule(), func(testenv.Admission) error { return nil }).Webhook)
 		w.WantSpec(5, "color", "red")
 	})
 	t.Run("conversion", func(t *testing.T) {
-		_, w := withWidgets(t, 5)
+		_, w := kit.WithWidgets(t, 5)
 		w.Webhook.Stop()
 		w.AddV2()
-		upLater(t, w.Set(map[string]string{"0001_store.yaml": storeV2}), w.Webhook)
-		wantOnlyV2(t, w, 5)
+		upLater(t, w.Set(map[string]string{"0001_store.yaml": kit.StoreV2}), w.Webhook)
+		kit.WantOnlyV2(t, w, 5)
 	})
 }
 
@@ -270,10 +251,10 @@ func TestAnExpiredContinueTokenGoesOn(t *testing.T) {
 	env := testenv.Private(t, testenv.Options{APIServerFlags: []string{"--watch-cache=false"}})
 	w := env.Widgets(testenv.WidgetOptions{})
 	w.Fill(60)
-	set := recolor(w)
-	proxy := proxied(env, set)
+	set := kit.Recolor(w)
+	proxy := kit.Proxied(env, set)
 	proxy.Hook(func(r testenv.Request) testenv.Action {
-		expired := countRequests(proxy, func(r testenv.Request) bool { return r.Status == http.StatusGone })
+		expired := kit.CountRequests(proxy, func(r testenv.Request) bool { return r.Status == http.StatusGone })
 		if r.Query.Has("continue") && expired == 0 {
 			if err := env.Cluster.Compact(t.Context()); err != nil {
 				t.Error(err)
@@ -285,38 +266,38 @@ func TestAnExpiredContinueTokenGoesOn(t *testing.T) {
 	command := set.Command("run")
 	env.Run(command).Want(t, 0).WantCounts(t, 1, 60, 60, 0)
 	w.WantSpec(60, "color", "red")
-	if countRequests(proxy, func(r testenv.Request) bool { return r.Status == http.StatusGone }) == 0 {
+	if kit.CountRequests(proxy, func(r testenv.Request) bool { return r.Status == http.StatusGone }) == 0 {
 		t.Errorf("no token expired in %v", proxy.Requests())
 	}
 }
 
 func TestRunOutlastsAWebhookWithABadCertificateAndThenNoPath(t *testing.T) {
-	r := oldRelease(t, plainConversion, 2)
-	hook := r.env.Validate(r.Rule(), func(testenv.Admission) error { return nil })
+	r := kit.OldRelease(t, kit.PlainConversion, 2)
+	hook := r.Env.Validate(r.Rule(), func(testenv.Admission) error { return nil })
 	// Another server takes the webhook's place, and the configuration does not trust it yet.
-	next := r.env.Webhook(http.NotFoundHandler())
+	next := r.Env.Webhook(http.NotFoundHandler())
 	var configuration object.Object
-	for _, o := range r.env.List("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "") {
+	for _, o := range r.Env.List("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "") {
 		if strings.Contains(string(object.JSON(o["webhooks"])), r.Group) {
 			configuration = o
 		}
 	}
 	point := func(url string, caBundle []byte) {
 		configuration.List("webhooks")[0].(map[string]any)["clientConfig"] = map[string]any{"url": url, "caBundle": caBundle}
-		configuration = r.env.Update(configuration)
+		configuration = r.Env.Update(configuration)
 	}
 	point(next.URL(), hook.CABundle)
-	r.env.Eventually("the certificate to be refused", func() error {
-		if _, err := r.env.Cluster.Patch(t.Context(), r.Sample(1), "{}"); err == nil || !strings.Contains(err.Error(), "x509") {
+	r.Env.Eventually("the certificate to be refused", func() error {
+		if _, err := r.Env.Cluster.Patch(t.Context(), r.Sample(1), "{}"); err == nil || !strings.Contains(err.Error(), "x509") {
 			return errors.Join(errors.New("it is not"), err)
 		}
 		return nil
 	})
 
-	run := r.migration(editing(renameColour)).Start("run")
-	r.noError(nil, run.WaitForLog(t.Context(), "x509"))
+	run := r.Migration(kit.Editing(kit.RenameColour)).Start("run")
+	r.NoError(nil, run.WaitForLog(t.Context(), "x509"))
 	point(next.URL(), next.CABundle)
-	r.env.Eventually("a 404 to be tried again", func() error {
+	r.Env.Eventually("a 404 to be tried again", func() error {
 		if next.Calls() <= 2 {
 			return errors.New(run.Stderr())
 		}
@@ -328,23 +309,23 @@ func TestRunOutlastsAWebhookWithABadCertificateAndThenNoPath(t *testing.T) {
 }
 
 func TestStorageOutlastsAConversionWebhookWithABadCertificateAndThenNoPath(t *testing.T) {
-	r := oldRelease(t, typedWebhook, 2)
+	r := kit.OldRelease(t, kit.TypedWebhook, 2)
 	r.Webhook.Serve(http.NotFoundHandler())
 	r.AddV2()
 	trust := func(caBundle []byte) {
 		r.Update(func(crd *testenv.CRD) { crd.Spec.Conversion.Webhook.ClientConfig.CABundle = caBundle })
 	}
 	other, _, err := testenv.Certificate("127.0.0.1")
-	r.noError(nil, err)
+	r.NoError(nil, err)
 	trust(other)
 	before := r.Stored()
 
-	run := r.migration(storeV2).Start("run")
+	run := r.Migration(kit.StoreV2).Start("run")
 	awaitFailure := func() {
 		t.Helper()
-		seen := len(r.proxy.Requests())
-		r.env.Eventually("a request to fail", func() error {
-			for _, request := range r.proxy.Requests()[seen:] {
+		seen := len(r.Proxy.Requests())
+		r.Env.Eventually("a request to fail", func() error {
+			for _, request := range r.Proxy.Requests()[seen:] {
 				if request.Status == http.StatusInternalServerError {
 					return nil
 				}
@@ -357,14 +338,14 @@ func TestStorageOutlastsAConversionWebhookWithABadCertificateAndThenNoPath(t *te
 	awaitFailure()
 	r.Mend()
 	run.Wait().Want(t, 0).WantStates(t, "1:applied")
-	r.wantRetired(before)
+	r.WantMigrated(before)
 }
 
 func TestAListThatExpiresWithNoTokenStartsAgainButNotForEver(t *testing.T) {
 	const count = 20 // More than a first page holds.
-	env, w := withWidgets(t, count)
-	set := recolor(w)
-	proxy := proxied(env, set)
+	env, w := kit.WithWidgets(t, count)
+	set := kit.Recolor(w)
+	proxy := kit.Proxied(env, set)
 	expire := func(match func(testenv.Request) bool) {
 		proxy.Hook(func(r testenv.Request) testenv.Action {
 			if strings.HasSuffix(r.Path, "/widgets") && match(r) {
@@ -374,13 +355,13 @@ func TestAListThatExpiresWithNoTokenStartsAgainButNotForEver(t *testing.T) {
 		})
 	}
 	expire(func(testenv.Request) bool { return true })
-	wantError(t, set.Run("run").Want(t, 1).WantStates(t, "1:failed"), "too old resource version")
+	kit.WantError(t, set.Run("run").Want(t, 1).WantStates(t, "1:failed"), "too old resource version")
 
 	var expired atomic.Bool
 	expire(func(r testenv.Request) bool { return r.Query.Has("continue") && !expired.Swap(true) })
 	set.Run("run").Want(t, 0).WantStates(t, "1:applied")
 	w.WantSpec(count, "color", "red")
-	if writes := countRequests(proxy, func(r testenv.Request) bool { return writesWidget(r) && r.Status == http.StatusOK }); !expired.Load() || writes != count {
+	if writes := kit.CountRequests(proxy, func(r testenv.Request) bool { return kit.WritesWidget(r) && r.Status == http.StatusOK }); !expired.Load() || writes != count {
 		t.Errorf("a list expired: %t; %d Widgets took %d writes", expired.Load(), count, writes)
 	}
 }

@@ -1,4 +1,4 @@
-package test
+package history
 
 import (
 	"strings"
@@ -6,29 +6,21 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
-// threeFields is a set whose migrations each set a field of their own.
-func threeFields(w *testenv.Widgets) *testenv.Set {
-	return w.Set(map[string]string{
-		"0001_note.yaml":   setting("note", "one"),
-		"0002_color.yaml":  setting("color", "two"),
-		"0010_paused.yaml": setting("paused", "true"),
-	})
-}
-
 func TestMigrationsRunInNumericOrder(t *testing.T) {
-	_, w := withWidgets(t, 1)
+	_, w := kit.WithWidgets(t, 1)
 	w.Set(map[string]string{
-		"9_nine.yaml": setting("note", "nine"), "10_ten.yaml": setting("note", "ten"), "20260101120000_stamp.yaml": setting("note", "stamp"),
+		"9_nine.yaml": kit.Setting("note", "nine"), "10_ten.yaml": kit.Setting("note", "ten"), "20260101120000_stamp.yaml": kit.Setting("note", "stamp"),
 	}).Run("run").Want(t, 0).WantStates(t, "9:applied 10:applied 20260101120000:applied")
 	w.WantSpec(1, "note", "stamp")
 }
 
 func TestToStopsAtAVersion(t *testing.T) {
-	_, w := withWidgets(t, 1)
-	set := threeFields(w)
+	_, w := kit.WithWidgets(t, 1)
+	set := kit.ThreeFields(w)
 	set.Run("run", "--to", "2").Want(t, 0)
 	set.Run("status").Want(t, 0).WantStates(t, "1:applied 2:applied 10:pending")
 	w.WantSpec(1, "color", "two")
@@ -38,8 +30,8 @@ func TestToStopsAtAVersion(t *testing.T) {
 }
 
 func TestBaselineCountsOnlyWhereThereIsNoLedger(t *testing.T) {
-	_, w := withWidgets(t, 1)
-	set := threeFields(w)
+	_, w := kit.WithWidgets(t, 1)
+	set := kit.ThreeFields(w)
 	set.Run("run", "--baseline", "1", "--to", "2").Want(t, 0)
 	w.WantSpec(1, "note", "note 0")
 	w.WantSpec(1, "color", "two")
@@ -50,19 +42,19 @@ func TestBaselineCountsOnlyWhereThereIsNoLedger(t *testing.T) {
 }
 
 func TestABaselineThatCoversEverythingIsRecorded(t *testing.T) {
-	_, w := withWidgets(t, 1)
-	set, before := threeFields(w), w.Revisions()
+	_, w := kit.WithWidgets(t, 1)
+	set, before := kit.ThreeFields(w), w.Revisions()
 	set.Run("run", "--baseline", "10").Want(t, 0)
 	set.Run("run").Want(t, 0).WantStates(t, "1:applied 2:applied 10:applied")
 	before.WantSame(t, w.Revisions())
 }
 
 func TestThePrePhaseRunsOnlyItsOwnMigrations(t *testing.T) {
-	_, w := withWidgets(t, 1)
+	_, w := kit.WithWidgets(t, 1)
 	set := w.Set(map[string]string{
-		"0001_pre.yaml":    "phase: pre\n" + setting("note", "pre"),
-		"0002_absent.yaml": "phase: pre\n" + strings.ReplaceAll(setting("note", "pre"), "$GROUP", "absent.$GROUP"),
-		"0003_post.yaml":   setting("color", "post"),
+		"0001_pre.yaml":    "phase: pre\n" + kit.Setting("note", "pre"),
+		"0002_absent.yaml": "phase: pre\n" + strings.ReplaceAll(kit.Setting("note", "pre"), "$GROUP", "absent.$GROUP"),
+		"0003_post.yaml":   kit.Setting("color", "post"),
 	})
 	set.Run("run", "--phase", "pre").Want(t, 0)
 	w.WantSpec(1, "note", "pre")
@@ -72,10 +64,10 @@ func TestThePrePhaseRunsOnlyItsOwnMigrations(t *testing.T) {
 }
 
 func TestThePrePhaseDoesNotOvertakeAPendingPostMigration(t *testing.T) {
-	_, w := withWidgets(t, 1)
-	set := w.Set(map[string]string{"0001_post.yaml": setting("note", "post"), "0002_pre.yaml": "phase: pre\n" + setting("note", "pre")})
+	_, w := kit.WithWidgets(t, 1)
+	set := w.Set(map[string]string{"0001_post.yaml": kit.Setting("note", "post"), "0002_pre.yaml": "phase: pre\n" + kit.Setting("note", "pre")})
 	before := w.Revisions()
-	wantError(t, set.Run("run", "--phase", "pre").Want(t, 3), "0001_post")
+	kit.WantError(t, set.Run("run", "--phase", "pre").Want(t, 3), "0001_post")
 	before.WantSame(t, w.Revisions())
 
 	set.Run("run").Want(t, 0).WantStates(t, "1:applied 2:applied")
@@ -83,11 +75,11 @@ func TestThePrePhaseDoesNotOvertakeAPendingPostMigration(t *testing.T) {
 }
 
 func TestAPreMigrationThatFindsNothingAheadOfItsTurnRunsAgainInIt(t *testing.T) {
-	_, w := withWidgets(t, 1)
-	set := w.Set(map[string]string{"0001_note.yaml": setting("note", "one")})
+	_, w := kit.WithWidgets(t, 1)
+	set := w.Set(map[string]string{"0001_note.yaml": kit.Setting("note", "one")})
 	set.Run("run").Want(t, 0)
-	set.Write("0002_color.yaml", setting("color", "old"))
-	set.Write("0003_pre.yaml", "phase: pre\n"+editing(`set: {path: '.spec.color | select(. == "old")', value: new}`))
+	set.Write("0002_color.yaml", kit.Setting("color", "old"))
+	set.Write("0003_pre.yaml", "phase: pre\n"+kit.Editing(`set: {path: '.spec.color | select(. == "old")', value: new}`))
 	set.Run("run", "--phase", "pre").Want(t, 0).WantFinding(t, report.Info, "postponed")
 	set.Run("status").Want(t, 0).WantStates(t, "1:applied 2:pending 3:pending")
 	set.Run("run").Want(t, 0).WantStates(t, "1:applied 2:applied 3:applied")
@@ -95,31 +87,31 @@ func TestAPreMigrationThatFindsNothingAheadOfItsTurnRunsAgainInIt(t *testing.T) 
 }
 
 func TestAFailedMigrationGoesOnWithAParamThatItsCorrectionAdds(t *testing.T) {
-	_, w := withWidgets(t, 1)
-	set := w.Set(map[string]string{"0001_a.yaml": "params: {note: a}\n" + setting("nope", `"${note}"`)})
+	_, w := kit.WithWidgets(t, 1)
+	set := w.Set(map[string]string{"0001_a.yaml": "params: {note: a}\n" + kit.Setting("nope", `"${note}"`)})
 	set.Run("run").Want(t, 3)
-	set.Write("0001_a.yaml", "params: {note: a, more: b}\n"+setting("note", `"${note}${more}"`))
+	set.Write("0001_a.yaml", "params: {note: a, more: b}\n"+kit.Setting("note", `"${note}${more}"`))
 	set.Run("run").Want(t, 0)
 	w.WantSpec(1, "note", "ab")
 }
 
 func TestTheLedgerKeepsNothingOfAParamOnceItsMigrationIsApplied(t *testing.T) {
-	env, w := withWidgets(t, 1)
-	set := w.Set(map[string]string{"0001_a.yaml": "params: {pin: null}\n" + setting("nope", `"${pin}"`)})
+	env, w := kit.WithWidgets(t, 1)
+	set := w.Set(map[string]string{"0001_a.yaml": "params: {pin: null}\n" + kit.Setting("nope", `"${pin}"`)})
 	recorded := func() object.Object { return env.Object(env.Get(set.Ledger()).Text("data", "migration.1")) }
 	set.Run("run", "--param=pin=1234").Want(t, 3)
 	if hash := recorded().Text("params", "pin"); hash == "" || hash == "1234" {
 		t.Errorf("the failed migration has %q for its param, want a hash", hash)
 	}
-	set.Write("0001_a.yaml", "params: {pin: null}\n"+setting("note", `"${pin}"`))
+	set.Write("0001_a.yaml", "params: {pin: null}\n"+kit.Setting("note", `"${pin}"`))
 	set.Run("run", "--param=pin=1234").Want(t, 0)
-	wantJSON(t, "the state and the params", []any{recorded()["state"], recorded()["params"]}, `["applied",null]`)
+	kit.WantJSON(t, "the state and the params", []any{recorded()["state"], recorded()["params"]}, `["applied",null]`)
 }
 
 func TestObjectNamespaceWorksUnderRolesAloneAndWideningMakesMigrationsPending(t *testing.T) {
-	env, w := withWidgets(t, 2)
+	env, w := kit.WithWidgets(t, 2)
 	outside := env.Create(w.Sample(0).With(object.Keys("metadata", "namespace"), env.Namespace()))
-	set := recolor(w)
+	set := kit.Recolor(w)
 	set.Kubeconfig = env.User(
 		testenv.Allow(set.Namespace, "", "configmaps", "get create update patch"),
 		testenv.Allow(set.Namespace, "coordination.k8s.io", "leases", "get create update patch delete"),
@@ -127,7 +119,7 @@ func TestObjectNamespaceWorksUnderRolesAloneAndWideningMakesMigrationsPending(t 
 	).Kubeconfig
 
 	before := set.Revisions()
-	wantError(t, set.Run("run").Want(t, 3), "list", "widgets")
+	kit.WantError(t, set.Run("run").Want(t, 3), "list", "widgets")
 	before.WantSame(t, set.Revisions())
 
 	set.Run("run", "--object-namespace", w.Namespace).Want(t, 0).WantCounts(t, 1, 2, 2, 0)
@@ -143,17 +135,17 @@ func TestObjectNamespaceWorksUnderRolesAloneAndWideningMakesMigrationsPending(t 
 }
 
 func TestStorageRefusesUnderObjectNamespace(t *testing.T) {
-	_, w := withWidgets(t, 1)
+	_, w := kit.WithWidgets(t, 1)
 	w.AddV2()
 	before := w.Revisions()
-	wantError(t, w.Set(map[string]string{"0001_store.yaml": storeV2}).Run("run", "--object-namespace", w.Namespace).Want(t, 3), "--object-namespace")
+	kit.WantError(t, w.Set(map[string]string{"0001_store.yaml": kit.StoreV2}).Run("run", "--object-namespace", w.Namespace).Want(t, 3), "--object-namespace")
 	before.WantSame(t, w.Revisions())
 }
 
 func TestStatusWritesNothingAndExitCodeFailsOnPending(t *testing.T) {
-	env, w := withWidgets(t, 1)
-	set := threeFields(w)
-	proxy := proxied(env, set)
+	env, w := kit.WithWidgets(t, 1)
+	set := kit.ThreeFields(w)
+	proxy := kit.Proxied(env, set)
 	set.Run("status").Want(t, 0).WantStates(t, "1:pending 2:pending 10:pending")
 	set.Run("status", "--exit-code").Want(t, 3)
 	if writes := proxy.Writes(); len(writes) > 0 {
@@ -165,12 +157,12 @@ func TestStatusWritesNothingAndExitCodeFailsOnPending(t *testing.T) {
 }
 
 func TestMarkEditsTheLedgerAndNoObject(t *testing.T) {
-	env, w := withWidgets(t, 1)
-	set, before := threeFields(w), w.Revisions()
+	env, w := kit.WithWidgets(t, 1)
+	set, before := kit.ThreeFields(w), w.Revisions()
 	set.Run("mark", "applied", "1", "0010").Want(t, 0)
 	set.Run("status").Want(t, 0).WantStates(t, "1:applied 2:pending 10:applied")
 	before.WantSame(t, w.Revisions())
-	wantUnlocked(t, env, set)
+	kit.WantUnlocked(t, env, set)
 
 	set.Run("run").Want(t, 0)
 	w.WantSpec(1, "note", "note 0")
@@ -188,8 +180,8 @@ func TestMarkEditsTheLedgerAndNoObject(t *testing.T) {
 func TestAnAlteredHistoryWarnsAndDoesNotFail(t *testing.T) {
 	t.Parallel()
 	applied := func(t *testing.T) (*testenv.Widgets, *testenv.Set) {
-		_, w := withWidgets(t, 1)
-		set := threeFields(w)
+		_, w := kit.WithWidgets(t, 1)
+		set := kit.ThreeFields(w)
 		set.Run("run").Want(t, 0)
 		return w, set
 	}
@@ -200,7 +192,7 @@ func TestAnAlteredHistoryWarnsAndDoesNotFail(t *testing.T) {
 	})
 	t.Run("a changed migration", func(t *testing.T) {
 		_, set := applied(t)
-		set.Write("0001_note.yaml", setting("note", "changed"))
+		set.Write("0001_note.yaml", kit.Setting("note", "changed"))
 		before := set.Revisions()
 		set.Run("run").Want(t, 0).WantFinding(t, report.Warning, "0001_note")
 		set.Run("run", "--strict").Want(t, 3)
@@ -209,28 +201,28 @@ func TestAnAlteredHistoryWarnsAndDoesNotFail(t *testing.T) {
 	})
 	t.Run("a new migration below the highest", func(t *testing.T) {
 		w, set := applied(t)
-		set.Write("0005_late.yaml", setting("note", "late"))
+		set.Write("0005_late.yaml", kit.Setting("note", "late"))
 		set.Run("run").Want(t, 0).WantFinding(t, report.Warning, "0005_late").WantStates(t, "1:applied 2:applied 5:applied 10:applied")
 		w.WantSpec(1, "note", "late")
 	})
 	t.Run("a rollback", func(t *testing.T) {
 		_, set := applied(t)
 		set.Remove("0010_paused.yaml")
-		set.Write("0003_new.yaml", setting("note", "new"))
+		set.Write("0003_new.yaml", kit.Setting("note", "new"))
 		set.Run("run").Want(t, 0).WantFinding(t, report.Warning, "10")
 		set.Run("status").Want(t, 0).WantStates(t, "1:applied 2:applied 3:applied 10:unknown")
 	})
 }
 
 func TestAnOldMigrationPassesOnANewInstallAndRefusesOneWithObjects(t *testing.T) {
-	env, w := withWidgets(t, 0)
+	env, w := kit.WithWidgets(t, 0)
 	w.AddV2()
 	env.PatchStatus(testenv.Ref("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", w.CRDName), "status: {storedVersions: [v2]}")
 	w.RemoveV1()
-	recolor(w).Run("run").Want(t, 0).WantStates(t, "1:applied")
+	kit.Recolor(w).Run("run").Want(t, 0).WantStates(t, "1:applied")
 
 	w.Create("v2", "cart", "colour: red")
 	before := w.Revisions()
-	wantError(t, recolor(w).Run("run").Want(t, 3), "v1", "release")
+	kit.WantError(t, kit.Recolor(w).Run("run").Want(t, 3), "v1", "release")
 	before.WantSame(t, w.Revisions())
 }

@@ -1,4 +1,4 @@
-package test
+package history
 
 import (
 	"bytes"
@@ -14,59 +14,39 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
 // undoable has steps that build on each other, so that the order of reverting them matters.
 var undoable = map[string]string{"0001_tidy.yaml": "undo: true\nsteps:\n" +
-	editStep(renameColour, "set: {path: .spec.note, value: first}", "remove: .metadata.labels", "remove: .spec.config.emptyDir",
+	kit.EditStep(kit.RenameColour, "set: {path: .spec.note, value: first}", "remove: .metadata.labels", "remove: .spec.config.emptyDir",
 		"default: {path: .spec.listeners, value: [{name: web}]}") +
-	editStep("rename: {from: .spec.color, to: .spec.config.color}", "set: {path: .spec.note, value: second}", "default: {path: '.spec.listeners[].port', value: 80}") +
-	editStep("set: {path: .status.phase, value: Tidy}")}
-
-// undoContent returns the Widgets in etcd, without what every write changes.
-func undoContent(w *testenv.Widgets) string {
-	var text strings.Builder
-	for _, o := range w.Stored() {
-		o = o.Without(object.Keys("metadata", "managedFields")).Without(object.Keys("metadata", "generation"))
-		fmt.Fprintf(&text, "%s\n", object.JSON(o))
-	}
-	return text.String()
-}
-
-func wantUndone(t *testing.T, env *testenv.Env, w *testenv.Widgets, set *testenv.Set, original string) {
-	t.Helper()
-	set.Run("undo", "1", "--strict").Want(t, 0).WantStates(t, "1:undone")
-	if got := undoContent(w); got != original {
-		t.Errorf("etcd holds\n%.4000s\nand held\n%.4000s", got, original)
-	}
-	if secrets := env.List("v1", "Secret", set.Namespace); len(secrets) > 0 {
-		t.Errorf("the journal is still there: %v", secrets)
-	}
-}
+	kit.EditStep("rename: {from: .spec.color, to: .spec.config.color}", "set: {path: .spec.note, value: second}", "default: {path: '.spec.listeners[].port', value: 80}") +
+	kit.EditStep("set: {path: .status.phase, value: Tidy}")}
 
 // killAtWrite kills a command while a write to a Widget is on its way, which then lands or not.
 func killAtWrite(t *testing.T, env *testenv.Env, set *testenv.Set, pass int32, verb string, args ...string) {
 	t.Helper()
 	killed := *set
-	proxy := proxied(env, &killed)
-	held, release := holdWrites(t, proxy, pass)
+	proxy := kit.Proxied(env, &killed)
+	held, release := kit.HoldWrites(t, proxy, pass)
 	process := killed.Start(verb, append(args, "--lock-ttl=2s")...)
-	awaitDuring(t, process, held)
+	kit.AwaitDuring(t, process, held)
 	process.Kill()
 	release()
 }
 
 func TestUndoRestoresEveryObjectWithNoFilesAndRunLeavesItUndone(t *testing.T) {
-	env, w := withWidgets(t, 20)
+	env, w := kit.WithWidgets(t, 20)
 	env.Patch(w.Ref("v1", "w-0001"), "spec: {quota: 9007199254740993, config: {kept: false, emptyDir: {}}, listeners: [{name: a, port: 1}, {name: b}]}")
 	env.PatchStatus(w.Ref("v1", "w-0002"), "status: {phase: Old}")
-	original, set := undoContent(w), w.Set(undoable)
+	original, set := kit.Content(w), w.Set(undoable)
 	set.Run("run").Want(t, 0).WantCounts(t, 1, 60, 60, 0)
 
 	bare := *set
 	bare.Dir = filepath.Join(t.TempDir(), "absent")
-	wantUndone(t, env, w, &bare, original)
+	kit.WantUndone(t, env, w, &bare, original)
 
 	before := w.Revisions()
 	set.Run("run", "--strict").Want(t, 0).WantStates(t, "1:undone").WantFinding(t, report.Info, "mark pending 1")
@@ -75,7 +55,7 @@ func TestUndoRestoresEveryObjectWithNoFilesAndRunLeavesItUndone(t *testing.T) {
 
 	set.Run("mark", "pending", "1").Want(t, 0)
 	set.Run("run").Want(t, 0).WantCounts(t, 1, 60, 60, 0)
-	wantUndone(t, env, w, set, original)
+	kit.WantUndone(t, env, w, set, original)
 }
 
 func TestUndoRestoresEveryObjectAfterKills(t *testing.T) {
@@ -98,27 +78,27 @@ func TestUndoRestoresEveryObjectAfterKills(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			env, w := withWidgets(t, 10)
-			original, set := undoContent(w), w.Set(undoable)
+			env, w := kit.WithWidgets(t, 10)
+			original, set := kit.Content(w), w.Set(undoable)
 			history(t, env, set)
-			wantUndone(t, env, w, set, original)
+			kit.WantUndone(t, env, w, set, original)
 		})
 	}
 }
 
 func TestUndoGoesBackPastAStepThatWasCorrectedBetweenAttempts(t *testing.T) {
-	env, w := withWidgets(t, 3)
-	original := undoContent(w)
-	set := w.Set(map[string]string{"0001_a.yaml": "undo: true\n" + editing(`jq: .spec.note = if .spec.size == 3 then error("no") else "wrong" end`)})
+	env, w := kit.WithWidgets(t, 3)
+	original := kit.Content(w)
+	set := w.Set(map[string]string{"0001_a.yaml": "undo: true\n" + kit.Editing(`jq: .spec.note = if .spec.size == 3 then error("no") else "wrong" end`)})
 	set.Run("run").Want(t, 3).WantCounts(t, 1, 3, 2, 1)
-	set.Write("0001_a.yaml", "undo: true\n"+setting("note", "right"))
+	set.Write("0001_a.yaml", "undo: true\n"+kit.Setting("note", "right"))
 	set.Run("run").Want(t, 0)
-	wantUndone(t, env, w, set, original)
+	kit.WantUndone(t, env, w, set, original)
 }
 
 func TestUndoLeavesAndReportsWhatSomeoneChangedSince(t *testing.T) {
-	env, w := withWidgets(t, 4)
-	set := w.Set(map[string]string{"0001_a.yaml": "undo: true\n" + editing("set: {path: .spec.note, value: new}", "set: {path: .spec.config.a, value: 1}")})
+	env, w := kit.WithWidgets(t, 4)
+	set := w.Set(map[string]string{"0001_a.yaml": "undo: true\n" + kit.Editing("set: {path: .spec.note, value: new}", "set: {path: .spec.config.a, value: 1}")})
 	set.Run("run").Want(t, 0)
 	env.Patch(w.Ref("v1", "w-0000"), "spec: {note: mine}")
 	env.Patch(w.Ref("v1", "w-0001"), "spec: {size: 9, config: {b: 2}}")
@@ -131,15 +111,15 @@ func TestUndoLeavesAndReportsWhatSomeoneChangedSince(t *testing.T) {
 	for _, o := range w.Stored() {
 		specs = append(specs, o["spec"])
 	}
-	wantJSON(t, "specs", specs, `[{"colour":"red","note":"mine","size":1},{"colour":"red","config":{"b":2},"note":"note 1","size":9},{"note":"new"}]`)
+	kit.WantJSON(t, "specs", specs, `[{"colour":"red","note":"mine","size":1},{"colour":"red","config":{"b":2},"note":"note 1","size":9},{"note":"new"}]`)
 	if len(result.Report.Findings) != 1 {
 		t.Errorf("want one finding: %s", result)
 	}
 }
 
 func TestAnUndoThatIsRefusedKeepsItsJournalAndGoesOnLater(t *testing.T) {
-	env, w := withWidgets(t, 3)
-	original, set := undoContent(w), w.Set(undoable)
+	env, w := kit.WithWidgets(t, 3)
+	original, set := kit.Content(w), w.Set(undoable)
 	set.Run("run").Want(t, 0)
 	admitter := env.Validate(w.Rule(), func(a testenv.Admission) error {
 		if a.Object.Name() == "w-0001" && a.Object.Text("spec", "colour") != "" {
@@ -147,23 +127,23 @@ func TestAnUndoThatIsRefusedKeepsItsJournalAndGoesOnLater(t *testing.T) {
 		}
 		return nil
 	})
-	wantError(t, set.Run("undo", "1").Want(t, 3).WantStates(t, "1:failed"), "step 1 of migration 1", "w-0001", "no longer allowed")
+	kit.WantError(t, set.Run("undo", "1").Want(t, 3).WantStates(t, "1:failed"), "step 1 of migration 1", "w-0001", "no longer allowed")
 	if err := admitter.Remove(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	wantUndone(t, env, w, set, original)
+	kit.WantUndone(t, env, w, set, original)
 }
 
 func TestUndoIsNoSuccessWithoutAWholeJournal(t *testing.T) {
-	env, w := withWidgets(t, 2)
-	set := w.Set(map[string]string{"0001_a.yaml": setting("note", "a"), "0002_b.yaml": "undo: true\n" + setting("note", "b")})
-	wantError(t, set.Run("undo", "2").Want(t, 3), "has not run")
+	env, w := kit.WithWidgets(t, 2)
+	set := w.Set(map[string]string{"0001_a.yaml": kit.Setting("note", "a"), "0002_b.yaml": "undo: true\n" + kit.Setting("note", "b")})
+	kit.WantError(t, set.Run("undo", "2").Want(t, 3), "has not run")
 	set.Run("run").Want(t, 0)
-	wantError(t, set.Run("undo", "1").Want(t, 3), "undo: true")
+	kit.WantError(t, set.Run("undo", "1").Want(t, 3), "undo: true")
 	env.Delete(testenv.Ref("v1", "Secret", set.Namespace, "app-journal-2-0"))
-	wantError(t, set.Run("undo", "2").Want(t, 3).WantStates(t, "2:applied"), "journal is gone", "app-journal-2-")
+	kit.WantError(t, set.Run("undo", "2").Want(t, 3).WantStates(t, "2:applied"), "journal is gone", "app-journal-2-")
 
-	late := editing(`jq: .spec.note = if .spec.paused then error("no") else "c" end`)
+	late := kit.Editing(`jq: .spec.note = if .spec.paused then error("no") else "c" end`)
 	env.Patch(w.Ref("v1", "w-0001"), "spec: {paused: true}")
 	set.Write("0003_c.yaml", late)
 	set.Run("run").Want(t, 3)
@@ -175,14 +155,14 @@ func TestUndoIsNoSuccessWithoutAWholeJournal(t *testing.T) {
 
 func TestAFullJournalStopsTheRunBeforeAWriteThatItCannotUndo(t *testing.T) {
 	const widgets = 6
-	env, w := withWidgets(t, 0)
+	env, w := kit.WithWidgets(t, 0)
 	noise := rand.NewChaCha8([32]byte{})
 	for i := range widgets {
 		note := make([]byte, 250<<10) // It does not compress, so each fills a part.
 		_, _ = noise.Read(note)
 		env.Create(w.Sample(i).With(object.Keys("spec", "note"), base64.StdEncoding.EncodeToString(note)))
 	}
-	original, set := undoContent(w), w.Set(map[string]string{"0001_a.yaml": "undo: true\n" + editing("remove: .spec.note")})
+	original, set := kit.Content(w), w.Set(map[string]string{"0001_a.yaml": "undo: true\n" + kit.Editing("remove: .spec.note")})
 	var nothing bytes.Buffer
 	if err := gzip.NewWriter(&nothing).Close(); err != nil {
 		t.Fatal(err)
@@ -192,15 +172,15 @@ func TestAFullJournalStopsTheRunBeforeAWriteThatItCannotUndo(t *testing.T) {
 		return testenv.Ref("v1", "Secret", set.Namespace, fmt.Sprint("app-journal-1-", i)).
 			With(object.Keys("data"), map[string]any{"format": "MQ==", "record.gz": base64.StdEncoding.EncodeToString(nothing.Bytes())})
 	})
-	wantError(t, set.Run("run", "--concurrency=1").Want(t, 3), "journal is full", "upgrade undo 1", "--backup")
-	if kept := strings.Count(undoContent(w), `"note":`); kept == 0 || kept == widgets {
+	kit.WantError(t, set.Run("run", "--concurrency=1").Want(t, 3), "journal is full", "upgrade undo 1", "--backup")
+	if kept := strings.Count(kit.Content(w), `"note":`); kept == 0 || kept == widgets {
 		t.Fatalf("want the run to stop midway, but %d of %d Widgets have their note", kept, widgets)
 	}
-	wantUndone(t, env, w, set, original)
+	kit.WantUndone(t, env, w, set, original)
 }
 
 func TestKubectlPutsABackupBack(t *testing.T) {
-	env, w := withWidgets(t, 3)
+	env, w := kit.WithWidgets(t, 3)
 	env.Patch(w.Ref("v1", "w-0001"), `spec: {quota: 9007199254740993, note: "on\n---\n 010 ", config: {"y": "1e3", "1": "no"}}`)
 	env.Create(env.Object(w.Expand("{apiVersion: v1, kind: Secret, metadata: {name: db, namespace: $NAMESPACE}, data: {a: Yg==}}")))
 	content := func() (specs []any) {
@@ -210,8 +190,8 @@ func TestKubectlPutsABackupBack(t *testing.T) {
 		return specs
 	}
 	original := string(object.JSON(content()))
-	set := w.Set(map[string]string{"0001_a.yaml": "steps:\n" + editStep("set: {path: .spec.note, value: new}", "remove: .spec.config") +
-		editStep("remove: .spec.colour", "remove: .metadata.labels") +
+	set := w.Set(map[string]string{"0001_a.yaml": "steps:\n" + kit.EditStep("set: {path: .spec.note, value: new}", "remove: .spec.config") +
+		kit.EditStep("remove: .spec.colour", "remove: .metadata.labels") +
 		"  - match: {apiVersion: $GROUP/v1, kind: Widget, name: w-0002}\n    delete: {}\n" +
 		"  - match: {apiVersion: v1, kind: Secret, namespace: $NAMESPACE}\n    delete: {}\n"})
 	dir := env.Files(map[string]string{"old.yaml": "# kept"})
@@ -219,17 +199,17 @@ func TestKubectlPutsABackupBack(t *testing.T) {
 	kubectl := func(args ...string) {
 		t.Helper()
 		env.Run(testenv.Command{Path: env.Tool("kubectl"), Args: args}).Want(t, 0)
-		wantJSON(t, "after kubectl "+args[0], content(), original)
+		kit.WantJSON(t, "after kubectl "+args[0], content(), original)
 	}
 
 	before := w.Revisions()
-	wantError(t, set.Run("run", "--backup", filepath.Join(dir, "absent", "a.yaml")).Want(t, 4), "--backup")
+	kit.WantError(t, set.Run("run", "--backup", filepath.Join(dir, "absent", "a.yaml")).Want(t, 4), "--backup")
 	before.WantSame(t, w.Revisions())
 	set.Run("run", "--backup", fresh).Want(t, 0)
 	kubectl("apply", "-f", fresh)
 
 	// Apply merges, so it takes a replace to remove what a migration added.
-	set.Write("0002_b.yaml", editing(renameColour))
+	set.Write("0002_b.yaml", kit.Editing(kit.RenameColour))
 	set.Run("run", "--backup", old).Want(t, 0)
 	kubectl("replace", "-f", old)
 
@@ -246,27 +226,27 @@ func TestKubectlPutsABackupBack(t *testing.T) {
 }
 
 func TestABackupHasWhatWasThereWhenTheWriteLanded(t *testing.T) {
-	shared, _ := sharedVerbBed(t, 0)
+	shared, _ := kit.NewSandbox(t, 0)
 	for name, verb := range map[string]string{"delete": "delete: {}", "edit": "edit: [remove: .data.mode]"} {
 		t.Run(name, func(t *testing.T) {
-			b := shared.within(t)
-			settings := b.Create(b.parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {mode: old}}"))
-			set, proxy := b.migration("steps:\n  - match: {apiVersion: v1, kind: ConfigMap, namespace: $NS}\n    " + verb + "\n")
-			b.once(proxy, func(r testenv.Request) bool { return r.Writes() && strings.HasSuffix(r.Path, "/settings") }, func() error {
+			b := shared.Within(t)
+			settings := b.Create(b.Parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {mode: old}}"))
+			set, proxy := b.Migration("steps:\n  - match: {apiVersion: v1, kind: ConfigMap, namespace: $NS}\n    " + verb + "\n")
+			b.BeforeFirst(proxy, func(r testenv.Request) bool { return r.Writes() && strings.HasSuffix(r.Path, "/settings") }, func() error {
 				_, err := b.Cluster.Patch(t.Context(), settings, "data: {mode: late}")
 				return err
 			})
 			file := filepath.Join(t.TempDir(), "backup.yaml")
 			set.Run("run", "--backup", file).Want(t, 0)
 			b.Run(testenv.Command{Path: b.Tool("kubectl"), Args: []string{"apply", "-f", file}}).Want(t, 0)
-			b.same("the data", b.Get(settings)["data"], "{mode: late}")
+			b.WantYAML("the data", b.Get(settings)["data"], "{mode: late}")
 		})
 	}
 }
 
 func TestABackupBringsAJobBackAndSaysWhatItLacks(t *testing.T) {
-	b, w := sharedVerbBed(t, 1)
-	job := b.Create(b.parse("{apiVersion: batch/v1, kind: Job, metadata: {name: a}, spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}}"))
+	b, w := kit.NewSandbox(t, 1)
+	job := b.Create(b.Parse("{apiVersion: batch/v1, kind: Job, metadata: {name: a}, spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}}"))
 	set := w.Set(map[string]string{"0001_a.yaml": `steps:
   - match: {apiVersion: batch/v1, kind: Job, namespace: $NAMESPACE}
     delete: {}
@@ -278,10 +258,10 @@ func TestABackupBringsAJobBackAndSaysWhatItLacks(t *testing.T) {
 		Run("run", "--backup", edited).Want(t, 0)
 	b.Run(testenv.Command{Path: b.Tool("kubectl"), Args: []string{"replace", "-f", edited}}).Want(t, 0)
 	set.Run("run", "--backup", file).Want(t, 0).WantFinding(t, report.Warning, "contents-not-saved", w.CRDName)
-	b.gone(job)
+	b.WantGone(job)
 	text, err := os.ReadFile(file)
-	b.must(err)
+	b.Must(err)
 	saved, err := testenv.Parse(string(text))
-	b.must(err)
-	b.equal("the containers", b.Create(saved[0]).List("spec", "template", "spec", "containers"), job.List("spec", "template", "spec", "containers"))
+	b.Must(err)
+	b.WantEqual("the containers", b.Create(saved[0]).List("spec", "template", "spec", "containers"), job.List("spec", "template", "spec", "containers"))
 }

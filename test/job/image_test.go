@@ -1,4 +1,4 @@
-package test
+package job
 
 import (
 	"encoding/json"
@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 )
 
 func TestTheImageHoldsOneProgramAndRunsItWithoutRoot(t *testing.T) {
@@ -16,9 +17,9 @@ func TestTheImageHoldsOneProgramAndRunsItWithoutRoot(t *testing.T) {
 	// Any static program will do, and the one that packs images is the quickest to build.
 	dir := t.TempDir()
 	program, image := filepath.Join(dir, "upgrade"), filepath.Join(dir, "image.tar")
-	build := exec.CommandContext(t.Context(), "go", "build", "-o", program, "../hack/image")
+	build := exec.CommandContext(t.Context(), "go", "build", "-o", program, "../../hack/image")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux")
-	for _, command := range []*exec.Cmd{build, exec.CommandContext(t.Context(), "go", "run", "../hack/image", "-tag=upgrade:1", "-o", image, program)} {
+	for _, command := range []*exec.Cmd{build, exec.CommandContext(t.Context(), "go", "run", "../../hack/image", "-tag=upgrade:1", "-o", image, program)} {
 		if output, err := command.CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, output)
 		}
@@ -39,10 +40,10 @@ func TestTheImageHoldsOneProgramAndRunsItWithoutRoot(t *testing.T) {
 	if err := json.Unmarshal(tar("-xOf", image, "manifest.json"), &manifests); err != nil || len(manifests) != 1 || len(manifests[0].Layers) != 1 {
 		t.Fatalf("want one image of one layer, got %v, %v", manifests, err)
 	}
-	wantJSON(t, "the files", strings.Fields(string(tar("-tzf", filepath.Join(dir, manifests[0].Layers[0])))), `["upgrade"]`)
+	kit.WantJSON(t, "the files", strings.Fields(string(tar("-tzf", filepath.Join(dir, manifests[0].Layers[0])))), `["upgrade"]`)
 	config, err := object.Decode(tar("-xOf", image, manifests[0].Config))
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantJSON(t, "user and entry point", []any{config.Text("config", "User"), config.List("config", "Entrypoint")}, `["65532:65532",["/upgrade"]]`)
+	kit.WantJSON(t, "user and entry point", []any{config.Text("config", "User"), config.List("config", "Entrypoint")}, `["65532:65532",["/upgrade"]]`)
 }

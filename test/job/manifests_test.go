@@ -1,4 +1,4 @@
-package test
+package job
 
 import (
 	"io/fs"
@@ -10,16 +10,17 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 )
 
 func TestTheSampleManifestsAreWhatTheCommandPrints(t *testing.T) {
 	t.Parallel()
-	env := plane.Env(t)
+	env := kit.Env(t)
 	binary, err := env.Binary()
 	if err != nil {
 		t.Fatal(err)
 	}
-	committed, fresh := filepath.Join(sampleDir(t), "../manifests"), t.TempDir()
+	committed, fresh := filepath.Join(kit.SampleDir(t), "../manifests"), t.TempDir()
 	if err := os.CopyFS(fresh, os.DirFS(committed)); err != nil {
 		t.Fatal(err)
 	}
@@ -43,9 +44,9 @@ func TestTheSampleManifestsAreWhatTheCommandPrints(t *testing.T) {
 
 func TestTheServerAcceptsEveryFormatUnderRestrictedPodSecurity(t *testing.T) {
 	t.Parallel()
-	env := plane.Env(t)
+	env := kit.Env(t)
 	env.CreateYAML("{apiVersion: v1, kind: Namespace, metadata: {name: widgets, labels: {pod-security.kubernetes.io/warn: restricted}}}")
-	dir := filepath.Join(sampleDir(t), "../manifests")
+	dir := filepath.Join(kit.SampleDir(t), "../manifests")
 	chart := env.Run(testenv.Command{Path: env.Tool("helm"), Args: []string{"template", "-n", "widgets", dir + "/chart", "-s", "templates/upgrade.yaml"}}).Want(t, 0)
 	for _, source := range []string{"--kustomize=" + dir + "/kustomize", "--filename=" + dir + "/argocd", "--filename=-"} {
 		env.Run(testenv.Command{Path: env.Tool("kubectl"), Stdin: chart.Stdout,
@@ -54,8 +55,8 @@ func TestTheServerAcceptsEveryFormatUnderRestrictedPodSecurity(t *testing.T) {
 }
 
 func TestTheJobGetsTheFlagsOfARunAndNotThoseOfTheWorkstation(t *testing.T) {
-	env, w := withWidgets(t, 0)
-	objects := printed(t, env, recolor(w), "--crds", crdFile(env, w),
+	env, w := kit.WithWidgets(t, 0)
+	objects := printed(t, env, kit.Recolor(w), "--crds", crdFile(env, w),
 		"--context=mine", "--strict", "--settle=1m", "--wait-for=deploy/a", "--wait-for=sts/b", "--sidecar=istio", "--timeout=1h")
 	args := object.Object(objects[len(objects)-1].List("spec", "template", "spec", "containers")[0].(map[string]any)).List("args")
 	want := []any{"run", "--name=app", "--dir=/migrations", "--settle=1m", "--sidecar=istio", "--wait-for=deploy/a", "--wait-for=sts/b", "--timeout=1h0m0s"}
@@ -65,8 +66,8 @@ func TestTheJobGetsTheFlagsOfARunAndNotThoseOfTheWorkstation(t *testing.T) {
 }
 
 func TestManifestsSaysWhereItGuessesAndWhatItCannotDo(t *testing.T) {
-	env, w := withWidgets(t, 0)
-	set := recolor(w)
+	env, w := kit.WithWidgets(t, 0)
+	set := kit.Recolor(w)
 	manifests := func(flags ...string) testenv.Result {
 		return env.Upgrade(append([]string{"manifests", "--name=app", "-n=shop", "--image=upgrade:1", "--dir", set.Dir}, flags...)...)
 	}
@@ -94,8 +95,8 @@ func TestManifestsSaysWhereItGuessesAndWhatItCannotDo(t *testing.T) {
 
 func TestTheSampleJobsFailAtOnceOnlyForAPersonAndLeaveTheirLogs(t *testing.T) {
 	t.Parallel()
-	env := plane.Env(t)
-	dir := filepath.Join(sampleDir(t), "../manifests")
+	env := kit.Env(t)
+	dir := filepath.Join(kit.SampleDir(t), "../manifests")
 	for format, command := range map[string]testenv.Command{
 		"plain":  {Path: env.Tool("kubectl"), Args: []string{"kustomize", dir + "/kustomize"}},
 		"argocd": {Path: "sh", Args: []string{"-c", "cat *.yaml"}, Dir: dir + "/argocd"},
@@ -108,13 +109,13 @@ func TestTheSampleJobsFailAtOnceOnlyForAPersonAndLeaveTheirLogs(t *testing.T) {
 		}
 		for _, job := range jobs {
 			what := format + " " + job.String()
-			wantJSON(t, what+": restartPolicy", job.Text("spec", "template", "spec", "restartPolicy"), `"Never"`)
-			wantJSON(t, what+": the first failure rule", job.List("spec", "podFailurePolicy", "rules")[0],
+			kit.WantJSON(t, what+": restartPolicy", job.Text("spec", "template", "spec", "restartPolicy"), `"Never"`)
+			kit.WantJSON(t, what+": the first failure rule", job.List("spec", "podFailurePolicy", "rules")[0],
 				`{"action":"FailJob","onExitCodes":{"containerName":"upgrade","operator":"In","values":[3,4]}}`)
 			// It would delete a failed Job's logs, and at 0 it hangs a sync of Argo CD.
-			wantJSON(t, what+": ttlSecondsAfterFinished", job.Map("spec")["ttlSecondsAfterFinished"], "null")
+			kit.WantJSON(t, what+": ttlSecondsAfterFinished", job.Map("spec")["ttlSecondsAfterFinished"], "null")
 			if format == "helm" {
-				wantJSON(t, what+": the log policy", job.Text("metadata", "annotations", "helm.sh/hook-output-log-policy"), `"hook-failed,hook-succeeded"`)
+				kit.WantJSON(t, what+": the log policy", job.Text("metadata", "annotations", "helm.sh/hook-output-log-policy"), `"hook-failed,hook-succeeded"`)
 			}
 		}
 	}

@@ -1,4 +1,4 @@
-package test
+package job
 
 import (
 	"strings"
@@ -6,11 +6,12 @@ import (
 	"testing"
 
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 )
 
 func TestAnEventTellsTheOutcomeOfEachRunThatDidSomething(t *testing.T) {
-	env, w := withWidgets(t, 1)
-	set := w.Set(map[string]string{"0001_a.yaml": "steps:\n" + planWidgets + "    wait: {until: .spec.size == 0}\n"})
+	env, w := kit.WithWidgets(t, 1)
+	set := w.Set(map[string]string{"0001_a.yaml": "steps:\n" + kit.MatchWidgets + "    wait: {until: .spec.size == 0}\n"})
 	wantEvent := func(kind, reason, message string) {
 		t.Helper()
 		events := env.List("v1", "Event", set.Namespace)
@@ -29,7 +30,7 @@ func TestAnEventTellsTheOutcomeOfEachRunThatDidSomething(t *testing.T) {
 	run.Wait().Want(t, 1)
 	wantEvent("Warning", "MigrationFailed", "signal")
 
-	set.Write("0001_a.yaml", editing(renameColour))
+	set.Write("0001_a.yaml", kit.Editing(kit.RenameColour))
 	set.Run("run").Want(t, 0)
 	wantEvent("Normal", "MigrationSucceeded", "1 object changed")
 

@@ -1,4 +1,4 @@
-package test
+package job
 
 import (
 	"encoding/json"
@@ -15,6 +15,7 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -68,11 +69,11 @@ func crdFile(env *testenv.Env, w *testenv.Widgets) string {
 }
 
 func TestThePreflightCatchesAnyOneMissingVerb(t *testing.T) {
-	env, w := withWidgets(t, 3)
+	env, w := kit.WithWidgets(t, 3)
 	w.AddV2()
 	set := w.Set(map[string]string{
-		"0001_store.yaml": storeV2,
-		"0002_color.yaml": strings.ReplaceAll(editing(renameColour), "/v1", "/v2") + `
+		"0001_store.yaml": kit.StoreV2,
+		"0002_color.yaml": strings.ReplaceAll(kit.Editing(kit.RenameColour), "/v1", "/v2") + `
   - match: {apiVersion: $GROUP/v2, kind: Widget, where: 'lookup("v1"; "Service"; .metadata.namespace; "none") == null'}
     create: {kinds: [{apiVersion: v1, kind: ServiceAccount}], jq: '{apiVersion: "v1", kind: "ServiceAccount", metadata: (.metadata | {name, namespace})}'}
   - match: {apiVersion: batch/v1, kind: CronJob, namespace: $NAMESPACE}
@@ -100,7 +101,7 @@ func TestThePreflightCatchesAnyOneMissingVerb(t *testing.T) {
 
 	set.Kubeconfig = userWith(env, verbs).Kubeconfig
 	set.Run("run", waitFor, "--strict").Want(t, 0).WantStates(t, "1:applied 2:applied")
-	wantOnlyV2(t, w, 3)
+	kit.WantOnlyV2(t, w, 3)
 
 	for i, grant := range verbs {
 		if isOptional(grant) {
@@ -111,8 +112,8 @@ func TestThePreflightCatchesAnyOneMissingVerb(t *testing.T) {
 }
 
 func TestThePreflightListsEveryMissingRightAtOnce(t *testing.T) {
-	env, w := withWidgets(t, 1)
-	set := recolor(w)
+	env, w := kit.WithWidgets(t, 1)
+	set := kit.Recolor(w)
 	set.Kubeconfig = env.User(testenv.Allow(set.Namespace, "", "configmaps", "get")).Kubeconfig
 	before := set.Revisions()
 	set.Run("run").Want(t, 3, "leases", "widgets", "patch", "configmaps", "apiGroups")
@@ -120,7 +121,7 @@ func TestThePreflightListsEveryMissingRightAtOnce(t *testing.T) {
 }
 
 func TestWritingRolesOrBindingsDrawsAWarningThatNamesTheRuleToAdd(t *testing.T) {
-	env, w := withWidgets(t, 0)
+	env, w := kit.WithWidgets(t, 0)
 	const rbac = "apiVersion: rbac.authorization.k8s.io/v1"
 	env.CreateYAML(w.Expand("{" + rbac + ", kind: Role, metadata: {name: a, namespace: $NAMESPACE}, rules: [{apiGroups: [''], resources: [pods], verbs: [get]}]}"))
 	env.CreateYAML(w.Expand("{" + rbac + ", kind: RoleBinding, metadata: {name: a, namespace: $NAMESPACE}, roleRef: {kind: Role, name: a}}"))
@@ -138,17 +139,17 @@ func TestWritingRolesOrBindingsDrawsAWarningThatNamesTheRuleToAdd(t *testing.T) 
 }
 
 func TestRolesAsChildrenTakeNoEscalation(t *testing.T) {
-	b, w := sharedVerbBed(t, 1)
-	role := b.Create(b.parse("{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: a, ownerReferences: %s}, "+
-		"rules: [{apiGroups: [''], resources: [pods], verbs: [delete]}]}", ownedBy(w.Get("v1", "w-0000"))))
+	b, w := kit.NewSandbox(t, 1)
+	role := b.Create(b.Parse("{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: a, ownerReferences: %s}, "+
+		"rules: [{apiGroups: [''], resources: [pods], verbs: [delete]}]}", kit.OwnedBy(w.Get("v1", "w-0000"))))
 	w.AddV2()
-	set, _ := b.migration("steps: [storage: {crd: widgets.$OLD, renamed: {.spec.size: .spec.replicas}, children: [{apiVersion: rbac.authorization.k8s.io/v1, kind: Role}]}]\n")
+	set, _ := b.Migration("steps: [storage: {crd: widgets.$OLD, renamed: {.spec.size: .spec.replicas}, children: [{apiVersion: rbac.authorization.k8s.io/v1, kind: Role}]}]\n")
 	set.Run("run", "--strict").Want(t, 0)
-	b.keptChild(role, ownedBy(w.Get("v2", "w-0000")))
+	b.WantChildKept(role, kit.OwnedBy(w.Get("v2", "w-0000")))
 }
 
 func TestThePrintedRulesLetTheGatePastAdmissionThatDeniesTheOldVersion(t *testing.T) {
-	env, w := withWidgets(t, 2)
+	env, w := kit.WithWidgets(t, 2)
 	w.AddV2()
 	env.Validate(w.Rule(), func(a testenv.Admission) error {
 		if a.Object.APIVersion() == w.V1 {
@@ -162,7 +163,7 @@ func TestThePrintedRulesLetTheGatePastAdmissionThatDeniesTheOldVersion(t *testin
 	set.Run("run").Want(t, 3, "v1 is deprecated", "The right to patch widgets/status")
 	set.Kubeconfig = userWith(env, verbs).Kubeconfig
 	set.Run("run").Want(t, 0)
-	wantOnlyV2(t, w, 2)
+	kit.WantOnlyV2(t, w, 2)
 }
 
 // Each verb declares its own rights, so each is run with those alone.
@@ -171,10 +172,10 @@ func TestThePrintedRulesSufficeForEveryVerb(t *testing.T) {
 	const widgets = "steps:\n  - match: {apiVersion: $GROUP/v1, kind: Widget}\n    "
 	const settings = "steps:\n  - match: {apiVersion: v1, kind: ConfigMap, namespace: $NAMESPACE, name: settings}\n    "
 	for name, test := range map[string]struct{ migration, flags string }{
-		"edit with undo": {migration: "undo: true\n" + editing(renameColour)},
-		"edit of status": {migration: editing("set: {path: .status.phase, value: Ready}")},
+		"edit with undo": {migration: "undo: true\n" + kit.Editing(kit.RenameColour)},
+		"edit of status": {migration: kit.Editing("set: {path: .status.phase, value: Ready}")},
 		"edit by name":   {migration: settings + "edit:\n      - set: {path: .data.mode, value: new}\n"},
-		"lookup and list": {migration: editing(`jq: '.spec.note = lookup("v1"; "ConfigMap"; .metadata.namespace; "settings").metadata.name` +
+		"lookup and list": {migration: kit.Editing(`jq: '.spec.note = lookup("v1"; "ConfigMap"; .metadata.namespace; "settings").metadata.name` +
 			` + (list("v1"; "Service"; .metadata.namespace; "") | length | tostring)'`)},
 		"create": {migration: widgets + "create:\n      kinds: [{apiVersion: v1, kind: ConfigMap}]\n" +
 			"      jq: '{apiVersion: \"v1\", kind: \"ConfigMap\", metadata: (.metadata | {name, namespace})}'\n"},
@@ -182,11 +183,11 @@ func TestThePrintedRulesSufficeForEveryVerb(t *testing.T) {
 		"delete":                {migration: widgets + "delete: {}\n"},
 		"assert":                {migration: widgets + "assert: {that: .spec.size > 0, message: too small}\n"},
 		"wait":                  {migration: settings + "wait: ready\n"},
-		"flags":                 {migration: editing(renameColour), flags: "--verify=$CRD --storage=*.$GROUP --wait-for=crd/$CRD"},
-		"in roles":              {migration: editing(renameColour), flags: "--object-namespace=$NAMESPACE"},
+		"flags":                 {migration: kit.Editing(kit.RenameColour), flags: "--verify=$CRD --storage=*.$GROUP --wait-for=crd/$CRD"},
+		"in roles":              {migration: kit.Editing(kit.RenameColour), flags: "--object-namespace=$NAMESPACE"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			env, w := withWidgets(t, 2)
+			env, w := kit.WithWidgets(t, 2)
 			if name == "flags" {
 				w.AddV2()
 				test.migration = strings.ReplaceAll(test.migration, "/v1", "/v2")
@@ -235,12 +236,12 @@ func TestThePrintedRulesSufficeToMoveAndRecreate(t *testing.T) {
 }
 
 func TestAnOptionalKindThatMayNotBeListedIsNotTakenForAbsent(t *testing.T) {
-	env, w := withWidgets(t, 1)
-	set := w.Set(map[string]string{"0001_a.yaml": strings.ReplaceAll(editing(renameColour), "kind: Widget", "kind: Widget, optional: true")})
+	env, w := kit.WithWidgets(t, 1)
+	set := w.Set(map[string]string{"0001_a.yaml": strings.ReplaceAll(kit.Editing(kit.RenameColour), "kind: Widget", "kind: Widget, optional: true")})
 	set.Kubeconfig = env.User(testenv.Allow(set.Namespace, "*", "*", "*")).Kubeconfig
 	set.Run("run").Want(t, 3).WantFinding(t, report.Error, "missing-right", "widgets")
 
 	// A kind that is not installed needs no rights.
-	set.Write("0001_a.yaml", strings.NewReplacer("kind: Widget", "kind: Widget, optional: true", "$GROUP", "absent.$GROUP").Replace(editing(renameColour)))
+	set.Write("0001_a.yaml", strings.NewReplacer("kind: Widget", "kind: Widget, optional: true", "$GROUP", "absent.$GROUP").Replace(kit.Editing(kit.RenameColour)))
 	set.Run("run").Want(t, 0).WantStates(t, "1:applied")
 }

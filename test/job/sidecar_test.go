@@ -1,4 +1,4 @@
-package test
+package job
 
 import (
 	"net/http"
@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -48,9 +49,9 @@ func (m *mockSidecar) wantQuits(t *testing.T, n int32) {
 }
 
 func TestTheAPIServerIsDialledOnlyOnceTheSidecarIsReady(t *testing.T) {
-	env, w := withWidgets(t, 1)
-	set, sidecar := recolor(w), newMockSidecar(t, false, http.StatusOK)
-	proxy := proxied(env, set)
+	env, w := kit.WithWidgets(t, 1)
+	set, sidecar := kit.Recolor(w), newMockSidecar(t, false, http.StatusOK)
+	proxy := kit.Proxied(env, set)
 	run := set.Start("run", sidecar.flags...)
 	env.Eventually("a third probe", func() error {
 		if sidecar.probes.Load() < 3 {
@@ -86,7 +87,7 @@ func TestTheSidecarIsToldToQuitOnEveryWayOut(t *testing.T) {
 		"SIGTERM in the sidecar's wait": {migration: never, unready: true, signal: true, exit: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, w := withWidgets(t, 1)
+			_, w := kit.WithWidgets(t, 1)
 			sidecar := newMockSidecar(t, !test.unready, http.StatusOK)
 			run := w.Set(map[string]string{"0001_a.yaml": test.migration}).Start("run", append(strings.Fields(test.flag), sidecar.flags...)...)
 			if test.signal {
@@ -102,15 +103,15 @@ func TestTheSidecarIsToldToQuitOnEveryWayOut(t *testing.T) {
 }
 
 func TestARefusedQuitKeepsTheExitCode(t *testing.T) {
-	_, w := withWidgets(t, 1)
+	_, w := kit.WithWidgets(t, 1)
 	sidecar := newMockSidecar(t, true, http.StatusNotFound)
 	// The URLs replace both of Linkerd's.
-	recolor(w).Run("run", append(sidecar.flags, "--sidecar=linkerd", "--strict")...).Want(t, 0).WantFinding(t, report.Warning, "proxy.enableShutdownEndpoint")
+	kit.Recolor(w).Run("run", append(sidecar.flags, "--sidecar=linkerd", "--strict")...).Want(t, 0).WantFinding(t, report.Warning, "proxy.enableShutdownEndpoint")
 }
 
 func TestWaitAndQuitAreSeparateSwitches(t *testing.T) {
 	t.Parallel()
-	env := plane.Env(t)
+	env := kit.Env(t)
 	unready, ready := newMockSidecar(t, false, http.StatusOK), newMockSidecar(t, true, http.StatusOK)
 	env.Upgrade(append([]string{"wait", "--sidecar-no-wait"}, unready.flags...)...).Want(t, 0)
 	unready.wantQuits(t, 1)
@@ -120,7 +121,7 @@ func TestWaitAndQuitAreSeparateSwitches(t *testing.T) {
 
 func TestWaitRunsACommandAndEndsAsItDoes(t *testing.T) {
 	t.Parallel()
-	env := plane.Env(t)
+	env := kit.Env(t)
 	start := func(sidecar *mockSidecar, command ...string) *testenv.Process {
 		return env.Start(testenv.Command{Stdin: "input", Args: append(append([]string{"wait"}, sidecar.flags...), append([]string{"--"}, command...)...)})
 	}
@@ -147,7 +148,7 @@ func TestWaitRunsACommandAndEndsAsItDoes(t *testing.T) {
 
 func TestWaitRunsNoCommandUntilAllIsReady(t *testing.T) {
 	t.Parallel()
-	env := plane.Env(t)
+	env := kit.Env(t)
 	ran := filepath.Join(t.TempDir(), "ran")
 	env.Upgrade("wait", "-n", env.Namespace(), "--wait-for=deploy/absent", "--wait-timeout=1s", "--", "touch", ran).Want(t, 1, "absent does not exist")
 	if _, err := os.Stat(ran); err == nil {
@@ -156,8 +157,8 @@ func TestWaitRunsNoCommandUntilAllIsReady(t *testing.T) {
 }
 
 func TestRunWritesNothingUntilWhatItWaitsForIsReady(t *testing.T) {
-	env, w := withWidgets(t, 1)
-	set := recolor(w)
+	env, w := kit.WithWidgets(t, 1)
+	set := kit.Recolor(w)
 	before := set.Revisions()
 	run := set.Start("run", "--wait-for=serviceaccount/operator")
 	if err := run.WaitForLog(t.Context(), "operator does not exist"); err != nil {

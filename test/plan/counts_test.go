@@ -1,4 +1,4 @@
-package test
+package plan
 
 import (
 	"fmt"
@@ -8,25 +8,15 @@ import (
 	"github.com/upgrade/upgrade/examples/widget"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/pkg/report"
 )
-
-// stepCounts is like "edit 3/2/0, delete 1/1/0": each step's matched, changed and failed.
-func stepCounts(result testenv.Result) string {
-	var steps []string
-	for _, m := range result.Report.Migrations {
-		for _, s := range m.Steps {
-			steps = append(steps, fmt.Sprintf("%s %d/%d/%d", s.Verb, s.Matched, s.Changed, s.Failed))
-		}
-	}
-	return strings.Join(steps, ", ")
-}
 
 // planUnwritten runs a plan, and shows that it sent no write and that etcd holds what it held.
 func planUnwritten(t *testing.T, env *testenv.Env, set *testenv.Set, args ...string) testenv.Result {
 	t.Helper()
 	watched, before := *set, set.Revisions()
-	proxy := proxied(env, &watched)
+	proxy := kit.Proxied(env, &watched)
 	plan := watched.Run("plan", args...)
 	if writes := proxy.Writes(); len(writes) > 0 {
 		t.Fatalf("the plan sent %v: %s", writes, plan)
@@ -40,16 +30,14 @@ func planThenRun(t *testing.T, env *testenv.Env, set *testenv.Set, counts string
 	t.Helper()
 	plan := planUnwritten(t, env, set, args...).Want(t, 0)
 	run := set.Run("run", args...).Want(t, 0)
-	if stepCounts(plan) != counts || stepCounts(run) != counts {
-		t.Fatalf("want %s\nplan %s\n run %s\n%s", counts, stepCounts(plan), stepCounts(run), plan)
+	if kit.StepCounts(plan) != counts || kit.StepCounts(run) != counts {
+		t.Fatalf("want %s\nplan %s\n run %s\n%s", counts, kit.StepCounts(plan), kit.StepCounts(run), plan)
 	}
 	return plan
 }
 
 const (
-	planWidgets    = "  - match: {apiVersion: $GROUP/v1, kind: Widget}\n"
-	planConfigMaps = "  - match: {apiVersion: v1, kind: ConfigMap, namespace: $NAMESPACE, labelSelector: made}\n"
-	planCreate     = planWidgets + `    create:
+	planCreate = kit.MatchWidgets + `    create:
       kinds: [{apiVersion: v1, kind: ConfigMap}]
       jq: '{apiVersion: "v1", kind: "ConfigMap", metadata: (.metadata | {name, namespace, labels: {made: "yes"}}), data: {note: .spec.note}}'
 `
@@ -62,32 +50,32 @@ func TestAPlanCountsWhatTheRunThenDoes(t *testing.T) {
 	for name, test := range map[string]struct{ steps, counts, unchecked string }{
 		"edit": {small + "    edit: [{set: {path: .spec.note, value: note 0}}]\n", "edit 2/1/0", ""},
 		"an edit sees the edits before it": {
-			editStep(renameColour) + small + "    edit: [{set: {path: .metadata.labels.tier, value: small}}]\n" +
+			kit.EditStep(kit.RenameColour) + small + "    edit: [{set: {path: .metadata.labels.tier, value: small}}]\n" +
 				"  - match: {apiVersion: $GROUP/v1, kind: Widget, labelSelector: tier=small, where: .spec.color == \"red\"}\n" +
 				"    edit: [{set: {path: .status.phase, value: Small}}]\n" +
-				planWidgets + "    assert: {that: .spec.colour == null and (.status.phase == \"Small\") == (.spec.size <= 2)}\n" + editStep(renameColour),
+				kit.MatchWidgets + "    assert: {that: .spec.colour == null and (.status.phase == \"Small\") == (.spec.size <= 2)}\n" + kit.EditStep(kit.RenameColour),
 			"edit 4/4/0, edit 2/2/0, edit 2/2/0, assert 4/0/0, edit 4/0/0", "",
 		},
 		"created objects are matched, looked up and not created twice": {
-			planCreate + planCreate + planConfigMaps + "    edit: [{set: {path: .data.seen, value: \"yes\"}}]\n" +
-				editStep(`jq: .spec.color = lookup("v1"; "ConfigMap"; .metadata.namespace; .metadata.name).data.seen`) +
-				planWidgets + "    assert: {that: 'list(\"v1\"; \"ConfigMap\"; .metadata.namespace; \"made\") | length == 4'}\n" +
-				planConfigMaps + "    delete: {}\n" + planConfigMaps + "    wait: gone\n",
+			planCreate + planCreate + kit.MatchMadeConfigMaps + "    edit: [{set: {path: .data.seen, value: \"yes\"}}]\n" +
+				kit.EditStep(`jq: .spec.color = lookup("v1"; "ConfigMap"; .metadata.namespace; .metadata.name).data.seen`) +
+				kit.MatchWidgets + "    assert: {that: 'list(\"v1\"; \"ConfigMap\"; .metadata.namespace; \"made\") | length == 4'}\n" +
+				kit.MatchMadeConfigMaps + "    delete: {}\n" + kit.MatchMadeConfigMaps + "    wait: gone\n",
 			"create 4/4/0, create 4/0/0, edit 4/4/0, edit 4/4/0, assert 4/0/0, delete 4/4/0, wait 0/0/0", "3",
 		},
-		"deleted objects are not matched": {small + "    delete: {}\n" + editStep(renameColour), "delete 2/2/0, edit 2/2/0", ""},
+		"deleted objects are not matched": {small + "    delete: {}\n" + kit.EditStep(kit.RenameColour), "delete 2/2/0, edit 2/2/0", ""},
 		"a deleted object stays until its finalizer goes": {
 			small + "    edit: [{set: {path: .metadata.finalizers, value: [example.com/old]}}]\n" + small + "    delete: {}\n" +
-				editStep("remove: .metadata.finalizers") + editStep(renameColour),
+				kit.EditStep("remove: .metadata.finalizers") + kit.EditStep(kit.RenameColour),
 			"edit 2/2/0, delete 2/2/0, edit 4/2/0, edit 2/2/0", "",
 		},
-		"wait": {editStep(renameColour) + planWidgets + "    wait: {until: .spec.color == \"red\"}\n", "edit 4/4/0, wait 4/0/0", ""},
+		"wait": {kit.EditStep(kit.RenameColour) + kit.MatchWidgets + "    wait: {until: .spec.color == \"red\"}\n", "edit 4/4/0, wait 4/0/0", ""},
 		"in a namespace that an earlier step makes": {
 			small + `    create:
       kinds: [{apiVersion: v1, kind: Namespace}]
       jq: '{apiVersion: "v1", kind: "Namespace", metadata: {name: "$NAMESPACE-new"}}'
 ` + strings.Replace(planCreate, "{name, namespace,", `{name, namespace: "$NAMESPACE-new",`, 1) +
-				strings.Replace(planConfigMaps, "$NAMESPACE", "$NAMESPACE-new", 1) + "    edit: [{remove: .data.note}]\n",
+				strings.Replace(kit.MatchMadeConfigMaps, "$NAMESPACE", "$NAMESPACE-new", 1) + "    edit: [{remove: .data.note}]\n",
 			"create 2/1/0, create 4/4/0, edit 4/4/0", "2 3",
 		},
 		"of a CRD that an earlier step makes": {
@@ -96,7 +84,7 @@ func TestAPlanCountsWhatTheRunThenDoes(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			env, w := withWidgets(t, 4)
+			env, w := kit.WithWidgets(t, 4)
 			plan := planThenRun(t, env, w.Set(map[string]string{"0001_a.yaml": "steps:\n" + test.steps}), test.counts)
 			var unchecked []string
 			for i, s := range plan.Migration(1).Steps {
@@ -122,25 +110,25 @@ const planGadgetCRD = `    create:
 `
 
 func planGadgets(spec string) string {
-	return planWidgets + `    create:
+	return kit.MatchWidgets + `    create:
       kinds: [{apiVersion: $GROUP/v1, kind: Gadget}]
       jq: '{apiVersion, kind: "Gadget", metadata: (.metadata | {name, namespace}), spec: (.spec | ` + spec + ")}'\n"
 }
 
 func TestAPlanChecksObjectsAgainstACRDThatItWouldMake(t *testing.T) {
-	env, w := withWidgets(t, 1)
+	env, w := kit.WithWidgets(t, 1)
 	for spec, says := range map[string]string{"{note}": "has no .spec.note", "{size: .note}": "spec.size"} {
-		set := w.Set(map[string]string{"0001_a.yaml": "steps:\n" + planWidgets + planGadgetCRD + planGadgets(spec)})
-		wantError(t, planUnwritten(t, env, set).Want(t, 3), "Gadget "+w.Namespace+"/w-0000", says)
+		set := w.Set(map[string]string{"0001_a.yaml": "steps:\n" + kit.MatchWidgets + planGadgetCRD + planGadgets(spec)})
+		kit.WantError(t, planUnwritten(t, env, set).Want(t, 3), "Gadget "+w.Namespace+"/w-0000", says)
 	}
 }
 
 func TestAPlanDoesNotWaitAndGoesOnAsIfItHad(t *testing.T) {
-	env, w := withWidgets(t, 1)
+	env, w := kit.WithWidgets(t, 1)
 	env.Create(env.Object(w.Expand("{apiVersion: v1, kind: ConfigMap, metadata: {name: w-0000, namespace: $NAMESPACE, labels: {made: old}, finalizers: [example.com/slow]}}")))
-	set := w.Set(map[string]string{"0001_a.yaml": "steps:\n" + planConfigMaps + "    delete: {}\n" + planConfigMaps + "    wait: gone\n" + planCreate})
+	set := w.Set(map[string]string{"0001_a.yaml": "steps:\n" + kit.MatchMadeConfigMaps + "    delete: {}\n" + kit.MatchMadeConfigMaps + "    wait: gone\n" + planCreate})
 	plan := planUnwritten(t, env, set).Want(t, 0).WantStates(t, "1:unchecked").WantFinding(t, report.Info, "a plan does not wait")
-	if got := stepCounts(plan); got != "delete 1/1/0, wait 1/0/0, create 1/1/0" {
+	if got := kit.StepCounts(plan); got != "delete 1/1/0, wait 1/0/0, create 1/1/0" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -157,7 +145,7 @@ func TestAPlanCountsTheSampleAndMoveAndRecreate(t *testing.T) {
 
 	env.Create(testenv.Ref("v1", "ConfigMap", sample.Namespace, "widget-operator").With(object.Keys("data", "config.yaml"), "log: info\nworkers: 4\n"))
 	set := sample.Set(nil)
-	set.Dir = sampleDir(t)
+	set.Dir = kit.SampleDir(t)
 	before := env.Revisions("apiextensions.k8s.io", "")
 	planUnwritten(t, env, set).Want(t, 0)
 	before.WantSame(t, env.Revisions("apiextensions.k8s.io", ""))

@@ -1,4 +1,4 @@
-package test
+package storage
 
 import (
 	"net/http"
@@ -10,34 +10,33 @@ import (
 	"github.com/upgrade/upgrade/examples/widget"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
-var stringField = apiextensionsv1.JSONSchemaProps{Type: "string"}
-
 func TestStorageWritesNothingThroughALossyWebhook(t *testing.T) {
-	r := oldRelease(t, typedWebhook, 3)
-	r.env.PatchStatus(r.Ref("v1", "w-0001"), "status: {phase: Ready}")
+	r := kit.OldRelease(t, kit.TypedWebhook, 3)
+	r.Env.PatchStatus(r.Ref("v1", "w-0001"), "status: {phase: Ready}")
 	r.AddV2()
 	for fault, path := range map[widget.Fault]string{
 		widget.DropLabels: ".metadata.labels.app", widget.DropAnnotations: "example.com/owner", widget.DropNote: ".spec.note", widget.DropStatus: ".status.phase",
 	} {
 		r.Break(fault)
 		r.FlushCache()
-		r.refuses([]string{"--unverified"}, "Nothing was written", "Fix the webhook").WantFinding(t, report.Error, "conversion-loss", path)
+		r.Refuses([]string{"--unverified"}, "Nothing was written", "Fix the webhook").WantFinding(t, report.Error, "conversion-loss", path)
 	}
 }
 
 func TestStorageWritesNothingWhenOneOf500LosesAValue(t *testing.T) {
-	r := oldRelease(t, typedWebhook, 500)
-	r.env.Patch(r.Ref("v1", "w-0333"), "spec: {quota: 9007199254740993}")
-	r.env.Patch(r.Ref("v1", "w-0001"), "spec: {quota: 1024}")
+	r := kit.OldRelease(t, kit.TypedWebhook, 500)
+	r.Env.Patch(r.Ref("v1", "w-0333"), "spec: {quota: 9007199254740993}")
+	r.Env.Patch(r.Ref("v1", "w-0001"), "spec: {quota: 1024}")
 	r.Break(widget.RoundQuota)
 	r.AddV2()
-	r.refuses([]string{sizeRenamed}, "w-0333", ".spec.quota")
+	r.Refuses([]string{kit.SizeRenamed}, "w-0333", ".spec.quota")
 
 	r.Mend()
-	r.retires(sizeRenamed)
+	r.Migrates(kit.SizeRenamed)
 }
 
 func TestStorageWritesNothingWhenOneOfTwoReplicasIsFaulty(t *testing.T) {
@@ -48,44 +47,44 @@ func TestStorageWritesNothingWhenOneOfTwoReplicasIsFaulty(t *testing.T) {
 		"a renamed field": func(o object.Object) { delete(o.Map("spec"), "replicas") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRelease(t, typedWebhook, 30)
+			r := kit.NewRelease(t, kit.TypedWebhook, 30)
 			r.WarmCache() // From the sound replica, so that no list shows the fault.
-			r.Webhook.Serve(sometimes(0.5, faultyUpward(fault), testenv.Converter(testenv.ConvertWidget)))
-			r.refuses(nil, "Nothing was written")
+			r.Webhook.Serve(kit.Sometimes(0.5, kit.FaultyUpward(fault), testenv.Converter(testenv.ConvertWidget)))
+			r.Refuses(nil, "Nothing was written")
 		})
 	}
 }
 
 func TestStorageWritesNothingWhenAFieldIsRenamedWithNoWebhook(t *testing.T) {
-	r := newRelease(t, forgottenWebhook, 3)
-	for _, flag := range []string{sizeRenamed, "--unverified", "--force", "--via=status", "--dry-run"} {
-		r.refuses([]string{flag}, "no conversion webhook").WantFinding(t, report.Error, "conversion-loss", ".spec.size")
+	r := kit.NewRelease(t, kit.ForgottenWebhook, 3)
+	for _, flag := range []string{kit.SizeRenamed, "--unverified", "--force", "--via=status", "--dry-run"} {
+		r.Refuses([]string{flag}, "no conversion webhook").WantFinding(t, report.Error, "conversion-loss", ".spec.size")
 	}
-	r.storage("--ignore=.spec.size").Want(t, 0)
-	r.wantOnly("v2")
+	r.Storage("--ignore=.spec.size").Want(t, 0)
+	r.WantOnly("v2")
 	r.WantSpec(3, "size", nil)
 	r.WantSpec(3, "colour", "red")
 }
 
 func TestStorageSeesWhatTheSchemaPrunesBehindASoundWebhook(t *testing.T) {
-	r := oldRelease(t, withSpecField("v1", "legacy", stringField), 3)
-	r.env.Patch(r.Ref("v1", "w-0002"), "spec: {legacy: kept}")
+	r := kit.OldRelease(t, kit.WithSpecField("v1", "legacy", kit.StringField), 3)
+	r.Env.Patch(r.Ref("v1", "w-0002"), "spec: {legacy: kept}")
 	r.AddV2()
-	r.refuses(nil, "w-0002", ".spec.legacy")
+	r.Refuses(nil, "w-0002", ".spec.legacy")
 }
 
 func TestStorageWithNoWebhookCostsOneRequestPerObject(t *testing.T) {
 	t.Parallel()
-	unusedField := withSpecField("v1", "legacy", stringField)
+	unusedField := kit.WithSpecField("v1", "legacy", kit.StringField)
 	unusedField.NoWebhook, unusedField.SameSchema = true, true
-	for name, options := range map[string]testenv.WidgetOptions{"same schema": plainConversion, "an unused field is dropped": unusedField} {
+	for name, options := range map[string]testenv.WidgetOptions{"same schema": kit.PlainConversion, "an unused field is dropped": unusedField} {
 		t.Run(name, func(t *testing.T) {
 			const n = 40
-			r := newRelease(t, options, n)
-			r.retires()
-			each := countRequests(r.proxy, func(request testenv.Request) bool { return strings.Contains(request.Path, "/widgets/") })
-			if all := len(r.proxy.Requests()); each != n || all >= 2*n {
-				t.Errorf("%d requests for single Widgets and %d in all, want %d and a few more: %v", each, all, n, r.proxy.Requests())
+			r := kit.NewRelease(t, options, n)
+			r.Migrates()
+			each := kit.CountRequests(r.Proxy, func(request testenv.Request) bool { return strings.Contains(request.Path, "/widgets/") })
+			if all := len(r.Proxy.Requests()); each != n || all >= 2*n {
+				t.Errorf("%d requests for single Widgets and %d in all, want %d and a few more: %v", each, all, n, r.Proxy.Requests())
 			}
 		})
 	}
@@ -93,71 +92,71 @@ func TestStorageWithNoWebhookCostsOneRequestPerObject(t *testing.T) {
 
 func TestStorageNeedsNoDryRunWhereTheNewViewHoldsEverything(t *testing.T) {
 	const n = 150
-	r := newRelease(t, typedWebhook, n)
-	r.retires(sizeRenamed)
-	reads := countRequests(r.proxy, func(request testenv.Request) bool {
+	r := kit.NewRelease(t, kit.TypedWebhook, n)
+	r.Migrates(kit.SizeRenamed)
+	reads := kit.CountRequests(r.Proxy, func(request testenv.Request) bool {
 		return request.Method == http.MethodGet && strings.Contains(request.Path, "/widgets/")
 	})
-	dryRuns := countRequests(r.proxy, func(request testenv.Request) bool { return request.DryRun })
-	if writes := countRequests(r.proxy, writesWidget); writes != n || dryRuns > 0 || reads == 0 || reads > n/2 {
+	dryRuns := kit.CountRequests(r.Proxy, func(request testenv.Request) bool { return request.DryRun })
+	if writes := kit.CountRequests(r.Proxy, kit.WritesWidget); writes != n || dryRuns > 0 || reads == 0 || reads > n/2 {
 		t.Errorf("%d writes, %d dry-runs and %d reads, want %d, none and a sample", writes, dryRuns, reads, n)
 	}
 }
 
 func TestStorageRehearsesEachObjectThatAMutatingWebhookSees(t *testing.T) {
-	r := newRelease(t, plainConversion, 5)
-	r.env.Mutate(r.Rule(), func(a testenv.Admission) error {
+	r := kit.NewRelease(t, kit.PlainConversion, 5)
+	r.Env.Mutate(r.Rule(), func(a testenv.Admission) error {
 		if a.Object.Name() == "w-0003" {
 			delete(a.Object.Map("spec"), "note")
 		}
 		return nil
 	})
-	r.refuses(nil, "w-0003").WantFinding(t, report.Error, "admission-loss", ".spec.note")
-	r.env.Patch(r.Ref("v1", "w-0003"), "spec: {note: null}")
-	r.retires()
+	r.Refuses(nil, "w-0003").WantFinding(t, report.Error, "admission-loss", ".spec.note")
+	r.Env.Patch(r.Ref("v1", "w-0003"), "spec: {note: null}")
+	r.Migrates()
 }
 
 func TestStorageStoresNoLossFromAStaleCache(t *testing.T) {
 	t.Parallel()
-	for name, args := range map[string][]string{"main": nil, "renamed": {sizeRenamed}, "status": {"--via=status"}} {
+	for name, args := range map[string][]string{"main": nil, "renamed": {kit.SizeRenamed}, "status": {"--via=status"}} {
 		t.Run(name, func(t *testing.T) {
-			r := oldRelease(t, typedWebhook, 8)
-			r.env.Patch(r.Ref("v1", "w-0001"), "metadata: {managedFields: [{}]}")
+			r := kit.OldRelease(t, kit.TypedWebhook, 8)
+			r.Env.Patch(r.Ref("v1", "w-0001"), "metadata: {managedFields: [{}]}")
 			r.Break(widget.DropLabels, widget.DropNote)
 			r.AddV2()
 			r.WarmCache()
 			r.Mend()
-			r.retires(args...)
+			r.Migrates(args...)
 		})
 	}
 }
 
 func TestStorageStoresNoLossFromAStaleCacheWithANewDefault(t *testing.T) {
-	r := oldRelease(t, withSpecField("v2", "tier", apiextensionsv1.JSONSchemaProps{Type: "string", Default: &apiextensionsv1.JSON{Raw: []byte(`"basic"`)}}), 5)
-	r.Webhook.Serve(faultyUpward(func(o object.Object) { delete(o.Map("spec"), "colour") }))
+	r := kit.OldRelease(t, kit.WithSpecField("v2", "tier", apiextensionsv1.JSONSchemaProps{Type: "string", Default: &apiextensionsv1.JSON{Raw: []byte(`"basic"`)}}), 5)
+	r.Webhook.Serve(kit.FaultyUpward(func(o object.Object) { delete(o.Map("spec"), "colour") }))
 	r.AddV2()
 	r.WarmCache()
 	r.Mend()
-	r.storage(sizeRenamed).Want(t, 0)
-	r.wantOnly("v2")
+	r.Storage(kit.SizeRenamed).Want(t, 0)
+	r.WantOnly("v2")
 	r.WantSpec(5, "colour", "red")
 	for _, o := range r.Stored() {
-		if got := ownersOfSpec(o, "replicas"); len(got) != 1 || got[0] != testenv.Manager {
+		if got := kit.OwnersOfSpec(o, "replicas"); len(got) != 1 || got[0] != testenv.Manager {
 			t.Errorf("%s: spec.replicas is owned by %v", o, got)
 		}
 	}
 }
 
 func TestStorageRaisesNoAlarmAtAFalseThatADefaultBringsBack(t *testing.T) {
-	r := oldRelease(t, testenv.WidgetOptions{Alter: func(crd *testenv.CRD) {
+	r := kit.OldRelease(t, testenv.WidgetOptions{Alter: func(crd *testenv.CRD) {
 		for _, version := range []string{"v1", "v2"} {
 			testenv.SpecFields(crd, version)["paused"] = apiextensionsv1.JSONSchemaProps{Type: "boolean", Default: &apiextensionsv1.JSON{Raw: []byte("false")}}
 		}
 	}}, 3)
-	r.Webhook.Serve(faultyUpward(func(o object.Object) { delete(o.Map("spec"), "paused") })) // As omitempty does.
+	r.Webhook.Serve(kit.FaultyUpward(func(o object.Object) { delete(o.Map("spec"), "paused") })) // As omitempty does.
 	r.AddV2()
-	r.storage(sizeRenamed).Want(t, 0)
-	r.wantOnly("v2")
+	r.Storage(kit.SizeRenamed).Want(t, 0)
+	r.WantOnly("v2")
 	for _, o := range r.List("v2") {
 		if o.Map("spec")["paused"] != false {
 			t.Errorf("want paused false in %s", object.JSON(o))
@@ -166,10 +165,10 @@ func TestStorageRaisesNoAlarmAtAFalseThatADefaultBringsBack(t *testing.T) {
 }
 
 // twoManagers gives each Widget an entry at v2 beside that at v1, and leaves it stored at v1.
-func (r *retirement) twoManagers() {
+func twoManagers(r *kit.Release) {
 	r.Update(func(crd *testenv.CRD) { crd.Spec.Versions[0].Storage, crd.Spec.Versions[1].Storage = true, false })
 	for _, o := range r.Stored() {
-		r.env.PatchStatus(r.Ref("v2", o.Name()), "status: {phase: Ready}")
+		r.Env.PatchStatus(r.Ref("v2", o.Name()), "status: {phase: Ready}")
 	}
 	r.AddV2()
 	r.WarmCache()
@@ -177,60 +176,60 @@ func (r *retirement) twoManagers() {
 
 func TestStorageKeepsEverythingWhenTheWebhookGoesBadMidRun(t *testing.T) {
 	t.Parallel()
-	for name, breakIt := range map[string]func(*retirement){
-		"dies":        func(r *retirement) { r.Webhook.Stop() },
-		"fails 15%":   func(r *retirement) { r.Webhook.Serve(failingNowAndThen()) },
-		"turns lossy": func(r *retirement) { r.Break(widget.DropLabels) },
+	for name, breakIt := range map[string]func(*kit.Release){
+		"dies":        func(r *kit.Release) { r.Webhook.Stop() },
+		"fails 15%":   func(r *kit.Release) { r.Webhook.Serve(kit.FailingNowAndThen()) },
+		"turns lossy": func(r *kit.Release) { r.Break(widget.DropLabels) },
 	} {
 		for _, via := range []string{"main", "status"} {
 			t.Run(name+" via "+via, func(t *testing.T) {
-				r := newRelease(t, typedWebhook, 20)
-				r.twoManagers()
+				r := kit.NewRelease(t, kit.TypedWebhook, 20)
+				twoManagers(r)
 				before := r.Stored()
-				r.atWrite(3, func() { breakIt(r) })
-				result := r.storage("--via="+via, "--wait-timeout=2s", "--concurrency=4", sizeRenamed)
-				r.wantIntact(before)
+				r.AtWrite(3, func() { breakIt(r) })
+				result := r.Storage("--via="+via, "--wait-timeout=2s", "--concurrency=4", kit.SizeRenamed)
+				r.WantIntact(before)
 				if result.Code == 0 {
-					r.wantOnly("v2")
+					r.WantOnly("v2")
 					return
 				}
-				r.wantStoredVersions("v1", "v2")
+				r.WantStoredVersions("v1", "v2")
 
 				r.Webhook.Stop()
-				r.noError(nil, r.Webhook.Start())
+				r.NoError(nil, r.Webhook.Start())
 				r.Mend()
-				r.storage(sizeRenamed).Want(t, 0)
-				r.wantRetired(before)
+				r.Storage(kit.SizeRenamed).Want(t, 0)
+				r.WantMigrated(before)
 			})
 		}
 	}
 }
 
 func TestStorageKeepsTheEntriesOfANewerVersionThroughAFailingWebhook(t *testing.T) {
-	r := newRelease(t, typedWebhook, 20)
+	r := kit.NewRelease(t, kit.TypedWebhook, 20)
 	for i := range 20 {
-		r.env.PatchStatus(r.Ref("v2", testenv.WidgetName(i)), "status: {phase: Ready}")
+		r.Env.PatchStatus(r.Ref("v2", testenv.WidgetName(i)), "status: {phase: Ready}")
 	}
 	// A rollback. v2 is still served, so its entries stay, and each write must convert them.
 	r.Update(func(crd *testenv.CRD) { crd.Spec.Versions[0].Storage, crd.Spec.Versions[1].Storage = true, false })
 	before := r.Stored()
-	r.atWrite(1, func() { r.Webhook.Serve(failingNowAndThen()) })
-	r.storage().Want(t, 0)
-	r.wantIntact(before)
-	r.wantStoredAt(map[string]int{"v1": 20})
-	r.wantStoredVersions("v1")
+	r.AtWrite(1, func() { r.Webhook.Serve(kit.FailingNowAndThen()) })
+	r.Storage().Want(t, 0)
+	r.WantIntact(before)
+	r.WantStoredAt(map[string]int{"v1": 20})
+	r.WantStoredVersions("v1")
 }
 
 func TestStorageRaisesNoAlarmAtAStashAnnotation(t *testing.T) {
-	r := oldRelease(t, withSpecField("v2", "tier", stringField), 3)
-	r.Webhook.Serve(stashing("v2", "tier"))
-	r.env.Patch(r.Ref("v1", "w-0001"), "metadata: {annotations: {example.com/stashed-tier: gold}}")
+	r := kit.OldRelease(t, kit.WithSpecField("v2", "tier", kit.StringField), 3)
+	r.Webhook.Serve(kit.Stashing("v2", "tier"))
+	r.Env.Patch(r.Ref("v1", "w-0001"), "metadata: {annotations: {example.com/stashed-tier: gold}}")
 	r.AddV2()
 	r.Create("v2", "x-new", "{replicas: 2, tier: silver}")
-	r.wantStoredAt(map[string]int{"v1": 3, "v2": 1})
+	r.WantStoredAt(map[string]int{"v1": 3, "v2": 1})
 
-	r.storage("--strict", sizeRenamed).Want(t, 0)
-	r.wantOnly("v2")
+	r.Storage("--strict", kit.SizeRenamed).Want(t, 0)
+	r.WantOnly("v2")
 	for i, want := range []string{"", "gold", "", "silver"} {
 		if o := r.Stored()[i]; o.Text("spec", "tier") != want || o.Map("spec")["replicas"] == nil {
 			t.Errorf("want tier %q in %s", want, object.JSON(o))
@@ -239,115 +238,115 @@ func TestStorageRaisesNoAlarmAtAStashAnnotation(t *testing.T) {
 }
 
 func TestStorageNamesTheObjectThatCannotBeConvertedAndDoesTheRest(t *testing.T) {
-	r := oldRelease(t, withSpecField("v1", "script", stringField), 30)
-	r.Webhook.Serve(stashing("v1", "script"))
-	r.env.Patch(r.Ref("v1", "w-0003"), "spec: {script: short}")
-	r.env.Patch(r.Ref("v1", "w-0020"), "spec: {script: "+strings.Repeat("x", 300<<10)+"}")
+	r := kit.OldRelease(t, kit.WithSpecField("v1", "script", kit.StringField), 30)
+	r.Webhook.Serve(kit.Stashing("v1", "script"))
+	r.Env.Patch(r.Ref("v1", "w-0003"), "spec: {script: short}")
+	r.Env.Patch(r.Ref("v1", "w-0020"), "spec: {script: "+strings.Repeat("x", 300<<10)+"}")
 	r.AddV2()
-	r.storage().Want(t, 3).WantFinding(t, report.Error, "object-refused", "w-0020", "262144")
-	r.wantStoredAt(map[string]int{"v1": 1, "v2": 29})
-	r.wantStoredVersions("v1", "v2")
+	r.Storage().Want(t, 3).WantFinding(t, report.Error, "object-refused", "w-0020", "262144")
+	r.WantStoredAt(map[string]int{"v1": 1, "v2": 29})
+	r.WantStoredVersions("v1", "v2")
 	if got := r.Stored()[3].Text("metadata", "annotations", "example.com/stashed-script"); got != "short" {
 		t.Errorf("the stash of w-0003 holds %q", got)
 	}
 }
 
 func TestStorageNamesTheServiceOfAnAbsentWebhook(t *testing.T) {
-	r := newRelease(t, typedWebhook, 2)
+	r := kit.NewRelease(t, kit.TypedWebhook, 2)
 	r.Update(func(crd *testenv.CRD) {
 		config := crd.Spec.Conversion.Webhook.ClientConfig
 		config.URL, config.Service = nil, &apiextensionsv1.ServiceReference{Namespace: r.Namespace, Name: "absent", Port: new(int32(443))}
 	})
 	before := r.Revisions()
-	r.storage("--wait-timeout=2s").Want(t, 1, "absent", r.Namespace, "not found")
+	r.Storage("--wait-timeout=2s").Want(t, 1, "absent", r.Namespace, "not found")
 	before.WantSame(t, r.Revisions())
-	r.wantStoredVersions("v1", "v2")
+	r.WantStoredVersions("v1", "v2")
 }
 
 func TestStorageTestsForAwkwardContentExactly(t *testing.T) {
-	r := oldRelease(t, typedWebhook, 0)
+	r := kit.OldRelease(t, kit.TypedWebhook, 0)
 	for name, config := range map[string]string{
 		"nulls":   `{"list": [1, null, {"a": [null], "b": null}], "a/b~c": [[null]], "": [null, "x"]}`,
 		"text":    `{"html": "<a&b>", "wide": "é世😀\u2028", "control": "\u0001\t\"\\", "null": "null", "none": null}`,
 		"numbers": `{"small": 1e-7, "half": 0.5, "huge": 1e+21, "exact": 9007199254740993, "empty": [{}, []]}`,
 	} {
 		body := `{"apiVersion": "` + r.V1 + `", "kind": "Widget", "metadata": {"name": "` + name + `"}, "spec": {"size": 1, "config": ` + config + `}}`
-		r.noError(r.env.Do(t.Context(), http.MethodPost, "/apis/"+r.V1+"/namespaces/"+r.Namespace+"/widgets", "application/json", []byte(body)))
+		r.NoError(r.Env.Do(t.Context(), http.MethodPost, "/apis/"+r.V1+"/namespaces/"+r.Namespace+"/widgets", "application/json", []byte(body)))
 	}
 	r.AddV2()
-	r.retires()
-	if writes := countRequests(r.proxy, writesWidget); writes != 3 {
-		t.Errorf("3 Widgets took %d writes: %v", writes, r.proxy.Writes())
+	r.Migrates()
+	if writes := kit.CountRequests(r.Proxy, kit.WritesWidget); writes != 3 {
+		t.Errorf("3 Widgets took %d writes: %v", writes, r.Proxy.Writes())
 	}
 }
 
 func TestStorageRefusesAValueWhoseNewTypeWouldEraseTheOwners(t *testing.T) {
-	options := withSpecField("v2", "note", apiextensionsv1.JSONSchemaProps{Type: "integer"})
+	options := kit.WithSpecField("v2", "note", apiextensionsv1.JSONSchemaProps{Type: "integer"})
 	options.NoWebhook, options.SameSchema = true, true
-	r := newRelease(t, options, 2)
-	r.refuses(nil, "w-0000", "spec.note")
+	r := kit.NewRelease(t, options, 2)
+	r.Refuses(nil, "w-0000", "spec.note")
 }
 
 func TestStorageFromAVersionThatIsNoLongerServed(t *testing.T) {
 	t.Parallel()
-	unserved := func(t *testing.T, options testenv.WidgetOptions) *retirement {
-		r := newRelease(t, options, 3)
+	unserved := func(t *testing.T, options testenv.WidgetOptions) *kit.Release {
+		r := kit.NewRelease(t, options, 3)
 		r.StopServingV1()
 		return r
 	}
 	// The API server reaches the webhook, and the command is sent to a port that has been closed.
-	unreachable := func(r *retirement) string {
-		closed := r.env.Webhook(http.NotFoundHandler())
+	unreachable := func(r *kit.Release) string {
+		closed := r.Env.Webhook(http.NotFoundHandler())
 		closed.Stop()
 		return "--webhook-url=" + closed.URL()
 	}
-	t.Run("the schemas show safety", func(t *testing.T) { unserved(t, plainConversion).retires() })
+	t.Run("the schemas show safety", func(t *testing.T) { unserved(t, kit.PlainConversion).Migrates() })
 	t.Run("the schemas leave a doubt", func(t *testing.T) {
-		r := unserved(t, forgottenWebhook)
-		r.refuses(nil, ".spec.size", "serve v1 again", "--unverified")
+		r := unserved(t, kit.ForgottenWebhook)
+		r.Refuses(nil, ".spec.size", "serve v1 again", "--unverified")
 		// managedFields name the field, so that is more than a doubt.
-		r.refuses([]string{"--unverified"}, ".spec.size").WantFinding(t, report.Error, "conversion-loss")
+		r.Refuses([]string{"--unverified"}, ".spec.size").WantFinding(t, report.Error, "conversion-loss")
 	})
 	t.Run("the schemas leave a doubt that no object bears out", func(t *testing.T) {
-		options := withSpecField("v1", "legacy", stringField)
+		options := kit.WithSpecField("v1", "legacy", kit.StringField)
 		options.NoWebhook, options.SameSchema = true, true
 		r := unserved(t, options)
-		r.refuses(nil, ".spec.legacy", "serve v1 again", "--unverified")
-		r.storage("--unverified").Want(t, 0).WantFinding(t, report.Warning, "unverified")
-		r.wantOnly("v2")
+		r.Refuses(nil, ".spec.legacy", "serve v1 again", "--unverified")
+		r.Storage("--unverified").Want(t, 0).WantFinding(t, report.Warning, "unverified")
+		r.WantOnly("v2")
 	})
 	t.Run("the webhook is sound", func(t *testing.T) {
-		unserved(t, typedWebhook).retires().WantFinding(t, report.Info, "unserved-version")
+		unserved(t, kit.TypedWebhook).Migrates().WantFinding(t, report.Info, "unserved-version")
 	})
 	t.Run("the webhook is lossy", func(t *testing.T) {
-		r := unserved(t, typedWebhook)
+		r := unserved(t, kit.TypedWebhook)
 		r.Break(widget.DropNote)
-		r.refuses([]string{"--unverified"}, ".spec.note")
+		r.Refuses([]string{"--unverified"}, ".spec.note")
 	})
 	t.Run("the webhook is out of reach", func(t *testing.T) {
-		r := unserved(t, typedWebhook)
-		r.refuses([]string{unreachable(r)}, "serve v1 again", "--unverified")
-		r.retires(unreachable(r), "--unverified").WantFinding(t, report.Warning, "unverified")
+		r := unserved(t, kit.TypedWebhook)
+		r.Refuses([]string{unreachable(r)}, "serve v1 again", "--unverified")
+		r.Migrates(unreachable(r), "--unverified").WantFinding(t, report.Warning, "unverified")
 	})
 	t.Run("managedFields betray a dropped label", func(t *testing.T) {
-		r := unserved(t, typedWebhook)
+		r := unserved(t, kit.TypedWebhook)
 		r.Break(widget.DropLabels)
-		r.refuses([]string{unreachable(r), "--unverified"}, ".metadata.labels.app")
+		r.Refuses([]string{unreachable(r), "--unverified"}, ".metadata.labels.app")
 	})
 	t.Run("a stale cache cannot be healed", func(t *testing.T) {
-		r := unserved(t, typedWebhook)
+		r := unserved(t, kit.TypedWebhook)
 		r.Break(widget.DropNote)
 		r.FlushCache()
 		r.WarmCache()
 		r.Mend()
-		r.refuses(nil, "outdated conversion", "a description will do")
+		r.Refuses(nil, "outdated conversion", "a description will do")
 		r.FlushCache()
-		r.retires()
+		r.Migrates()
 	})
 }
 
 func TestStorageRetiresTwoVersionsAtOnce(t *testing.T) {
-	r := oldRelease(t, typedWebhook, 2)
+	r := kit.OldRelease(t, kit.TypedWebhook, 2)
 	r.Webhook.Serve(testenv.Converter(testenv.ConvertWidget))
 	r.AddV2()
 	r.Create("v2", "x-middle", "{replicas: 7, paused: true}")
@@ -357,7 +356,7 @@ func TestStorageRetiresTwoVersionsAtOnce(t *testing.T) {
 		crd.Spec.Versions = append(crd.Spec.Versions, *v3)
 	})
 	r.Create("v3", "y-new", "{replicas: 9}")
-	r.wantStoredAt(map[string]int{"v1": 2, "v2": 1, "v3": 1})
+	r.WantStoredAt(map[string]int{"v1": 2, "v2": 1, "v3": 1})
 
 	r.Webhook.Serve(testenv.Converter(func(o object.Object, version string) error {
 		if o.APIVersion() == r.V2 && version == "v3" {
@@ -366,21 +365,21 @@ func TestStorageRetiresTwoVersionsAtOnce(t *testing.T) {
 		return testenv.ConvertWidget(o, version)
 	}))
 	r.FlushCache()
-	r.refuses(nil, "x-middle", ".spec.paused")
+	r.Refuses(nil, "x-middle", ".spec.paused")
 
 	r.Webhook.Serve(testenv.Converter(testenv.ConvertWidget))
 	r.FlushCache()
 	before := r.Stored()
-	r.storage(sizeRenamed).Want(t, 0)
-	r.wantIntact(before)
-	r.wantOnly("v3")
+	r.Storage(kit.SizeRenamed).Want(t, 0)
+	r.WantIntact(before)
+	r.WantOnly("v3")
 }
 
 func TestStorageSeesWhatTheSchemaPrunesFromATemplatesMetadata(t *testing.T) {
 	t.Parallel()
 	for name, noWebhook := range map[string]bool{"webhook": false, "no webhook": true} {
 		t.Run(name, func(t *testing.T) {
-			r := oldRelease(t, testenv.WidgetOptions{NoWebhook: noWebhook, SameSchema: true, Alter: func(crd *testenv.CRD) {
+			r := kit.OldRelease(t, testenv.WidgetOptions{NoWebhook: noWebhook, SameSchema: true, Alter: func(crd *testenv.CRD) {
 				for version, metadata := range map[string]apiextensionsv1.JSONSchemaProps{
 					"v1": {Type: "object", XPreserveUnknownFields: new(true)},
 					"v2": {Type: "object"}, // As controller-gen writes an ObjectMeta by default.
@@ -390,31 +389,31 @@ func TestStorageSeesWhatTheSchemaPrunesFromATemplatesMetadata(t *testing.T) {
 					}
 				}
 			}}, 1)
-			r.env.Patch(r.Sample(0), "spec: {template: {metadata: {labels: {app: db}}}}")
+			r.Env.Patch(r.Sample(0), "spec: {template: {metadata: {labels: {app: db}}}}")
 			r.AddV2()
-			r.refuses(nil).WantFinding(t, report.Error, "conversion-loss", "w-0000", ".spec.template.metadata.labels")
+			r.Refuses(nil).WantFinding(t, report.Error, "conversion-loss", "w-0000", ".spec.template.metadata.labels")
 		})
 	}
 }
 
 func TestTheGateKnowsThatAnEmbeddedResourceKeepsOnlyStandardMetadata(t *testing.T) {
-	options := plainConversion
+	options := kit.PlainConversion
 	options.Alter = func(crd *testenv.CRD) {
 		for _, version := range crd.Spec.Versions {
 			testenv.SpecFields(crd, version.Name)["template"] = apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true), XEmbeddedResource: version.Name == "v2"}
 		}
 	}
-	r := oldRelease(t, options, 2)
-	r.env.Patch(r.Sample(0), "spec: {template: {apiVersion: v1, kind: Pod, metadata: {name: a, labels: {app: shop}}}}")
-	r.env.Patch(r.Sample(1), "spec: {template: {apiVersion: v1, kind: Pod, metadata: {name: b, custom: kept}}}")
+	r := kit.OldRelease(t, options, 2)
+	r.Env.Patch(r.Sample(0), "spec: {template: {apiVersion: v1, kind: Pod, metadata: {name: a, labels: {app: shop}}}}")
+	r.Env.Patch(r.Sample(1), "spec: {template: {apiVersion: v1, kind: Pod, metadata: {name: b, custom: kept}}}")
 	r.AddV2()
-	r.refuses(nil, "w-0001", ".spec.template.metadata.custom")
-	r.env.Delete(r.Sample(1))
-	r.retires()
+	r.Refuses(nil, "w-0001", ".spec.template.metadata.custom")
+	r.Env.Delete(r.Sample(1))
+	r.Migrates()
 }
 
 func TestGeneratedValuesDoNotCondemnASoundWebhookOfAnUnservedVersion(t *testing.T) {
-	r := oldRelease(t, testenv.WidgetOptions{Alter: func(crd *testenv.CRD) {
+	r := kit.OldRelease(t, testenv.WidgetOptions{Alter: func(crd *testenv.CRD) {
 		for version, name := range map[string]string{"v1": "size", "v2": "replicas"} {
 			if fields := testenv.SpecFields(crd, version); fields != nil {
 				fields[name] = apiextensionsv1.JSONSchemaProps{Type: "integer", Default: &apiextensionsv1.JSON{Raw: []byte("0")}}
@@ -424,11 +423,11 @@ func TestGeneratedValuesDoNotCondemnASoundWebhookOfAnUnservedVersion(t *testing.
 	r.AddV2()
 	r.StopServingV1()
 	// As a Go type does that has omitempty, and a struct where the schema keeps any key.
-	r.Webhook.Serve(faultyUpward(func(o object.Object) {
+	r.Webhook.Serve(kit.FaultyUpward(func(o object.Object) {
 		if clear(o.Map("spec", "config")); o.Map("spec")["replicas"] == int64(0) {
 			delete(o.Map("spec"), "replicas")
 		}
 	}))
-	r.refuses(nil, "drops unknown keys", "--unverified")
-	r.retires("--unverified")
+	r.Refuses(nil, "drops unknown keys", "--unverified")
+	r.Migrates("--unverified")
 }

@@ -1,4 +1,4 @@
-package test
+package storage
 
 import (
 	"errors"
@@ -11,16 +11,17 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
-// cart is the Widget "cart", as a manager applies it.
-func (r *retirement) cart(version, spec string) object.Object {
-	return r.Ref(version, "cart").With(object.Keys("spec"), r.env.Object(spec)).With(object.Keys("metadata", "labels", "app"), "shop")
+// cartWidget is the Widget "cart", as a manager applies it.
+func cartWidget(r *kit.Release, version, spec string) object.Object {
+	return r.Ref(version, "cart").With(object.Keys("spec"), r.Env.Object(spec)).With(object.Keys("metadata", "labels", "app"), "shop")
 }
 
-func (r *retirement) childOf(owner object.Object, name string) object.Object {
-	return r.env.Create(testenv.Ref("v1", "Secret", r.Namespace, name).With(object.Keys("metadata", "ownerReferences"), []any{
+func childOf(r *kit.Release, owner object.Object, name string) object.Object {
+	return r.Env.Create(testenv.Ref("v1", "Secret", r.Namespace, name).With(object.Keys("metadata", "ownerReferences"), []any{
 		map[string]any{"apiVersion": owner.APIVersion(), "kind": owner.Kind(), "name": owner.Name(), "uid": owner.UID(), "controller": true},
 	}))
 }
@@ -28,114 +29,114 @@ func (r *retirement) childOf(owner object.Object, name string) object.Object {
 func TestTheWholeLifeOfAVersion(t *testing.T) {
 	t.Parallel()
 	// The garbage collector would act on the objects of other tests.
-	r := oldReleaseOn(t, testenv.Private(t, testenv.Options{}), typedWebhook, 3)
-	cart := r.env.Apply("flux", r.cart("v1", "{size: 3, note: gift, listeners: [{name: web, port: 80}, {name: admin, port: 81}]}"))
-	r.env.PatchStatus(cart, "status: {phase: Ready}")
-	child, forgotten := r.childOf(cart, "child"), r.env.Create(testenv.Ref("v1", "ConfigMap", r.Namespace, "unlisted"))
-	r.env.Patch(forgotten, `{"metadata": {"ownerReferences": `+string(object.JSON(child.Owners()))+`}}`)
+	r := kit.OldReleaseOn(t, testenv.Private(t, testenv.Options{}), kit.TypedWebhook, 3)
+	cart := r.Env.Apply("flux", cartWidget(r, "v1", "{size: 3, note: gift, listeners: [{name: web, port: 80}, {name: admin, port: 81}]}"))
+	r.Env.PatchStatus(cart, "status: {phase: Ready}")
+	child, forgotten := childOf(r, cart, "child"), r.Env.Create(testenv.Ref("v1", "ConfigMap", r.Namespace, "unlisted"))
+	r.Env.Patch(forgotten, `{"metadata": {"ownerReferences": `+string(object.JSON(child.Owners()))+`}}`)
 
 	r.AddV2()
-	r.retires(sizeRenamed, "--children=v1/Secret", "--strict")
+	r.Migrates(kit.SizeRenamed, "--children=v1/Secret", "--strict")
 	r.StopServingV1()
 	r.RemoveV1()
 	r.Update(func(crd *testenv.CRD) { crd.Spec.Conversion = nil })
 	r.Webhook.Stop()
 
-	_, err := r.env.Cluster.Apply(t.Context(), "rival", r.cart("v2", "{replicas: 9}"))
+	_, err := r.Env.Cluster.Apply(t.Context(), "rival", cartWidget(r, "v2", "{replicas: 9}"))
 	if !apierrors.IsConflict(err) || !strings.Contains(err.Error(), `"flux"`) || !strings.Contains(err.Error(), ".spec.replicas") {
 		t.Errorf("want a conflict with flux over .spec.replicas, got %v", err)
 	}
 	const fewer = "{note: sale, listeners: [{name: web, port: 80}]}"
-	r.env.Apply("flux", r.cart("v2", fewer))
-	if stored := r.Stored()[0]; !object.Equal(stored["spec"], r.env.Object(fewer)) || stored.Text("status", "phase") != "Ready" {
+	r.Env.Apply("flux", cartWidget(r, "v2", fewer))
+	if stored := r.Stored()[0]; !object.Equal(stored["spec"], r.Env.Object(fewer)) || stored.Text("status", "phase") != "Ready" {
 		t.Errorf("the apply did not prune just what it left out: %s", object.JSON(stored))
 	}
 
-	r.env.Controllers(testenv.GarbageCollector)
-	r.env.Delete(r.Ref("v2", "cart"))
-	r.env.Eventually("the child to be collected", func() error {
-		if r.env.Exists(child) {
+	r.Env.Controllers(testenv.GarbageCollector)
+	r.Env.Delete(r.Ref("v2", "cart"))
+	r.Env.Eventually("the child to be collected", func() error {
+		if r.Env.Exists(child) {
 			return errors.New("it exists")
 		}
 		return nil
 	})
-	if !r.env.Exists(forgotten) {
+	if !r.Env.Exists(forgotten) {
 		t.Error("a child that names the removed version was collected too, so this shows nothing of --children")
 	}
 }
 
 func TestStorageMendsServerSideApplyAfterTheVersionIsGone(t *testing.T) {
-	r := oldRelease(t, typedWebhook, 0)
-	r.env.Apply("flux", r.cart("v1", "{size: 3, note: gift}"))
+	r := kit.OldRelease(t, kit.TypedWebhook, 0)
+	r.Env.Apply("flux", cartWidget(r, "v1", "{size: 3, note: gift}"))
 	r.AddV2()
-	r.env.Patch(r.Ref("v2", "cart"), "{}") // What other migrators do.
-	r.trimByHand()
+	r.Env.Patch(r.Ref("v2", "cart"), "{}") // What other migrators do.
+	trimByHand(r)
 	r.RemoveV1()
 	r.Webhook.Stop()
-	if _, err := r.env.Cluster.Apply(t.Context(), "flux", r.cart("v2", "{replicas: 3}")); err == nil || !strings.Contains(err.Error(), "invalid group/version") {
+	if _, err := r.Env.Cluster.Apply(t.Context(), "flux", cartWidget(r, "v2", "{replicas: 3}")); err == nil || !strings.Contains(err.Error(), "invalid group/version") {
 		t.Fatalf("want the apply to fail on the entry at v1, got %v", err)
 	}
-	r.retires(sizeRenamed)
-	r.env.Apply("flux", r.cart("v2", "{replicas: 4}"))
+	r.Migrates(kit.SizeRenamed)
+	r.Env.Apply("flux", cartWidget(r, "v2", "{replicas: 4}"))
 	r.WantSpec(1, "note", nil)
 }
 
 func TestStorageRelabelsEveryManagerAndSubresource(t *testing.T) {
-	r := oldRelease(t, withSpecField("v2", "tier", apiextensionsv1.JSONSchemaProps{Type: "string"}), 0)
-	r.env.Apply("flux", r.cart("v1", "{size: 3}"))
-	r.env.PatchStatus(r.Ref("v1", "cart"), "status: {phase: Ready}")
-	r.env.Patch(r.Ref("v1", "cart"), "spec: {note: gift}")
+	r := kit.OldRelease(t, kit.WithSpecField("v2", "tier", apiextensionsv1.JSONSchemaProps{Type: "string"}), 0)
+	r.Env.Apply("flux", cartWidget(r, "v1", "{size: 3}"))
+	r.Env.PatchStatus(r.Ref("v1", "cart"), "status: {phase: Ready}")
+	r.Env.Patch(r.Ref("v1", "cart"), "spec: {note: gift}")
 	r.AddV2()
-	r.env.Patch(r.Ref("v2", "cart"), "spec: {colour: red}") // The same manager, now with two entries.
-	r.trimByHand()
+	r.Env.Patch(r.Ref("v2", "cart"), "spec: {colour: red}") // The same manager, now with two entries.
+	trimByHand(r)
 
-	r.retires(sizeRenamed)
+	r.Migrates(kit.SizeRenamed)
 	stored := r.Stored()[0]
 	for field, want := range map[string][]string{"replicas": {"flux"}, "size": nil, "note": {testenv.Manager}, "colour": {testenv.Manager}} {
-		if got := ownersOfSpec(stored, field); !slices.Equal(got, want) {
+		if got := kit.OwnersOfSpec(stored, field); !slices.Equal(got, want) {
 			t.Errorf("spec.%s is owned by %v, want %v", field, got, want)
 		}
 	}
-	if entries := fieldEntries(stored); len(entries) != 3 {
+	if entries := kit.FieldEntries(stored); len(entries) != 3 {
 		t.Errorf("want the entries of flux, of the updates and of status, got %s", object.JSON(entries))
 	}
-	r.env.Apply("flux", r.cart("v2", "{replicas: 3, tier: gold}"))
+	r.Env.Apply("flux", cartWidget(r, "v2", "{replicas: 3, tier: gold}"))
 }
 
 func TestStorageWarnsOfAnOwnedPathThatIsNotMapped(t *testing.T) {
-	r := newRelease(t, typedWebhook, 2)
-	r.refuses([]string{"--strict"}, "Nothing was written", "renamed")
-	r.retires().WantFinding(t, report.Warning, "unmapped-owned-path", ".spec.size", "--renamed")
-	r.retires(sizeRenamed)
-	if got := ownersOfSpec(r.Stored()[0], "replicas"); !slices.Equal(got, []string{testenv.Manager}) {
+	r := kit.NewRelease(t, kit.TypedWebhook, 2)
+	r.Refuses([]string{"--strict"}, "Nothing was written", "renamed")
+	r.Migrates().WantFinding(t, report.Warning, "unmapped-owned-path", ".spec.size", "--renamed")
+	r.Migrates(kit.SizeRenamed)
+	if got := kit.OwnersOfSpec(r.Stored()[0], "replicas"); !slices.Equal(got, []string{testenv.Manager}) {
 		t.Errorf("after a later --renamed, spec.replicas is owned by %v", got)
 	}
 }
 
 func TestStorageRepointsOnlyTheReferencesToItsOwnKind(t *testing.T) {
-	r := newRelease(t, plainConversion, 1)
+	r := kit.NewRelease(t, kit.PlainConversion, 1)
 	owner := r.Get("v1", "w-0000")
-	child := r.childOf(owner, "child")
-	stranger := r.childOf(owner.With(object.Keys("apiVersion"), "other.example.com/v1"), "stranger")
-	r.refuses([]string{"--children=v1/Sekret"}, "Sekret")
-	r.retires()
-	r.retires("--children=v1/Secret") // Also when nothing else is left to do.
+	child := childOf(r, owner, "child")
+	stranger := childOf(r, owner.With(object.Keys("apiVersion"), "other.example.com/v1"), "stranger")
+	r.Refuses([]string{"--children=v1/Sekret"}, "Sekret")
+	r.Migrates()
+	r.Migrates("--children=v1/Secret") // Also when nothing else is left to do.
 
 	want := child.Owners()[0].With(object.Keys("apiVersion"), r.V2)
-	if got := r.env.Get(child).Owners(); len(got) != 1 || !object.Equal(got[0], want) {
+	if got := r.Env.Get(child).Owners(); len(got) != 1 || !object.Equal(got[0], want) {
 		t.Errorf("the child's owners are %v, want %v", got, want)
 	}
-	if r.env.Get(stranger).ResourceVersion() != stranger.ResourceVersion() {
+	if r.Env.Get(stranger).ResourceVersion() != stranger.ResourceVersion() {
 		t.Error("the child of another group's Widget was written")
 	}
 }
 
 func TestStorageDoesNotPassARelabellingThatTheServerIgnored(t *testing.T) {
-	r := newRelease(t, plainConversion, 2)
-	r.env.Mutate(r.Rule(), func(a testenv.Admission) error {
+	r := kit.NewRelease(t, kit.PlainConversion, 2)
+	r.Env.Mutate(r.Rule(), func(a testenv.Admission) error {
 		a.Object.Map("metadata")["managedFields"] = a.Old.Map("metadata")["managedFields"]
 		return nil
 	})
-	r.storage().Want(t, 3, "ignores the change to .metadata.managedFields")
-	r.wantStoredVersions("v1", "v2")
+	r.Storage().Want(t, 3, "ignores the change to .metadata.managedFields")
+	r.WantStoredVersions("v1", "v2")
 }

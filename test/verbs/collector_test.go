@@ -1,4 +1,4 @@
-package test
+package verbs
 
 import (
 	"net/http"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 )
 
 // More groups of Widgets: two with no namespace, and one whose webhook renames size to replicas at v2.
@@ -23,9 +24,9 @@ const (
 func TestVerbsUnderTheGarbageCollector(t *testing.T) {
 	t.Parallel()
 	env := testenv.Private(t, testenv.Options{})
-	b := verbBed{Env: env, t: t, oldGroup: "old.example.com", newGroup: "new.example.com", otherGroups: []string{converted}}
-	env.Widgets(testenv.WidgetOptions{Group: b.oldGroup, NoWebhook: true})
-	env.Widgets(testenv.WidgetOptions{Group: b.newGroup, NoWebhook: true, Alter: func(crd *testenv.CRD) {
+	b := kit.Sandbox{Env: env, T: t, OldGroup: "old.example.com", NewGroup: "new.example.com", OtherGroups: []string{converted}}
+	env.Widgets(testenv.WidgetOptions{Group: b.OldGroup, NoWebhook: true})
+	env.Widgets(testenv.WidgetOptions{Group: b.NewGroup, NoWebhook: true, Alter: func(crd *testenv.CRD) {
 		// The new group is stricter, so that it can refuse a copy.
 		fields, most := testenv.SpecFields(crd, "v1"), 100.0
 		delete(fields, "paused")
@@ -37,7 +38,7 @@ func TestVerbsUnderTheGarbageCollector(t *testing.T) {
 	env.Widgets(testenv.WidgetOptions{Group: converted}).AddV2()
 	env.Controllers(testenv.GarbageCollector, testenv.NamespaceController, "statefulset", "resourcequota")
 
-	for name, test := range map[string]func(verbBed){
+	for name, test := range map[string]func(kit.Sandbox){
 		"delete survives a mishap at each write":              deleteSurvivesMishaps,
 		"delete propagates as it is told":                     deletePropagates,
 		"a Namespace goes only empty or withContents":         namespaceGoesOnlyEmpty,
@@ -73,122 +74,115 @@ func TestVerbsUnderTheGarbageCollector(t *testing.T) {
 		"the recipe for a group works":                        recipeMovesAGroup,
 		"the recipe for a selector works":                     recipeChangesASelector,
 	} {
-		t.Run(name, func(t *testing.T) { test(b.within(t)) })
+		t.Run(name, func(t *testing.T) { test(b.Within(t)) })
 	}
 }
 
 // collect returns once the garbage collector has deleted an object made now, so it has seen all that came before.
-func (b verbBed) collect() {
-	b.t.Helper()
-	absent := b.oldWidget("absent").With(object.Keys("metadata", "uid"), testenv.Unique("uid"))
-	b.awaitGone(b.child(testenv.Unique("canary"), absent))
+func collect(b kit.Sandbox) {
+	b.T.Helper()
+	absent := b.OldWidget("absent").With(object.Keys("metadata", "uid"), testenv.Unique("uid"))
+	b.AwaitGone(child(b, testenv.Unique("canary"), absent))
 }
 
-func (b verbBed) child(name string, owner object.Object) object.Object {
-	b.t.Helper()
-	return b.Create(b.parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, ownerReferences: %s}}", name, ownedBy(owner)))
-}
-
-// keptChild checks that a child is the one that it was, with these ownerReferences.
-func (b verbBed) keptChild(child object.Object, references string) {
-	b.t.Helper()
-	now := b.Get(child)
-	b.equal("the uid of "+child.String(), now.UID(), child.UID())
-	b.same("the owners of "+child.String(), now.List("metadata", "ownerReferences"), references)
+func child(b kit.Sandbox, name string, owner object.Object) object.Object {
+	b.T.Helper()
+	return b.Create(b.Parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, ownerReferences: %s}}", name, kit.OwnedBy(owner)))
 }
 
 // lived creates a Widget as a cluster has it: applied by one manager, with a finalizer and status from others.
-func (b verbBed) lived(name string) object.Object {
-	b.t.Helper()
-	o := b.Apply("gitops", b.parse(`{apiVersion: $OLD/v1, kind: Widget, spec: {size: 3, note: old},
+func lived(b kit.Sandbox, name string) object.Object {
+	b.T.Helper()
+	o := b.Apply("gitops", b.Parse(`{apiVersion: $OLD/v1, kind: Widget, spec: {size: 3, note: old},
   metadata: {name: %s, labels: {trial: %[1]s}, annotations: {example.com/team: a}}}`, name))
 	b.Patch(o, "metadata: {finalizers: [example.com/cleanup]}")
 	return b.PatchStatus(o, "status: {phase: Ready}")
 }
 
 // carriedOver checks that a new object has all that lived gave the original.
-func (b verbBed) carriedOver(original, now object.Object, spec string) {
-	b.t.Helper()
+func carriedOver(b kit.Sandbox, original, now object.Object, spec string) {
+	b.T.Helper()
 	if now.UID() == original.UID() || now.Terminating() {
-		b.t.Errorf("%s was not replaced: %s", now, object.JSON(now))
+		b.T.Errorf("%s was not replaced: %s", now, object.JSON(now))
 	}
-	b.same("the spec of "+now.String(), now["spec"], spec)
-	b.equal("the status of "+now.String(), now["status"], original["status"])
+	b.WantYAML("the spec of "+now.String(), now["spec"], spec)
+	b.WantEqual("the status of "+now.String(), now["status"], original["status"])
 	for _, key := range []string{"labels", "annotations", "finalizers"} {
-		b.equal("the "+key+" of "+now.String(), now.Map("metadata")[key], original.Map("metadata")[key])
+		b.WantEqual("the "+key+" of "+now.String(), now.Map("metadata")[key], original.Map("metadata")[key])
 	}
-	b.equal("the managedFields of "+now.String(), fieldOwners(now), fieldOwners(original))
+	b.WantEqual("the managedFields of "+now.String(), kit.FieldOwners(now), kit.FieldOwners(original))
 }
 
 const (
 	matchTheTrial = "steps:\n  - match: {apiVersion: $OLD/v1, kind: Widget, namespace: $NS, labelSelector: 'trial=${trial}'}\n    "
-	matchOld      = "steps:\n  - match: {apiVersion: $OLD/v1, kind: Widget, namespace: $NS}\n    "
 	moveToNew     = "move: {apiVersion: $NEW/v1, kind: Widget, children: [{apiVersion: v1, kind: ConfigMap}]}\n"
 )
 
-func deletesWidget(r testenv.Request) bool { return writesWidget(r) && r.Method == http.MethodDelete }
-
-func deleteSurvivesMishaps(b verbBed) {
-	bystander := b.lived("bystander")
-	b.afterEachWrite(matchTheTrial+"delete: {propagation: Orphan}\n", 3, b.collect, func(trial string) func() {
-		o := b.Create(b.parse("{apiVersion: $OLD/v1, kind: Widget, metadata: {name: %s, labels: {trial: %[1]s}}}", trial))
-		child := b.child(trial, o)
-		return func() {
-			b.awaitGone(o)
-			b.keptChild(child, "null")
-		}
-	})
-	b.untouched(bystander)
+func deletesWidget(r testenv.Request) bool {
+	return kit.WritesWidget(r) && r.Method == http.MethodDelete
 }
 
-func deletePropagates(b verbBed) {
+func deleteSurvivesMishaps(b kit.Sandbox) {
+	bystander := lived(b, "bystander")
+	b.AfterEachWrite(matchTheTrial+"delete: {propagation: Orphan}\n", 3, func() { collect(b) }, func(trial string) func() {
+		o := b.Create(b.Parse("{apiVersion: $OLD/v1, kind: Widget, metadata: {name: %s, labels: {trial: %[1]s}}}", trial))
+		child := child(b, trial, o)
+		return func() {
+			b.AwaitGone(o)
+			b.WantChildKept(child, "null")
+		}
+	})
+	b.WantUntouched(bystander)
+}
+
+func deletePropagates(b kit.Sandbox) {
 	var steps strings.Builder
 	var doomed []object.Object
 	for name, keys := range map[string]string{"background": "{}", "foreground": "{propagation: Foreground}"} {
-		o := b.Create(b.oldWidget(name))
-		child := b.child(name, o)
+		o := b.Create(b.OldWidget(name))
+		child := child(b, name, o)
 		child.Owners()[0]["blockOwnerDeletion"] = true
 		doomed = append(doomed, o, b.Update(child))
 		match := "  - match: {apiVersion: $OLD/v1, kind: Widget, namespace: $NS, name: " + name + "}\n"
 		steps.WriteString(match + "    delete: " + keys + "\n" + match + "    wait: gone\n")
 	}
-	set, proxy := b.migration("steps:\n" + steps.String())
+	set, proxy := b.Migration("steps:\n" + steps.String())
 	proxy.Hook(func(r testenv.Request) testenv.Action {
 		if deletesWidget(r) && !strings.Contains(strings.ToLower(string(r.Body)), `"propagationpolicy":"`+path.Base(r.Path)) {
-			b.t.Errorf("%s came with %s", r, r.Body)
+			b.T.Errorf("%s came with %s", r, r.Body)
 		}
 		return testenv.Action{}
 	})
-	b.collect()
-	set.Run("run").Want(b.t, 0)
-	b.gone(b.configMap("foreground"))
+	collect(b)
+	set.Run("run").Want(b.T, 0)
+	b.WantGone(b.ConfigMap("foreground"))
 	for _, o := range doomed {
-		b.awaitGone(o)
+		b.AwaitGone(o)
 	}
 }
 
-func namespaceGoesOnlyEmpty(b verbBed) {
+func namespaceGoesOnlyEmpty(b kit.Sandbox) {
 	deleting := func(name, keys string) string {
 		return "steps:\n  - match: {apiVersion: v1, kind: Namespace, name: " + name + "}\n    delete: " + keys + "\n"
 	}
-	full, empty := testenv.Ref("v1", "Namespace", "", b.namespace), testenv.Ref("v1", "Namespace", "", b.Namespace())
-	inside := b.Create(b.oldWidget("inside"))
+	full, empty := testenv.Ref("v1", "Namespace", "", b.NS), testenv.Ref("v1", "Namespace", "", b.Namespace())
+	inside := b.Create(b.OldWidget("inside"))
 	b.Create(testenv.Ref("v1", "ServiceAccount", empty.Name(), "default"))
 	b.Create(testenv.Ref("v1", "ConfigMap", empty.Name(), "kube-root-ca.crt"))
 
-	set, _ := b.migration(deleting(full.Name(), "{}"))
-	set.Run("run").Want(b.t, 3, "still holds objects", inside.String(), "withContents")
+	set, _ := b.Migration(deleting(full.Name(), "{}"))
+	set.Run("run").Want(b.T, 3, "still holds objects", inside.String(), "withContents")
 	if b.Get(full).Terminating() {
-		b.t.Fatal("the namespace was deleted")
+		b.T.Fatal("the namespace was deleted")
 	}
-	set, _ = b.migration(deleting(empty.Name(), "{}"))
-	set.Run("run").Want(b.t, 0).WantCounts(b.t, 1, 1, 1, 0)
-	set, _ = b.migration(deleting(full.Name(), "{withContents: true}"))
-	set.Run("run").Want(b.t, 0).WantCounts(b.t, 1, 1, 1, 0)
+	set, _ = b.Migration(deleting(empty.Name(), "{}"))
+	set.Run("run").Want(b.T, 0).WantCounts(b.T, 1, 1, 1, 0)
+	set, _ = b.Migration(deleting(full.Name(), "{withContents: true}"))
+	set.Run("run").Want(b.T, 0).WantCounts(b.T, 1, 1, 1, 0)
 
 	set = b.Set(nil)
 	set.Write("0001_own.yaml", deleting(set.Namespace, "{withContents: true}"))
-	set.Run("run").Want(b.t, 3, "holds the ledger")
-	b.awaitGone(inside)
-	b.awaitGone(empty)
+	set.Run("run").Want(b.T, 3, "holds the ledger")
+	b.AwaitGone(inside)
+	b.AwaitGone(empty)
 }

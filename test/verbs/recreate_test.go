@@ -1,4 +1,4 @@
-package test
+package verbs
 
 import (
 	"errors"
@@ -12,26 +12,27 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
 const recreateNote = "recreate: {edit: [set: {path: .spec.note, value: new}]}\n"
 
-func recreateSurvivesMishaps(b verbBed) {
-	b.afterEachWrite(matchTheTrial+recreateNote, 12, b.collect, func(trial string) func() {
-		original := b.lived(trial)
-		child := b.child(trial, original)
+func recreateSurvivesMishaps(b kit.Sandbox) {
+	b.AfterEachWrite(matchTheTrial+recreateNote, 12, func() { collect(b) }, func(trial string) func() {
+		original := lived(b, trial)
+		child := child(b, trial, original)
 		return func() {
-			b.carriedOver(original, b.Get(original), "{size: 3, note: new}")
-			b.keptChild(child, "null")
+			carriedOver(b, original, b.Get(original), "{size: 3, note: new}")
+			b.WantChildKept(child, "null")
 		}
 	})
 }
 
-// database creates a StatefulSet, and returns it with the pod that its controller has made.
-func (b verbBed) database(name string) (workload, pod object.Object) {
-	b.t.Helper()
-	workload = b.Create(b.parse(`
+// createDatabase creates a StatefulSet, and returns it with the pod that its controller has made.
+func createDatabase(b kit.Sandbox, name string) (workload, pod object.Object) {
+	b.T.Helper()
+	workload = b.Create(b.Parse(`
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: %s, labels: {trial: %[1]s, app: widget-db}}
@@ -42,18 +43,18 @@ spec:
     metadata: {labels: {trial: %[1]s, app: widget-db, version: "1"}}
     spec: {containers: [{name: db, image: db}]}`, name))
 	b.Eventually("the pod of "+name, func() (err error) {
-		pod, err = b.Cluster.Get(b.t.Context(), b.ref("v1", "Pod", name+"-0"))
+		pod, err = b.Cluster.Get(b.T.Context(), b.Ref("v1", "Pod", name+"-0"))
 		return err
 	})
 	// The controller rolls only pods that are ready, and there is no kubelet to say so.
 	pod = b.PatchStatus(pod, "status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}")
-	b.adopted(workload, pod)
+	wantAdopted(b, workload, pod)
 	return b.Get(workload), pod
 }
 
-// adopted waits until a StatefulSet's controller has acted on it, and checks that it has the very same pod.
-func (b verbBed) adopted(workload, pod object.Object) {
-	b.t.Helper()
+// wantAdopted waits until a StatefulSet's controller has acted on it, and checks that it has the very same pod.
+func wantAdopted(b kit.Sandbox, workload, pod object.Object) {
+	b.T.Helper()
 	b.Eventually(workload.String()+" to count its pod", func() error {
 		if status := b.Get(workload).Map("status"); status["readyReplicas"] != int64(1) {
 			return fmt.Errorf("its status is %v", status)
@@ -62,31 +63,31 @@ func (b verbBed) adopted(workload, pod object.Object) {
 	})
 	now := b.Get(pod)
 	if now.UID() != pod.UID() || now.Terminating() || len(now.Owners()) != 1 || now.Owners()[0].Text("uid") != b.Get(workload).UID() {
-		b.t.Errorf("%s was not adopted as it was: %s", pod, object.JSON(now["metadata"]))
+		b.T.Errorf("%s was not adopted as it was: %s", pod, object.JSON(now["metadata"]))
 	}
 }
 
-func recreateKeepsPods(b verbBed) {
+func recreateKeepsPods(b kit.Sandbox) {
 	const migration = `steps:
   - match: {apiVersion: apps/v1, kind: StatefulSet, namespace: $NS, labelSelector: 'trial=${trial}'}
     recreate: {edit: [remove: .spec.selector.matchLabels.version]}
 `
-	b.afterEachWrite(migration, 10, b.collect, func(trial string) func() {
-		original, pod := b.database(trial)
+	b.AfterEachWrite(migration, 10, func() { collect(b) }, func(trial string) func() {
+		original, pod := createDatabase(b, trial)
 		return func() {
-			b.adopted(original, pod)
+			wantAdopted(b, original, pod)
 			now := b.Get(original)
-			b.same("the selector of "+trial, now.Map("spec", "selector", "matchLabels"), "{app: widget-db, trial: "+trial+"}")
-			b.same("the finalizers of "+trial, now.List("metadata", "finalizers"), "null")
-			b.equal("the revision of "+trial, now.Text("status", "updateRevision"), pod.Labels()["controller-revision-hash"])
+			b.WantYAML("the selector of "+trial, now.Map("spec", "selector", "matchLabels"), "{app: widget-db, trial: "+trial+"}")
+			b.WantYAML("the finalizers of "+trial, now.List("metadata", "finalizers"), "null")
+			b.WantEqual("the revision of "+trial, now.Text("status", "updateRevision"), pod.Labels()["controller-revision-hash"])
 		}
 	})
 }
 
-func recreateRefusesBeforeWriting(b verbBed) {
-	workload, pod := b.database("db")
-	b.Delete(b.lived("terminating"))
-	b.Create(b.parse("{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"))
+func recreateRefusesBeforeWriting(b kit.Sandbox) {
+	workload, pod := createDatabase(b, "db")
+	b.Delete(lived(b, "terminating"))
+	b.Create(b.Parse("{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"))
 	const workloads = "{apiVersion: apps/v1, kind: StatefulSet, namespace: $NS}"
 	for _, test := range []struct{ match, edit, cause string }{
 		{workloads, "set: {path: '.spec | (.selector.matchLabels, .template.metadata.labels).role', value: data}", "does not match " + pod.String()},
@@ -96,102 +97,102 @@ func recreateRefusesBeforeWriting(b verbBed) {
 		{"{apiVersion: v1, kind: PersistentVolumeClaim, namespace: $NS}", "set: {path: .spec.storageClassName, value: fast}", "the volume's data"},
 		{"{apiVersion: v1, kind: Namespace, name: $NS}", "set: {path: .metadata.labels.a, value: b}", "everything in it"},
 	} {
-		set, proxy := b.migration("steps:\n  - match: " + test.match + "\n    recreate:\n      edit:\n        - " + test.edit + "\n")
-		set.Run("run").Want(b.t, 3, test.cause).WantCounts(b.t, 1, 1, 0, 1)
+		set, proxy := b.Migration("steps:\n  - match: " + test.match + "\n    recreate:\n      edit:\n        - " + test.edit + "\n")
+		set.Run("run").Want(b.T, 3, test.cause).WantCounts(b.T, 1, 1, 0, 1)
 		for _, write := range proxy.Writes() {
 			if !strings.Contains(write.Path, set.Namespace) || strings.Contains(write.Path, "/secrets") {
-				b.t.Errorf("%s: it sent %s", test.edit, write)
+				b.T.Errorf("%s: it sent %s", test.edit, write)
 			}
 		}
 	}
-	set, _ := b.migration("steps:\n  - match: " + workloads + "\n    recreate: {edit: [set: {path: .spec.serviceName, value: db}]}\n")
-	set.Run("run").Want(b.t, 0).WantCounts(b.t, 1, 1, 0, 0)
-	b.equal("the uid", b.Get(workload).UID(), workload.UID())
+	set, _ := b.Migration("steps:\n  - match: " + workloads + "\n    recreate: {edit: [set: {path: .spec.serviceName, value: db}]}\n")
+	set.Run("run").Want(b.T, 0).WantCounts(b.T, 1, 1, 0, 0)
+	b.WantEqual("the uid", b.Get(workload).UID(), workload.UID())
 }
 
-func recreateKeepsAnAddress(b verbBed) {
-	original := b.Create(b.parse("{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {ports: [{port: 80}]}}"))
-	set, proxy := b.migration("steps:\n  - match: {apiVersion: v1, kind: Service, namespace: $NS, name: db}\n    recreate: {edit: [set: {path: .metadata.labels.new, value: 'yes'}]}\n")
+func recreateKeepsAnAddress(b kit.Sandbox) {
+	original := b.Create(b.Parse("{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {ports: [{port: 80}]}}"))
+	set, proxy := b.Migration("steps:\n  - match: {apiVersion: v1, kind: Service, namespace: $NS, name: db}\n    recreate: {edit: [set: {path: .metadata.labels.new, value: 'yes'}]}\n")
 	// The next run's create is refused for its address, and not for its name.
-	_, killed := b.killedAfter(set, proxy, func(r testenv.Request) bool { return r.Writes() && strings.HasSuffix(r.Path, "/services") })
-	b.equal("killed", killed, true)
-	set.Run("run").Want(b.t, 0)
-	b.equal("the spec", b.Get(original)["spec"], original["spec"])
-	b.same("the labels", b.Get(original).Labels(), "{new: 'yes'}")
-	b.noIntents(set)
+	_, killed := b.KilledAfter(set, proxy, func(r testenv.Request) bool { return r.Writes() && strings.HasSuffix(r.Path, "/services") })
+	b.WantEqual("killed", killed, true)
+	set.Run("run").Want(b.T, 0)
+	b.WantEqual("the spec", b.Get(original)["spec"], original["spec"])
+	b.WantYAML("the labels", b.Get(original).Labels(), "{new: 'yes'}")
+	b.WantNoIntents(set)
 }
 
-func recreateDropsAnAddress(b verbBed) {
-	original := b.Create(b.parse("{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {clusterIP: None, selector: {app: db}, ports: [{port: 80}]}}"))
-	set, _ := b.migration("steps:\n  - match: {apiVersion: v1, kind: Service, namespace: $NS, where: .spec.clusterIP == \"None\"}\n" +
+func recreateDropsAnAddress(b kit.Sandbox) {
+	original := b.Create(b.Parse("{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {clusterIP: None, selector: {app: db}, ports: [{port: 80}]}}"))
+	set, _ := b.Migration("steps:\n  - match: {apiVersion: v1, kind: Service, namespace: $NS, where: .spec.clusterIP == \"None\"}\n" +
 		"    recreate: {edit: [set: {path: .spec, value: {selector: {app: db}, ports: [{port: 80}]}}]}\n")
-	set.Run("run").Want(b.t, 0).WantCounts(b.t, 1, 1, 1, 0)
-	b.equal("it is headless", b.Get(original).Text("spec", "clusterIP") == "None", false)
+	set.Run("run").Want(b.T, 0).WantCounts(b.T, 1, 1, 1, 0)
+	b.WantEqual("it is headless", b.Get(original).Text("spec", "clusterIP") == "None", false)
 }
 
-func recreateOutrunsAController(b verbBed) {
-	original := b.lived("a")
-	set, proxy := b.migration(matchOld + recreateNote)
+func recreateOutrunsAController(b kit.Sandbox) {
+	original := lived(b, "a")
+	set, proxy := b.Migration(kit.MatchOld + recreateNote)
 	// This controller puts its finalizer back in the time that it takes to save a record.
 	proxy.Hook(func(r testenv.Request) testenv.Action {
 		if r.Writes() && strings.Contains(r.Path, "/secrets") {
-			now, err := b.Cluster.Get(b.t.Context(), original)
+			now, err := b.Cluster.Get(b.T.Context(), original)
 			if list := now.List("metadata", "finalizers"); err == nil && !now.Terminating() && len(list) == 1 && list[0] != "example.com/cleanup" {
-				if _, err := b.Cluster.Patch(b.t.Context(), now, fmt.Sprintf("metadata: {finalizers: [%s, example.com/cleanup]}", list[0])); err != nil {
-					b.t.Error(err)
+				if _, err := b.Cluster.Patch(b.T.Context(), now, fmt.Sprintf("metadata: {finalizers: [%s, example.com/cleanup]}", list[0])); err != nil {
+					b.T.Error(err)
 				}
 			}
 		}
 		return testenv.Action{}
 	})
-	set.Run("run").Want(b.t, 0).WantCounts(b.t, 1, 1, 1, 0)
-	b.equal("deletes", countRequests(proxy, deletesWidget), 2)
-	b.carriedOver(original, b.Get(original), "{size: 3, note: new}")
+	set.Run("run").Want(b.T, 0).WantCounts(b.T, 1, 1, 1, 0)
+	b.WantEqual("deletes", kit.CountRequests(proxy, deletesWidget), 2)
+	carriedOver(b, original, b.Get(original), "{size: 3, note: new}")
 }
 
-func recreateWaitsForQuota(b verbBed) {
-	original := b.Create(b.parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: frozen}, immutable: true, data: {a: old}}"))
-	quota := b.Create(b.parse("{apiVersion: v1, kind: ResourceQuota, metadata: {name: one}, spec: {hard: {configmaps: '1'}}}"))
+func recreateWaitsForQuota(b kit.Sandbox) {
+	original := b.Create(b.Parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: frozen}, immutable: true, data: {a: old}}"))
+	quota := b.Create(b.Parse("{apiVersion: v1, kind: ResourceQuota, metadata: {name: one}, spec: {hard: {configmaps: '1'}}}"))
 	b.Eventually("the quota to be full", func() error {
 		if b.Get(quota).Text("status", "used", "configmaps") != "1" {
 			return errors.New("it is not")
 		}
 		return nil
 	})
-	set, proxy := b.migration("steps:\n  - match: {apiVersion: v1, kind: ConfigMap, namespace: $NS}\n    recreate: {edit: [set: {path: .data.a, value: new}]}\n")
+	set, proxy := b.Migration("steps:\n  - match: {apiVersion: v1, kind: ConfigMap, namespace: $NS}\n    recreate: {edit: [set: {path: .data.a, value: new}]}\n")
 	// The controller is quick here, so the proxy stands in for one that lags.
 	lag := 2
 	proxy.Hook(func(r testenv.Request) testenv.Action {
-		if r.Writes() && strings.HasSuffix(r.Path, b.namespace+"/configmaps") && lag > 0 {
+		if r.Writes() && strings.HasSuffix(r.Path, b.NS+"/configmaps") && lag > 0 {
 			lag--
 			return testenv.Action{Status: http.StatusForbidden, Message: `configmaps "frozen" is forbidden: exceeded quota: one`}
 		}
 		return testenv.Action{}
 	})
-	set.Run("run").Want(b.t, 0).WantCounts(b.t, 1, 1, 1, 0)
-	b.same("the data", b.Get(original)["data"], "{a: new}")
+	set.Run("run").Want(b.T, 0).WantCounts(b.T, 1, 1, 1, 0)
+	b.WantYAML("the data", b.Get(original)["data"], "{a: new}")
 }
 
-func recreatePutsBack(b verbBed) {
-	undeletable, unmakeable := b.lived("undeletable"), b.lived("unmakeable")
-	b.Validate(testenv.Rule{Group: b.oldGroup, Resource: "widgets", Namespace: b.namespace}, func(a testenv.Admission) error {
+func recreatePutsBack(b kit.Sandbox) {
+	undeletable, unmakeable := lived(b, "undeletable"), lived(b, "unmakeable")
+	b.Validate(testenv.Rule{Group: b.OldGroup, Resource: "widgets", Namespace: b.NS}, func(a testenv.Admission) error {
 		if !a.DryRun && (a.Operation == "DELETE" && a.Old.Name() == "undeletable" || a.Operation == "CREATE" && a.Object.Text("spec", "note") == "new") {
 			return errors.New("a dry-run does not show this")
 		}
 		return nil
 	})
-	set, _ := b.migration(matchOld + recreateNote)
-	set.Run("run").Want(b.t, 3).WantCounts(b.t, 1, 2, 0, 2).WantFinding(b.t, report.Error, unmakeable.String(), "created again as it was")
-	b.carriedOver(unmakeable, b.Get(unmakeable), "{size: 3, note: old}")
+	set, _ := b.Migration(kit.MatchOld + recreateNote)
+	set.Run("run").Want(b.T, 3).WantCounts(b.T, 1, 2, 0, 2).WantFinding(b.T, report.Error, unmakeable.String(), "created again as it was")
+	carriedOver(b, unmakeable, b.Get(unmakeable), "{size: 3, note: old}")
 	kept := b.Get(undeletable)
-	b.equal("the finalizers", kept.List("metadata", "finalizers"), undeletable.List("metadata", "finalizers"))
-	b.equal("the managedFields", fieldOwners(kept), fieldOwners(undeletable))
-	b.noIntents(set)
+	b.WantEqual("the finalizers", kept.List("metadata", "finalizers"), undeletable.List("metadata", "finalizers"))
+	b.WantEqual("the managedFields", kit.FieldOwners(kept), kit.FieldOwners(undeletable))
+	b.WantNoIntents(set)
 }
 
-func recreateOutlivesALateDelete(b verbBed) {
-	original := b.lived("a")
-	set, proxy := b.migration(matchOld + recreateNote)
+func recreateOutlivesALateDelete(b kit.Sandbox) {
+	original := lived(b, "a")
+	set, proxy := b.Migration(kit.MatchOld + recreateNote)
 	held := make(chan testenv.Request, 1)
 	proxy.Hook(func(r testenv.Request) testenv.Action {
 		if deletesWidget(r) {
@@ -207,28 +208,28 @@ func recreateOutlivesALateDelete(b verbBed) {
 	select {
 	case late = <-held:
 	case <-first.Done():
-		b.t.Fatalf("the run ended before its delete: %s", first.Wait())
+		b.T.Fatalf("the run ended before its delete: %s", first.Wait())
 	}
 	first.Kill()
 	b.Delete(set.Lock())
 
 	// The killed run's delete arrives just ahead of the next run's own.
-	b.once(proxy, deletesWidget, func() error {
-		if _, err := b.Do(b.t.Context(), late.Method, late.Path, "application/json", late.Body); err == nil {
+	b.BeforeFirst(proxy, deletesWidget, func() error {
+		if _, err := b.Do(b.T.Context(), late.Method, late.Path, "application/json", late.Body); err == nil {
 			return errors.New("the late delete landed")
 		}
 		return nil
 	})
-	set.Run("run").Want(b.t, 0)
-	b.carriedOver(original, b.Get(original), "{size: 3, note: new}")
-	b.noIntents(set)
+	set.Run("run").Want(b.T, 0)
+	carriedOver(b, original, b.Get(original), "{size: 3, note: new}")
+	b.WantNoIntents(set)
 }
 
-func recreateKeepsOwnersOfItsOwnKind(b verbBed) {
-	owner := b.Create(b.oldWidget("owner"))
-	child := b.Create(b.parse("{apiVersion: $OLD/v1, kind: Widget, metadata: {name: child, ownerReferences: %s}}", ownedBy(owner)))
-	b.collect()
-	set, proxy := b.migration(matchOld + recreateNote)
+func recreateKeepsOwnersOfItsOwnKind(b kit.Sandbox) {
+	owner := b.Create(b.OldWidget("owner"))
+	child := b.Create(b.Parse("{apiVersion: $OLD/v1, kind: Widget, metadata: {name: child, ownerReferences: %s}}", kit.OwnedBy(owner)))
+	collect(b)
+	set, proxy := b.Migration(kit.MatchOld + recreateNote)
 	// If the two are replaced at once, the owner goes while the child is away. One after the other, these waits run out.
 	childAway, ownerGone := make(chan struct{}), make(chan struct{})
 	leave, goes := sync.OnceFunc(func() { close(childAway) }), sync.OnceFunc(func() { close(ownerGone) })
@@ -250,79 +251,79 @@ func recreateKeepsOwnersOfItsOwnKind(b verbBed) {
 		}
 		return testenv.Action{}
 	})
-	set.Run("run").Want(b.t, 0).WantCounts(b.t, 1, 2, 2, 0)
-	b.collect()
-	b.same("the child", []any{b.Get(child)["spec"], b.Get(child).List("metadata", "ownerReferences")}, "[{note: new}, null]")
+	set.Run("run").Want(b.T, 0).WantCounts(b.T, 1, 2, 2, 0)
+	collect(b)
+	b.WantYAML("the child", []any{b.Get(child)["spec"], b.Get(child).List("metadata", "ownerReferences")}, "[{note: new}, null]")
 }
 
-func recreateKeepsADeselectingWrite(b verbBed) {
-	set, proxy := b.migration("params: {trial: null}\n"+strings.Replace(matchTheTrial, "}\n", ", where: '.spec.note == \"old\"'}\n", 1)+recreateNote, "trial")
+func recreateKeepsADeselectingWrite(b kit.Sandbox) {
+	set, proxy := b.Migration("params: {trial: null}\n"+strings.Replace(matchTheTrial, "}\n", ", where: '.spec.note == \"old\"'}\n", 1)+recreateNote, "trial")
 	for name, at := range map[string]struct {
 		method   string
 		skip     int
 		replaced bool
 	}{"before-the-swap": {http.MethodPatch, 0, false}, "before-the-delete": {http.MethodDelete, 0, false}, "after-the-delete": {http.MethodPatch, 1, true}} {
-		original, seen := b.lived(name), 0
-		b.once(proxy, func(r testenv.Request) bool {
-			if writesWidget(r) && r.Method == at.method {
+		original, seen := lived(b, name), 0
+		b.BeforeFirst(proxy, func(r testenv.Request) bool {
+			if kit.WritesWidget(r) && r.Method == at.method {
 				seen++
 			}
 			return seen > at.skip
 		}, func() error {
-			_, err := b.Cluster.Patch(b.t.Context(), original, "spec: {note: mine}")
+			_, err := b.Cluster.Patch(b.T.Context(), original, "spec: {note: mine}")
 			return err
 		})
-		set.Run("run", "--param=trial="+name).Want(b.t, 0)
+		set.Run("run", "--param=trial="+name).Want(b.T, 0)
 		now := b.Get(original)
-		b.same(name, []any{now["spec"], now.List("metadata", "finalizers"), now.UID() != original.UID()},
+		b.WantYAML(name, []any{now["spec"], now.List("metadata", "finalizers"), now.UID() != original.UID()},
 			fmt.Sprintf("[{size: 3, note: mine}, [example.com/cleanup], %t]", at.replaced))
-		b.noIntents(set)
+		b.WantNoIntents(set)
 		b.Delete(set.Ledger())
 	}
 }
 
-func recreateKeepsOwnersAtAnotherVersion(b verbBed) {
-	b.oldGroup = converted
-	b.Apply("gitops", b.parse("{apiVersion: $OLD/v1, kind: Widget, metadata: {name: a}, spec: {size: 3}}"))
-	set, _ := b.migration(strings.Replace(matchOld, "/v1", "/v2", 1) + recreateNote)
-	set.Run("run", "--strict").Want(b.t, 0).WantCounts(b.t, 1, 1, 1, 0)
-	_, err := b.Cluster.Apply(b.t.Context(), "other", b.parse("{apiVersion: $OLD/v2, kind: Widget, metadata: {name: a}, spec: {replicas: 9}}"))
+func recreateKeepsOwnersAtAnotherVersion(b kit.Sandbox) {
+	b.OldGroup = converted
+	b.Apply("gitops", b.Parse("{apiVersion: $OLD/v1, kind: Widget, metadata: {name: a}, spec: {size: 3}}"))
+	set, _ := b.Migration(strings.Replace(kit.MatchOld, "/v1", "/v2", 1) + recreateNote)
+	set.Run("run", "--strict").Want(b.T, 0).WantCounts(b.T, 1, 1, 1, 0)
+	_, err := b.Cluster.Apply(b.T.Context(), "other", b.Parse("{apiVersion: $OLD/v2, kind: Widget, metadata: {name: a}, spec: {replicas: 9}}"))
 	if !apierrors.IsConflict(err) || !strings.Contains(err.Error(), "gitops") {
-		b.t.Errorf("another manager's apply gave %v, want a conflict with gitops", err)
+		b.T.Errorf("another manager's apply gave %v, want a conflict with gitops", err)
 	}
 }
 
-func recreateValidatesANodePort(b verbBed) {
+func recreateValidatesANodePort(b kit.Sandbox) {
 	service := func(name string) object.Object {
-		return b.Create(b.parse("{apiVersion: v1, kind: Service, metadata: {name: %s}, spec: {type: NodePort, ports: [{port: 80}]}}", name))
+		return b.Create(b.Parse("{apiVersion: v1, kind: Service, metadata: {name: %s}, spec: {type: NodePort, ports: [{port: 80}]}}", name))
 	}
 	original, other := service("db"), service("other")
 	setting := func(path string, value any) testenv.Result {
-		set, _ := b.migration(fmt.Sprintf("steps:\n  - match: {apiVersion: v1, kind: Service, namespace: $NS, name: db}\n"+
+		set, _ := b.Migration(fmt.Sprintf("steps:\n  - match: {apiVersion: v1, kind: Service, namespace: $NS, name: db}\n"+
 			"    recreate: {edit: [set: {path: '%s', value: %v}]}\n", path, value))
 		return set.Run("run")
 	}
-	setting(".spec.sessionAffinity", "Sideways").Want(b.t, 3, "its replacement would be refused", "Sideways")
-	setting(".spec.ports[0].nodePort", other.List("spec", "ports")[0].(map[string]any)["nodePort"]).Want(b.t, 3, "already allocated")
-	b.untouched(original)
-	setting(".metadata.labels.tier", "gold").Want(b.t, 0).WantCounts(b.t, 1, 1, 1, 0)
-	b.equal("the spec", b.Get(original)["spec"], original["spec"])
+	setting(".spec.sessionAffinity", "Sideways").Want(b.T, 3, "its replacement would be refused", "Sideways")
+	setting(".spec.ports[0].nodePort", other.List("spec", "ports")[0].(map[string]any)["nodePort"]).Want(b.T, 3, "already allocated")
+	b.WantUntouched(original)
+	setting(".metadata.labels.tier", "gold").Want(b.T, 0).WantCounts(b.T, 1, 1, 1, 0)
+	b.WantEqual("the spec", b.Get(original)["spec"], original["spec"])
 }
 
-func halfReplacedIsNotForgotten(b verbBed) {
-	original := b.lived("a")
-	set, proxy := b.migration(matchOld + recreateNote)
-	b.killedAfter(set, proxy, func(r testenv.Request) bool { return r.Query.Has("watch") })
-	b.gone(original)
+func halfReplacedIsNotForgotten(b kit.Sandbox) {
+	original := lived(b, "a")
+	set, proxy := b.Migration(kit.MatchOld + recreateNote)
+	b.KilledAfter(set, proxy, func(r testenv.Request) bool { return r.Query.Has("watch") })
+	b.WantGone(original)
 	for _, state := range []string{"applied", "pending"} {
-		set.Run("mark", state, "1").Want(b.t, 3, "holds the unfinished replacement of "+original.String())
+		set.Run("mark", state, "1").Want(b.T, 3, "holds the unfinished replacement of "+original.String())
 	}
 	set.Remove("0001_verb.yaml")
-	set.Write("0002_other.yaml", b.expand(matchOld+"assert: {that: 'true'}\n"))
+	set.Write("0002_other.yaml", b.Expand(kit.MatchOld+"assert: {that: 'true'}\n"))
 	for _, command := range []string{"run", "status"} {
-		set.Run(command).Want(b.t, 0).WantFinding(b.t, report.Warning, "intents-unchecked", "recreate of Widget")
+		set.Run(command).Want(b.T, 0).WantFinding(b.T, report.Warning, "intents-unchecked", "recreate of Widget")
 	}
-	set.Write("0001_verb.yaml", b.expand(matchOld+recreateNote))
-	set.Run("run").Want(b.t, 0)
-	b.carriedOver(original, b.Get(original), "{size: 3, note: new}")
+	set.Write("0001_verb.yaml", b.Expand(kit.MatchOld+recreateNote))
+	set.Run("run").Want(b.T, 0)
+	carriedOver(b, original, b.Get(original), "{size: 3, note: new}")
 }

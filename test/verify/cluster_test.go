@@ -1,4 +1,4 @@
-package test
+package verify
 
 import (
 	"crypto/ed25519"
@@ -20,11 +20,12 @@ import (
 	"github.com/upgrade/upgrade/examples/widget"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
 func TestVerifyAwaitsAWebhookThatIsDownAndThenNamesIt(t *testing.T) {
-	env, w := withWidgets(t, 0)
+	env, w := kit.WithWidgets(t, 0)
 	addV2BehindService(t, env, w)
 	w.Webhook.Stop()
 	down := verified(t, env, w, "--wait-timeout=1s").Want(t, 1, "Service "+w.Namespace+"/hook", "connection refused")
@@ -75,7 +76,7 @@ func expiring(t *testing.T, w *testenv.Widgets, handler http.Handler, end time.T
 }
 
 func TestVerifyWatchesTheCertificatesExpiry(t *testing.T) {
-	env, w := withWidgets(t, 0)
+	env, w := kit.WithWidgets(t, 0)
 	w.AddV2()
 	soon := expiring(t, w, widget.Handler(w.Group), time.Now().AddDate(0, 0, 3))
 	wantFaults(t, verified(t, env, w, "--webhook-url", soon.URL).Want(t, 0), "warning certificate-expiring")
@@ -84,7 +85,7 @@ func TestVerifyWatchesTheCertificatesExpiry(t *testing.T) {
 }
 
 func TestVerifyGoesOnThroughTheAPIServerWhenDirectCallsStop(t *testing.T) {
-	env, w := withWidgets(t, 1)
+	env, w := kit.WithWidgets(t, 1)
 	w.AddV2()
 	sound := widget.Handler(w.Group)
 	var direct atomic.Int64
@@ -100,7 +101,7 @@ func TestVerifyGoesOnThroughTheAPIServerWhenDirectCallsStop(t *testing.T) {
 }
 
 func TestVerifyNamesTheOneObjectThatFailsAList(t *testing.T) {
-	env, w := withWidgets(t, 150)
+	env, w := kit.WithWidgets(t, 150)
 	env.Patch(w.Ref("v1", "w-0147"), `{spec: {note: `+strings.Repeat("x", 300<<10)+`}}`)
 	addV2BehindService(t, env, w)
 	w.Webhook.Serve(convertingThen(func(o object.Object, version string) error {
@@ -141,7 +142,7 @@ func TestVerifyNamesTheOneObjectThatFailsAList(t *testing.T) {
 }
 
 func TestVerifyWarnsOfAStaleCacheAndOfAFlakyWebhook(t *testing.T) {
-	env, w := withWidgets(t, 2)
+	env, w := kit.WithWidgets(t, 2)
 	addV2BehindService(t, env, w)
 	w.Break(widget.DropLabels)
 	w.FlushCache()
@@ -164,7 +165,7 @@ func TestVerifyWarnsOfAStaleCacheAndOfAFlakyWebhook(t *testing.T) {
 // On current servers the failure takes three versions: the applier's entry, its new apply, and the operator's entry.
 func TestVerifyFindsTheFlakyServerSideApplyAndStorageCuresIt(t *testing.T) {
 	t.Parallel()
-	env := plane.Env(t)
+	env := kit.Env(t)
 	w := env.Widgets(testenv.WidgetOptions{SameSchema: true, Alter: func(crd *testenv.CRD) {
 		third := *crd.Spec.Versions[1].DeepCopy()
 		third.Name, crd.Spec.Versions[1].Storage = "v3", false
@@ -205,7 +206,7 @@ func TestVerifyFindsTheFlakyServerSideApplyAndStorageCuresIt(t *testing.T) {
 }
 
 func TestVerifyBlamesTheWebhookForAnApplyThatItFails(t *testing.T) {
-	env, w := withWidgets(t, 0)
+	env, w := kit.WithWidgets(t, 0)
 	env.Apply("flux", w.Sample(0))
 	addV2BehindService(t, env, w)
 	env.PatchStatus(w.Ref("v2", "w-0000"), `{status: {phase: Ready}}`)
@@ -216,7 +217,7 @@ func TestVerifyBlamesTheWebhookForAnApplyThatItFails(t *testing.T) {
 }
 
 func TestVerifyFindsManagersAtARemovedVersion(t *testing.T) {
-	env, w := withWidgets(t, 3)
+	env, w := kit.WithWidgets(t, 3)
 	w.AddV2()
 	for i := range 3 {
 		env.Patch(w.Ref("v2", testenv.WidgetName(i)), `{}`)
@@ -230,21 +231,21 @@ func TestVerifyFindsManagersAtARemovedVersion(t *testing.T) {
 }
 
 func TestRunVerifyStopsBeforeAnyMigration(t *testing.T) {
-	env, w := withWidgets(t, 2)
+	env, w := kit.WithWidgets(t, 2)
 	w.AddV2()
 	w.Break(widget.DropLabels)
 	before := w.Revisions()
-	dir := env.Files(map[string]string{"0001_note.yaml": w.Expand(strings.Replace(setting("note", "new"), "/v1", "/v2", 1))})
+	dir := env.Files(map[string]string{"0001_note.yaml": w.Expand(strings.Replace(kit.Setting("note", "new"), "/v1", "/v2", 1))})
 	result := env.Upgrade("run", "--name=set", "-n", w.Namespace, "--dir", dir, "--verify", w.CRDName, "-o", "json").Want(t, 3, "Nothing was written")
 	findingOf(t, result, "label-lost")
 	before.WantSame(t, w.Revisions())
 }
 
 func TestRunStrictStopsAtAWarningOfVerifyBeforeAnyWrite(t *testing.T) {
-	_, w := withWidgets(t, 2)
-	w.Webhook.Serve(faultyUpward(func(o object.Object) { delete(o.Map("metadata"), "finalizers") }))
+	_, w := kit.WithWidgets(t, 2)
+	w.Webhook.Serve(kit.FaultyUpward(func(o object.Object) { delete(o.Map("metadata"), "finalizers") }))
 	w.AddV2()
-	set := w.Set(map[string]string{"0001_pause.yaml": editingV2(pauseWidget)})
+	set := w.Set(map[string]string{"0001_pause.yaml": kit.EditingV2(kit.PauseWidget)})
 	before := set.Revisions()
 	set.Run("run", "--verify", w.CRDName, "--strict").Want(t, 3, "--strict").WantFinding(t, report.Warning, "finalizers")
 	before.WantSame(t, set.Revisions())

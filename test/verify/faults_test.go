@@ -1,4 +1,4 @@
-package test
+package verify
 
 import (
 	"fmt"
@@ -12,6 +12,7 @@ import (
 	"github.com/upgrade/upgrade/examples/widget"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/pkg/conversion"
 	"github.com/upgrade/upgrade/pkg/report"
 )
@@ -70,13 +71,13 @@ func TestConversionFaultsInMetadataConditionsAndPartialObjects(t *testing.T) {
 			}
 		}, "error partial-crash"},
 	} {
-		t.Run(name, func(t *testing.T) { wantFaults(t, checkConversion(t, nil, faultyUpward(test.fault)), test.want) })
+		t.Run(name, func(t *testing.T) { wantFaults(t, checkConversion(t, nil, kit.FaultyUpward(test.fault)), test.want) })
 	}
 }
 
 func TestALabelOrAnAnnotationThatConversionAddsIsInformation(t *testing.T) {
 	t.Parallel()
-	result := checkConversion(t, nil, faultyUpward(func(o object.Object) {
+	result := checkConversion(t, nil, kit.FaultyUpward(func(o object.Object) {
 		for _, key := range []string{"labels", "annotations"} {
 			o["metadata"] = o.With(object.Keys("metadata", key, "example.com/converted"), "yes")["metadata"]
 		}
@@ -87,7 +88,7 @@ func TestALabelOrAnAnnotationThatConversionAddsIsInformation(t *testing.T) {
 
 func TestVerifyFindsOneLostFieldInACRDOfSeveralHundredKB(t *testing.T) {
 	t.Parallel()
-	env := plane.Env(t)
+	env := kit.Env(t)
 	w := env.Widgets(testenv.WidgetOptions{Alter: func(crd *testenv.CRD) {
 		fields := map[string]apiextensionsv1.JSONSchemaProps{}
 		for i := range 12 {
@@ -99,7 +100,7 @@ func TestVerifyFindsOneLostFieldInACRDOfSeveralHundredKB(t *testing.T) {
 			}
 		}
 	}})
-	w.Webhook.Serve(faultyUpward(func(o object.Object) { delete(o.Map("spec", "part10"), "field7") }))
+	w.Webhook.Serve(kit.FaultyUpward(func(o object.Object) { delete(o.Map("spec", "part10"), "field7") }))
 	w.AddV2()
 	if size := len(object.JSON(w.CRD().Spec)); size < 300<<10 {
 		t.Fatalf("the CRD has only %d bytes", size)

@@ -1,4 +1,4 @@
-package test
+package verify
 
 import (
 	"errors"
@@ -15,6 +15,7 @@ import (
 	"github.com/upgrade/upgrade/examples/widget"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -83,7 +84,7 @@ func convertingThen(change func(o object.Object, version string) error) testenv.
 }
 
 func TestVerifyPassesASoundWebhookOnBothRoutesAndSendsOnlyDryRuns(t *testing.T) {
-	env, w := withWidgets(t, 12)
+	env, w := kit.WithWidgets(t, 12)
 	w.AddV2()
 	w.Create("v2", "new", "{replicas: 2}")
 	proxy := env.Proxy()
@@ -98,7 +99,7 @@ func TestVerifyPassesASoundWebhookOnBothRoutesAndSendsOnlyDryRuns(t *testing.T) 
 }
 
 func TestVerifyFindsFaultsThroughTheAPIServerAlone(t *testing.T) {
-	env, w := withWidgets(t, 1)
+	env, w := kit.WithWidgets(t, 1)
 	env.PatchStatus(w.Ref("v1", "w-0000"), `{status: {phase: Ready, conditions: [{type: Ready}]}}`)
 	addV2BehindService(t, env, w)
 	w.WarmCache()
@@ -141,7 +142,7 @@ func TestVerifyFindsFaultsThroughTheAPIServerAlone(t *testing.T) {
 }
 
 func TestVerifyNeedsNoLiveObjectAndSaysWhatItCouldNotCheck(t *testing.T) {
-	env, w := withWidgets(t, 0)
+	env, w := kit.WithWidgets(t, 0)
 	addV2BehindService(t, env, w)
 	w.Break(widget.DropNote, widget.DropStatus)
 	result := verified(t, env, w).Want(t, 3, "status, as a dry-run can write it only to a live object")
@@ -158,7 +159,7 @@ func TestVerifyNeedsNoLiveObjectAndSaysWhatItCouldNotCheck(t *testing.T) {
 }
 
 func TestVerifyNamesALiveObjectButShowsNoneOfItsValues(t *testing.T) {
-	env, w := withWidgets(t, 30)
+	env, w := kit.WithWidgets(t, 30)
 	w.Create("v1", "z-odd", "{note: confidential-value}")
 	addV2BehindService(t, env, w)
 	w.Webhook.Serve(convertingThen(func(o object.Object, _ string) error {
@@ -174,7 +175,7 @@ func TestVerifyNamesALiveObjectButShowsNoneOfItsValues(t *testing.T) {
 }
 
 func TestVerifyTellsAdmissionFromConversion(t *testing.T) {
-	env, w := withWidgets(t, 2)
+	env, w := kit.WithWidgets(t, 2)
 	addV2BehindService(t, env, w)
 	env.Mutate(w.Rule(), func(a testenv.Admission) error {
 		if spec := a.Object.Map("spec"); spec != nil {
@@ -202,7 +203,7 @@ func TestVerifyTellsAdmissionFromConversion(t *testing.T) {
 }
 
 func TestVerifyDoesNotPassWhenNothingGotThrough(t *testing.T) {
-	env, w := withWidgets(t, 0)
+	env, w := kit.WithWidgets(t, 0)
 	addV2BehindService(t, env, w)
 	env.Validate(w.Rule(), func(a testenv.Admission) error {
 		if a.Object.Text("spec", "note") != "approved" {
@@ -225,7 +226,7 @@ func TestVerifyDoesNotPassWhenNothingGotThrough(t *testing.T) {
 
 func TestVerifyComparesSchemasWhereThereIsNoWebhook(t *testing.T) {
 	t.Parallel()
-	env := plane.Env(t)
+	env := kit.Env(t)
 	w := env.Widgets(testenv.WidgetOptions{NoWebhook: true, ClusterScoped: true})
 	w.Fill(2)
 	verified(t, env, w).Want(t, 0, "one version")
@@ -238,7 +239,7 @@ func TestVerifyComparesSchemasWhereThereIsNoWebhook(t *testing.T) {
 }
 
 func TestVerifyWorksWithRightsInOneNamespace(t *testing.T) {
-	env, w := withWidgets(t, 2)
+	env, w := kit.WithWidgets(t, 2)
 	w.AddV2()
 	crds := testenv.Allow("", "apiextensions.k8s.io", "customresourcedefinitions", "get")
 	run := func(grants ...testenv.Grant) testenv.Result {

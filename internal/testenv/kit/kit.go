@@ -1,73 +1,89 @@
-// Package test runs the built binary against a real control plane, as a user would, and judges it by what etcd holds.
-package test
+// Package kit holds what the packages below test/ share: a control plane for each, migrations of Widgets,
+// hooks for the proxy, and assertions.
+package kit
 
 import (
+	"flag"
+	"io"
 	"log"
 	"os"
-	"strings"
+	"slices"
 	"testing"
+
+	"github.com/creack/pty"
 
 	"github.com/upgrade/upgrade/internal/testenv"
 )
 
 var plane testenv.Shared
 
-func TestMain(m *testing.M) {
-	remove, err := testenv.BuildOnce()
-	if err != nil {
-		log.Fatal(err)
+// Main is the TestMain of a package whose tests run the binary. It builds that first, unless TESTENV_BINARY
+// names one or -short leaves out the tests that would run it.
+func Main(m *testing.M) {
+	flag.Parse()
+	if !testing.Short() {
+		remove, err := testenv.BuildOnce()
+		if err != nil {
+			log.Fatal(err)
+		}
+		defer remove()
 	}
-	code := plane.Run(m)
-	remove()
-	os.Exit(code)
+	plane.Run(m) // The test binary exits with the result of m.Run.
 }
 
-// withWidgets makes the test parallel, and gives it n Widgets at v1.
-func withWidgets(t *testing.T, n int) (*testenv.Env, *testenv.Widgets) {
+// Env returns the control plane that the tests of the calling package share. It has no controllers.
+func Env(t *testing.T) *testenv.Env {
+	t.Helper()
+	return plane.Env(t)
+}
+
+// WithWidgets makes the test parallel, and gives it n Widgets at v1.
+func WithWidgets(t *testing.T, n int) (*testenv.Env, *testenv.Widgets) {
 	t.Helper()
 	t.Parallel()
-	env := plane.Env(t)
+	env := Env(t)
 	w := env.Widgets(testenv.WidgetOptions{})
 	w.Fill(n)
 	return env, w
 }
 
-// editStep is a step that edits the v1 Widgets. Each operation is one line of YAML.
-func editStep(operations ...string) string {
-	return "  - match: {apiVersion: $GROUP/v1, kind: Widget}\n    edit:\n      - " + strings.Join(operations, "\n      - ") + "\n"
+// RunAsText is Set.Run with the output that a person sees.
+func RunAsText(env *testenv.Env, set *testenv.Set, verb string, args ...string) testenv.Result {
+	command := set.Command(verb, args...)
+	i := slices.Index(command.Args, "-o")
+	command.Args = slices.Delete(command.Args, i, i+2)
+	return env.Run(command)
 }
 
-// editing is a migration of one editStep.
-func editing(operations ...string) string { return "steps:\n" + editStep(operations...) }
-
-// setting is a migration that sets a field in the spec of the v1 Widgets.
-func setting(field, value string) string {
-	return editing("set: {path: .spec." + field + ", value: " + value + "}")
-}
-
-const renameColour = "rename: {from: .spec.colour, to: .spec.color}"
-
-// recolor returns a set whose one migration renames spec.colour to spec.color.
-func recolor(w *testenv.Widgets) *testenv.Set {
-	return w.Set(map[string]string{"0001_color.yaml": editing(renameColour)})
-}
-
-// proxied sends the set's commands through a new proxy.
-func proxied(env *testenv.Env, set *testenv.Set) *testenv.Proxy {
-	proxy := env.Proxy()
-	set.Kubeconfig = proxy.Kubeconfig
-	return proxy
-}
-
-func writesWidget(r testenv.Request) bool { return r.Writes() && strings.Contains(r.Path, "/widgets/") }
-
-// countRequests counts the recorded requests that match.
-func countRequests(proxy *testenv.Proxy, match func(testenv.Request) bool) int {
-	n := 0
-	for _, request := range proxy.Requests() {
-		if match(request) {
-			n++
-		}
+// OnTerminal runs a command with one of its streams, 1 or 2, on a terminal, and returns what that showed.
+func OnTerminal(t *testing.T, env *testenv.Env, command testenv.Command, stream string) (testenv.Result, string) {
+	screen, terminal, err := pty.Open()
+	if err != nil {
+		t.Fatal(err)
 	}
-	return n
+	defer screen.Close()
+	if err := pty.Setsize(screen, &pty.Winsize{Rows: 24, Cols: 120}); err != nil {
+		t.Fatal(err)
+	}
+	shown := make(chan string, 1)
+	go func() {
+		text, _ := io.ReadAll(screen) // it ends in an error once the other side is closed
+		shown <- string(text)
+	}()
+
+	command.Path, command.Env = "sh", append(command.Env, "TERM=xterm", "TTY="+terminal.Name())
+	command.Args = append([]string{"-c", `exec "$@" ` + stream + `>"$TTY"`, "sh", os.Getenv("TESTENV_BINARY")}, command.Args...)
+	result := env.Run(command)
+	terminal.Close()
+	return result, <-shown
+}
+
+// AwaitDuring waits for an event that must come before the process ends.
+func AwaitDuring(t *testing.T, process *testenv.Process, event <-chan struct{}) {
+	t.Helper()
+	select {
+	case <-event:
+	case <-process.Done():
+		t.Fatalf("ended too early: %s", process.Wait())
+	}
 }

@@ -1,4 +1,4 @@
-package test
+package kit
 
 import (
 	"fmt"
@@ -20,73 +20,80 @@ import (
 	"github.com/upgrade/upgrade/internal/testenv"
 )
 
-// verbBed is a namespace for one test of a verb, and the groups that $OLD and $NEW stand for in its YAML.
-type verbBed struct {
+// Sandbox is a namespace for one test of a verb, and the groups that $OLD and $NEW stand for in its YAML.
+type Sandbox struct {
 	*testenv.Env
-	t                  *testing.T
-	namespace          string
-	oldGroup, newGroup string
-	// otherGroups holds any more groups of Widgets that the declared rights must know of.
-	otherGroups []string
+	T                  *testing.T
+	NS                 string
+	OldGroup, NewGroup string
+	// OtherGroups holds any more groups of Widgets that the declared rights must know of.
+	OtherGroups []string
 }
 
-// sharedVerbBed makes the test parallel, and gives it n Widgets on the shared control plane, which has no controllers.
-func sharedVerbBed(t *testing.T, n int) (verbBed, *testenv.Widgets) {
+// NewSandbox makes the test parallel, and gives it n Widgets on the shared control plane, which has no controllers.
+func NewSandbox(t *testing.T, n int) (Sandbox, *testenv.Widgets) {
 	t.Helper()
-	env, w := withWidgets(t, n)
-	return verbBed{Env: env, t: t, namespace: w.Namespace, oldGroup: w.Group}, w
+	env, w := WithWidgets(t, n)
+	return Sandbox{Env: env, T: t, NS: w.Namespace, OldGroup: w.Group}, w
 }
 
-// within makes a subtest parallel, and gives it a namespace of its own.
-func (b verbBed) within(t *testing.T) verbBed {
+// Within makes a subtest parallel, and gives it a namespace of its own.
+func (b Sandbox) Within(t *testing.T) Sandbox {
 	t.Parallel()
-	b.t, b.Env = t, &testenv.Env{Cluster: b.Cluster, T: t}
-	b.namespace = b.Namespace()
+	b.T, b.Env = t, &testenv.Env{Cluster: b.Cluster, T: t}
+	b.NS = b.Namespace()
 	return b
 }
 
-func (b verbBed) expand(text string) string {
-	return strings.NewReplacer("$OLD", b.oldGroup, "$NEW", b.newGroup, "$NS", b.namespace).Replace(text)
+// Expand replaces $OLD, $NEW and $NS.
+func (b Sandbox) Expand(text string) string {
+	return strings.NewReplacer("$OLD", b.OldGroup, "$NEW", b.NewGroup, "$NS", b.NS).Replace(text)
 }
 
-// parse reads an object, and puts it in the test's namespace.
-func (b verbBed) parse(format string, args ...any) object.Object {
-	b.t.Helper()
-	return b.Object(b.expand(fmt.Sprintf(format, args...))).With(object.Keys("metadata", "namespace"), b.namespace)
+// Parse reads an object, and puts it in the test's namespace.
+func (b Sandbox) Parse(format string, args ...any) object.Object {
+	b.T.Helper()
+	return b.Object(b.Expand(fmt.Sprintf(format, args...))).With(object.Keys("metadata", "namespace"), b.NS)
 }
 
-func (b verbBed) ref(apiVersion, kind, name string) object.Object {
-	return testenv.Ref(b.expand(apiVersion), kind, b.namespace, name)
+// Ref names an object in the test's namespace.
+func (b Sandbox) Ref(apiVersion, kind, name string) object.Object {
+	return testenv.Ref(b.Expand(apiVersion), kind, b.NS, name)
 }
 
-func (b verbBed) oldWidget(name string) object.Object { return b.ref("$OLD/v1", "Widget", name) }
-func (b verbBed) newWidget(name string) object.Object { return b.ref("$NEW/v1", "Widget", name) }
-func (b verbBed) configMap(name string) object.Object { return b.ref("v1", "ConfigMap", name) }
+// OldWidget names a Widget in the group $OLD.
+func (b Sandbox) OldWidget(name string) object.Object { return b.Ref("$OLD/v1", "Widget", name) }
 
-// migration returns a set of one migration, and the proxy that its runs go through. They have exactly the rights
+// NewWidget names a Widget in the group $NEW.
+func (b Sandbox) NewWidget(name string) object.Object { return b.Ref("$NEW/v1", "Widget", name) }
+
+// ConfigMap names a ConfigMap.
+func (b Sandbox) ConfigMap(name string) object.Object { return b.Ref("v1", "ConfigMap", name) }
+
+// Migration returns a set of one migration, and the proxy that its runs go through. They have exactly the rights
 // that the set declares, so every test of a verb is one of its rights too.
-func (b verbBed) migration(text string, params ...string) (*testenv.Set, *testenv.Proxy) {
-	b.t.Helper()
-	set := b.Set(map[string]string{"0001_verb.yaml": b.expand(text)})
+func (b Sandbox) Migration(text string, params ...string) (*testenv.Set, *testenv.Proxy) {
+	b.T.Helper()
+	set := b.Set(map[string]string{"0001_verb.yaml": b.Expand(text)})
 	proxy := b.ProxyAs(b.declaredUser(set, params...).Config)
 	set.Kubeconfig = proxy.Kubeconfig
 	return set, proxy
 }
 
-func (b verbBed) declaredUser(set *testenv.Set, params ...string) testenv.User {
-	b.t.Helper()
+func (b Sandbox) declaredUser(set *testenv.Set, params ...string) testenv.User {
+	b.T.Helper()
 	loaded, err := spec.Load(os.DirFS(set.Dir), set.Dir, spec.Options{})
-	b.must(err)
+	b.Must(err)
 	given := map[string]string{}
 	for _, name := range params {
 		given[name] = "any"
 	}
 	for i := range loaded {
 		loaded[i], err = loaded[i].Bind(given)
-		b.must(err)
+		b.Must(err)
 	}
 	var guesser runner.Guesser
-	for _, group := range append([]string{b.oldGroup, b.newGroup}, b.otherGroups...) {
+	for _, group := range append([]string{b.OldGroup, b.NewGroup}, b.OtherGroups...) {
 		if group != "" {
 			guesser.CRDs = append(guesser.CRDs, crd.New(b.GetCRD("widgets."+group)))
 		}
@@ -104,35 +111,39 @@ func (b verbBed) declaredUser(set *testenv.Set, params ...string) testenv.User {
 	return b.User(grants...)
 }
 
-func (b verbBed) must(err error) {
-	b.t.Helper()
+// Must ends the test at an error.
+func (b Sandbox) Must(err error) {
+	b.T.Helper()
 	if err != nil {
-		b.t.Fatal(err)
+		b.T.Fatal(err)
 	}
 }
 
-// same compares a value with one written in YAML.
-func (b verbBed) same(what string, got any, want string) {
-	b.t.Helper()
-	b.equal(what, got, b.Object("value: " + b.expand(want))["value"])
+// WantYAML compares a value with one written in YAML.
+func (b Sandbox) WantYAML(what string, got any, want string) {
+	b.T.Helper()
+	b.WantEqual(what, got, b.Object("value: " + b.Expand(want))["value"])
 }
 
-func (b verbBed) equal(what string, got, want any) {
-	b.t.Helper()
+// WantEqual compares two values as JSON.
+func (b Sandbox) WantEqual(what string, got, want any) {
+	b.T.Helper()
 	if got, want := string(object.JSON(got)), string(object.JSON(want)); got != want {
-		b.t.Errorf("%s:\n got %s\nwant %s", what, got, want)
+		b.T.Errorf("%s:\n got %s\nwant %s", what, got, want)
 	}
 }
 
-func (b verbBed) gone(o object.Object) {
-	b.t.Helper()
+// WantGone wants an object not to exist.
+func (b Sandbox) WantGone(o object.Object) {
+	b.T.Helper()
 	if b.Exists(o) {
-		b.t.Errorf("%s %s still exists: %s", o.APIVersion(), o, object.JSON(b.Get(o)))
+		b.T.Errorf("%s %s still exists: %s", o.APIVersion(), o, object.JSON(b.Get(o)))
 	}
 }
 
-func (b verbBed) awaitGone(o object.Object) {
-	b.t.Helper()
+// AwaitGone returns once an object does not exist.
+func (b Sandbox) AwaitGone(o object.Object) {
+	b.T.Helper()
 	b.Eventually(o.String()+" to go", func() error {
 		if b.Exists(o) {
 			return fmt.Errorf("%s exists", o)
@@ -141,40 +152,42 @@ func (b verbBed) awaitGone(o object.Object) {
 	})
 }
 
-func (b verbBed) untouched(o object.Object) {
-	b.t.Helper()
-	b.equal("the resourceVersion of "+o.String(), b.Get(o).ResourceVersion(), o.ResourceVersion())
+// WantUntouched wants an object to have the resourceVersion that o has.
+func (b Sandbox) WantUntouched(o object.Object) {
+	b.T.Helper()
+	b.WantEqual("the resourceVersion of "+o.String(), b.Get(o).ResourceVersion(), o.ResourceVersion())
 }
 
-func (b verbBed) noIntents(set *testenv.Set) {
-	b.t.Helper()
+// WantNoIntents wants no Secret, and so no intent record, in the set's namespace.
+func (b Sandbox) WantNoIntents(set *testenv.Set) {
+	b.T.Helper()
 	for _, secret := range b.List("v1", "Secret", set.Namespace) {
-		b.t.Errorf("%s is left", secret)
+		b.T.Errorf("%s is left", secret)
 	}
 }
 
-// once runs meddle just before the first request that matches, as another client might.
-func (b verbBed) once(proxy *testenv.Proxy, match func(testenv.Request) bool, meddle func() error) {
+// BeforeFirst runs meddle just before the first request that matches, as another client might.
+func (b Sandbox) BeforeFirst(proxy *testenv.Proxy, match func(testenv.Request) bool, meddle func() error) {
 	var done atomic.Bool
 	proxy.Hook(func(r testenv.Request) testenv.Action {
 		if match(r) && !done.Swap(true) {
 			if err := meddle(); err != nil {
-				b.t.Error(err)
+				b.T.Error(err)
 			}
 		}
 		return testenv.Action{}
 	})
-	b.t.Cleanup(func() {
+	b.T.Cleanup(func() {
 		if !done.Load() {
-			b.t.Error("the request to meddle at never came")
+			b.T.Error("the request to meddle at never came")
 		}
 	})
 }
 
-// killedAfter runs a set, and kills it when a request that matches has landed, before it hears the answer.
+// KilledAfter runs a set, and kills it when a request that matches has landed, before it hears the answer.
 // It reports whether there was one.
-func (b verbBed) killedAfter(set *testenv.Set, proxy *testenv.Proxy, match func(testenv.Request) bool, args ...string) (testenv.Result, bool) {
-	b.t.Helper()
+func (b Sandbox) KilledAfter(set *testenv.Set, proxy *testenv.Proxy, match func(testenv.Request) bool, args ...string) (testenv.Result, bool) {
+	b.T.Helper()
 	started := make(chan *testenv.Process, 1)
 	var killed atomic.Bool
 	proxy.Hook(func(r testenv.Request) testenv.Action {
@@ -193,14 +206,14 @@ func (b verbBed) killedAfter(set *testenv.Set, proxy *testenv.Proxy, match func(
 	return result, killed.Load()
 }
 
-// afterEachWrite runs a migration once for each of its writes and each of three mishaps there: a kill once it has
+// AfterEachWrite runs a migration once for each of its writes and each of three mishaps there: a kill once it has
 // landed, a lost answer, and a refusal. Writes of the ledger get only the kill. A run that fails is run again.
 //
 // The migration selects by the label trial=${trial}. arrange makes the objects of one trial, and returns the check
 // that a clean run passes. settle comes before the checks.
-func (b verbBed) afterEachWrite(text string, leastWrites int, settle func(), arrange func(trial string) (check func())) {
-	b.t.Helper()
-	set, proxy := b.migration("params: {trial: null}\n"+text, "trial")
+func (b Sandbox) AfterEachWrite(text string, leastWrites int, settle func(), arrange func(trial string) (check func())) {
+	b.T.Helper()
+	set, proxy := b.Migration("params: {trial: null}\n"+text, "trial")
 	var checks []func()
 	for _, mishap := range []string{"kill", "drop", "refuse"} {
 		for n, reached := 1, true; reached; n++ {
@@ -214,7 +227,7 @@ func (b verbBed) afterEachWrite(text string, leastWrites int, settle func(), arr
 			}
 			var first testenv.Result
 			if param := "--param=trial=" + trial; mishap == "kill" {
-				first, reached = b.killedAfter(set, proxy, nth, param)
+				first, reached = b.KilledAfter(set, proxy, nth, param)
 			} else {
 				proxy.Hook(func(r testenv.Request) testenv.Action {
 					switch {
@@ -230,17 +243,17 @@ func (b verbBed) afterEachWrite(text string, leastWrites int, settle func(), arr
 				proxy.Hook(nil)
 			}
 			if want := map[string]int{"kill": -1, "refuse": 3}[mishap]; reached && first.Code != want || !reached && first.Code != 0 {
-				b.t.Fatalf("%s: unexpected exit code\n%s", trial, first)
+				b.T.Fatalf("%s: unexpected exit code\n%s", trial, first)
 			}
 			if !reached && mishap == "kill" && n <= leastWrites {
-				b.t.Fatalf("%s: a run took %d writes, want %d or more", trial, n-1, leastWrites)
+				b.T.Fatalf("%s: a run took %d writes, want %d or more", trial, n-1, leastWrites)
 			}
 			if first.Code != 0 {
 				if again := set.Run("run", "--param=trial="+trial); again.Code != 0 || again.Migration(1).State != "applied" {
-					b.t.Fatalf("%s: the run after it failed\n%s\nThe first was:\n%s", trial, again, first)
+					b.T.Fatalf("%s: the run after it failed\n%s\nThe first was:\n%s", trial, again, first)
 				}
 			}
-			b.noIntents(set)
+			b.WantNoIntents(set)
 			b.Delete(set.Ledger())
 		}
 	}
@@ -252,8 +265,8 @@ func (b verbBed) afterEachWrite(text string, leastWrites int, settle func(), arr
 	}
 }
 
-// fieldOwners returns what each manager owns, without the times.
-func fieldOwners(o object.Object) []string {
+// FieldOwners returns what each manager owns, without the times.
+func FieldOwners(o object.Object) []string {
 	var list []string
 	for _, value := range o.ManagedFields() {
 		entry := object.Object(value.(map[string]any)).Without(object.Keys("time")).Without(object.Keys("apiVersion"))
@@ -263,7 +276,18 @@ func fieldOwners(o object.Object) []string {
 	return list
 }
 
-// ownedBy is the ownerReferences of an object's child, in YAML.
-func ownedBy(owner object.Object) string {
+// OwnedBy is the ownerReferences of an object's child, in YAML.
+func OwnedBy(owner object.Object) string {
 	return fmt.Sprintf("[{apiVersion: %s, kind: %s, name: %s, uid: %q, controller: true}]", owner.APIVersion(), owner.Kind(), owner.Name(), owner.UID())
 }
+
+// WantChildKept checks that a child is the one that it was, with these ownerReferences.
+func (b Sandbox) WantChildKept(child object.Object, references string) {
+	b.T.Helper()
+	now := b.Get(child)
+	b.WantEqual("the uid of "+child.String(), now.UID(), child.UID())
+	b.WantYAML("the owners of "+child.String(), now.List("metadata", "ownerReferences"), references)
+}
+
+// MatchOld begins a migration of the Sandbox's Widgets in the group $OLD. The verb comes next.
+const MatchOld = "steps:\n  - match: {apiVersion: $OLD/v1, kind: Widget, namespace: $NS}\n    "

@@ -1,0 +1,10 @@
+// Package job tests what a run in a Job needs: manifests, RBAC, sidecars, Events and the image.
+package job
+
+import (
+	"testing"
+
+	"github.com/upgrade/upgrade/internal/testenv/kit"
+)
+
+func TestMain(m *testing.M) { kit.Main(m) }
