@@ -1,11 +1,12 @@
 # Go and make are all that these need: hack/tool.sh installs the other programs under .cache/.
 
 .DEFAULT_GOAL := help
-.PHONY: help build tools test test-versions lint demo
+.PHONY: help build tools test test-short test-versions lint demo
 
-# The tests mostly wait for servers, so more of them run at once than there are cores.
-# -count=1, because Go's test cache does not know that the tests run cmd/upgrade.
-GO_TEST = go test -count=1 -p=3 -parallel=6 -timeout=20m
+# The tests often wait for servers, so more packages and tests run at once than there are cores.
+# -count=1, because Go's test cache does not know that the tests run cmd/upgrade. -vet=off, because lint runs vet.
+# GOGC reaches the linker, the tests, etcd and the API servers, but not cmd/upgrade.
+GO_TEST = GOGC=400 go test -count=1 -vet=off -p=3 -parallel=6 -timeout=20m
 PACKAGES = ./...
 
 help: ## List the targets
@@ -19,7 +20,10 @@ tools: ## Install the programs that the tests need
 
 test: tools ## Test on a real control plane, with the race detector (PACKAGES and K8S_VERSION narrow it)
 	go build -race -o bin/upgrade-race ./cmd/upgrade
-	TESTENV_BINARY="$${TESTENV_BINARY:-$(CURDIR)/bin/upgrade-race}" $(GO_TEST) -race $(PACKAGES)
+	TESTENV_BINARY="$${TESTENV_BINARY:-$(CURDIR)/bin/upgrade-race}" $(GO_TEST) -short=false -race $(PACKAGES)
+
+test-short: build ## Run the tests that need no control plane (PACKAGES narrows it)
+	TESTENV_BINARY="$${TESTENV_BINARY:-$(CURDIR)/bin/upgrade}" $(GO_TEST) -short $(PACKAGES)
 
 test-versions: ## The same tests on Kubernetes 1.29 and 1.25
 	KUBEBUILDER_ASSETS= K8S_VERSION=1.29.4 $(MAKE) test

@@ -34,9 +34,10 @@ func (s *Shared) Run(m *testing.M) int {
 	return m.Run()
 }
 
-// Env returns the control plane for one test.
+// Env returns the control plane for one test. Under -short it skips the test.
 func (s *Shared) Env(t testing.TB) *Env {
 	t.Helper()
+	skipIfShort(t)
 	s.once.Do(func() { s.cluster, s.err = Start(context.Background(), s.Options) })
 	if s.err != nil {
 		t.Fatal(s.err)
@@ -45,9 +46,10 @@ func (s *Shared) Env(t testing.TB) *Env {
 }
 
 // Private starts a control plane for one test alone. That takes seconds, so it is for a test that needs flags
-// or a restart.
+// or a restart. Under -short it skips the test.
 func Private(t testing.TB, options Options) *Env {
 	t.Helper()
+	skipIfShort(t)
 	cluster, err := Start(t.Context(), options)
 	if err != nil {
 		t.Fatal(err)
@@ -61,6 +63,8 @@ func Private(t testing.TB, options Options) *Env {
 type Env struct {
 	*Cluster
 	T testing.TB
+
+	offline bool
 }
 
 func (e *Env) check(err error) {

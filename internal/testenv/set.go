@@ -36,7 +36,10 @@ func (w *Widgets) Set(files map[string]string) *Set {
 
 func (e *Env) set(files map[string]string, widgets *Widgets) *Set {
 	e.T.Helper()
-	s := &Set{Name: "app", Namespace: e.Namespace(), Dir: e.T.TempDir(), Kubeconfig: e.Kubeconfig, env: e, widgets: widgets}
+	s := &Set{Name: "app", Namespace: Unique("ns"), Dir: e.T.TempDir(), Kubeconfig: e.Kubeconfig, env: e, widgets: widgets}
+	if !e.offline {
+		e.Create(Ref("v1", "Namespace", "", s.Namespace))
+	}
 	for name, text := range files {
 		s.Write(name, text)
 	}

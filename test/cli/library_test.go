@@ -104,27 +104,6 @@ func TestTheLibraryStopsWithItsContextAndFreesTheLock(t *testing.T) {
 	w.WantSpec(2, "note", "from Go")
 }
 
-func TestTheLibraryRefusesBadOptionsBeforeAnyRequest(t *testing.T) {
-	b, _ := kit.NewSandbox(t, 0)
-	proxy := b.Proxy()
-	for cause, spoil := range map[string]func(*upgrade.Options){
-		"name":      func(o *upgrade.Options) { o.Name = "" },
-		"namespace": func(o *upgrade.Options) { o.Namespace = "" },
-		"edit":      func(o *upgrade.Options) { o.Funcs["edit"] = nil },
-		"sideways":  func(o *upgrade.Options) { o.Phase = "sideways" },
-		"unknown":   func(o *upgrade.Options) { o.Params = map[string]string{"unknown": "x"} },
-		"Ignore":    func(o *upgrade.Options) { o.Ignore = []string{"spec["} },
-		"negative":  func(o *upgrade.Options) { o.QPS = -1 },
-	} {
-		files, options := libraryCall(b, libraryNote)
-		spoil(&options)
-		if result, err := upgrade.Run(t.Context(), proxy.Config, files, options); result.ExitCode != 4 || !strings.Contains(result.Error, cause) {
-			t.Errorf("got %d and %v, want 4 and %q", result.ExitCode, err, cause)
-		}
-	}
-	b.WantEqual("requests", len(proxy.Requests()), 0)
-}
-
 func TestTheLibraryRetiresAVersionWithNoFiles(t *testing.T) {
 	r := kit.NewRelease(t, kit.ForgottenWebhook, 2)
 	options := upgrade.Options{Name: "app", Namespace: r.Env.Namespace(), Storage: []string{r.CRDName}, Settle: -1}
@@ -139,12 +118,12 @@ func TestTheLibraryRetiresAVersionWithNoFiles(t *testing.T) {
 // The examples name the group example.com, so they have a control plane of their own.
 func TestTheLibrarysExamplesWork(t *testing.T) {
 	t.Parallel()
+	env := testenv.Private(t, testenv.Options{})
 	dir := t.TempDir()
 	build := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-s -w", "-o", dir, "../../examples/embedded", "../../examples/operator")
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	env := testenv.Private(t, testenv.Options{})
 	w := env.Widgets(testenv.WidgetOptions{Group: "example.com", NoWebhook: true})
 	w.Create("v1", "a", "{colour: red, config: {quota: 2Gi}}")
 

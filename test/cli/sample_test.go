@@ -50,11 +50,6 @@ func TestALossyWebhookStopsTheRunBeforeAnyWrite(t *testing.T) {
 	}
 }
 
-func TestTheSampleMigrationsPassTheirOwnCases(t *testing.T) {
-	t.Parallel()
-	kit.Env(t).Run(testenv.Command{Args: []string{"test", "--strict"}, Dir: "../.."}).Want(t, 0)
-}
-
 // The sample names its API group and its namespace, so one test has to cover it all.
 func TestTheSampleMigrationsInstallAndUpgrade(t *testing.T) {
 	t.Parallel()

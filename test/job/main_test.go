@@ -1,4 +1,4 @@
-// Package job tests what a run in a Job needs: manifests, RBAC, sidecars, Events and the image.
+// Package job tests what a run in a Job needs: manifests, RBAC, sidecars and Events.
 package job
 
 import (

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,18 +17,6 @@ import (
 	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/pkg/report"
 )
-
-// printed returns the objects that `upgrade manifests` prints for a set. It gives that command no cluster.
-func printed(t *testing.T, env *testenv.Env, set *testenv.Set, flags ...string) []object.Object {
-	t.Helper()
-	result := env.Run(testenv.Command{Kubeconfig: os.DevNull,
-		Args: append([]string{"manifests", "--name", set.Name, "-n", set.Namespace, "--dir", set.Dir, "--image=upgrade:1"}, flags...)}).Want(t, 0)
-	objects, err := testenv.Parse(result.Stdout)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return objects
-}
 
 // verbsOf returns a Grant for each verb of each rule in the printed roles.
 func verbsOf(t *testing.T, objects []object.Object) []testenv.Grant {
@@ -82,7 +69,7 @@ func TestThePreflightCatchesAnyOneMissingVerb(t *testing.T) {
 	})
 	env.Create(testenv.Ref("v1", "ConfigMap", set.Namespace, "first"))
 	const waitFor = "--wait-for=configmap/first"
-	verbs := verbsOf(t, printed(t, env, set, waitFor, "--crds", crdFile(env, w)))
+	verbs := verbsOf(t, kit.Manifests(t, env, set, waitFor, "--crds", crdFile(env, w)))
 	without := func(i int) testenv.Result {
 		set.Kubeconfig = userWith(env, slices.Delete(slices.Clone(verbs), i, i+1)).Kubeconfig
 		return set.Run("run", waitFor)
@@ -129,7 +116,7 @@ func TestWritingRolesOrBindingsDrawsAWarningThatNamesTheRuleToAdd(t *testing.T) 
 		set := w.Set(map[string]string{"0001_a.yaml": "steps:\n  - match: {" + rbac + ", kind: " + kind + ", namespace: $NAMESPACE, name: a}\n" +
 			"    edit: [set: {path: .metadata.labels.tier, value: gold}]\n"})
 		env.Upgrade("manifests", "--name", set.Name, "-n", set.Namespace, "--dir", set.Dir, "--image=upgrade:1").Want(t, 0, "rbac-escalation", "verbs: ["+verb+"]")
-		verbs := verbsOf(t, printed(t, env, set))
+		verbs := verbsOf(t, kit.Manifests(t, env, set))
 		set.Kubeconfig = userWith(env, verbs).Kubeconfig
 		set.Run("run").Want(t, 3, "not currently held").WantFinding(t, report.Warning, "rbac-escalation", "verbs: ["+verb+"]")
 
@@ -158,7 +145,7 @@ func TestThePrintedRulesLetTheGatePastAdmissionThatDeniesTheOldVersion(t *testin
 		return nil
 	})
 	set := w.Set(map[string]string{"0001_store.yaml": "steps: [storage: {crd: $CRD}]\n"})
-	verbs := verbsOf(t, printed(t, env, set, "--crds", crdFile(env, w)))
+	verbs := verbsOf(t, kit.Manifests(t, env, set, "--crds", crdFile(env, w)))
 	set.Kubeconfig = userWith(env, slices.DeleteFunc(slices.Clone(verbs), func(grant testenv.Grant) bool { return grant.Rules[0].Resources[0] == "widgets/status" })).Kubeconfig
 	set.Run("run").Want(t, 3, "v1 is deprecated", "The right to patch widgets/status")
 	set.Kubeconfig = userWith(env, verbs).Kubeconfig
@@ -194,7 +181,7 @@ func TestThePrintedRulesSufficeForEveryVerb(t *testing.T) {
 			}
 			env.Create(testenv.Ref("v1", "ConfigMap", w.Namespace, "settings"))
 			set, flags := w.Set(map[string]string{"0001_a.yaml": test.migration}), strings.Fields(w.Expand(test.flags))
-			objects := printed(t, env, set, append(flags, "--crds", crdFile(env, w))...)
+			objects := kit.Manifests(t, env, set, append(flags, "--crds", crdFile(env, w))...)
 			kinds := map[string]bool{}
 			for _, o := range objects {
 				kinds[o.Kind()] = true
@@ -225,7 +212,7 @@ func TestThePrintedRulesSufficeToMoveAndRecreate(t *testing.T) {
 	} {
 		set.Name = name
 		set.Write("0001_a.yaml", from.Expand("steps:\n  - match: "+step+"\n"))
-		set.Kubeconfig = userWith(env, verbsOf(t, printed(t, env, set))).Kubeconfig
+		set.Kubeconfig = userWith(env, verbsOf(t, kit.Manifests(t, env, set))).Kubeconfig
 		set.Run("run").Want(t, 0).WantCounts(t, 1, 1, 1, 0)
 	}
 	moved, child := env.Get(testenv.Ref(to.V1, "Widget", from.Namespace, "w-0000")), env.Get(child)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/creack/pty"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
 )
 
@@ -86,4 +87,16 @@ func AwaitDuring(t *testing.T, process *testenv.Process, event <-chan struct{}) 
 	case <-process.Done():
 		t.Fatalf("ended too early: %s", process.Wait())
 	}
+}
+
+// Manifests returns the objects that `upgrade manifests` prints for a set. It gives that command no cluster.
+func Manifests(t *testing.T, env *testenv.Env, set *testenv.Set, flags ...string) []object.Object {
+	t.Helper()
+	result := env.Run(testenv.Command{Kubeconfig: os.DevNull,
+		Args: append([]string{"manifests", "--name", set.Name, "-n", set.Namespace, "--dir", set.Dir, "--image=upgrade:1"}, flags...)}).Want(t, 0)
+	objects, err := testenv.Parse(result.Stdout)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return objects
 }

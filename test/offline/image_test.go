@@ -1,4 +1,4 @@
-package job
+package offline
 
 import (
 	"encoding/json"
