@@ -12,6 +12,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -131,5 +132,22 @@ func TestKindsGetTheirUsualPlural(t *testing.T) {
 		if got := Guess("example.com/v1", kind).Plural; got != want {
 			t.Errorf("%s: got %s", kind, got)
 		}
+	}
+}
+
+func TestAClientForPlansSendsNoRealWrite(t *testing.T) {
+	client, requests := failing(t, 0, 0, "")
+	client = client.DryRunOnly().Fenced(func() error { return nil }).Urgent().Once()
+	obj := object.Object{"metadata": map[string]any{"name": "a", "namespace": "b"}}
+	_, create := client.Create(t.Context(), ConfigMaps, obj, Write{})
+	_, update := client.Update(t.Context(), ConfigMaps, obj)
+	_, status := client.Patch(t.Context(), CRDs, obj, types.MergePatchType, nil, Write{Status: true})
+	for i, err := range []error{create, update, status, client.Delete(t.Context(), ConfigMaps, obj, metav1.DeletePropagationOrphan, false)} {
+		if err == nil || fault.OneObject(err) || requests.Load() > 0 {
+			t.Fatalf("write %d: %d requests, and the error %v", i, requests.Load(), err)
+		}
+	}
+	if err := client.Delete(t.Context(), ConfigMaps, obj, metav1.DeletePropagationOrphan, true); err != nil || requests.Load() != 1 {
+		t.Errorf("a dry-run: %d requests, and the error %v", requests.Load(), err)
 	}
 }

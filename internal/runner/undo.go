@@ -184,7 +184,7 @@ func (s *session) revert(ctx context.Context, r *state.Reversal, entry state.Ent
 	if err != nil {
 		return result, err
 	}
-	isJournalled := func(_ context.Context, obj object.Object) (bool, error) { return r.Fields[obj.UID()] != nil, nil }
+	isJournalled := func(_ context.Context, obj object.Object) (bool, error) { return len(r.Fields[obj.UID()]) > 0, nil }
 	selection := store.Selection{Collection: c, Label: "undoing " + r.Kind, Tally: &tally, Where: isJournalled}
 	err = store.Mutate(ctx, selection, store.Mutator{Change: func(_ context.Context, obj object.Object) (object.Object, error) {
 		after, left := state.Reverted(obj, r.Fields[obj.UID()])

@@ -63,15 +63,19 @@ func Reversals(edits []Edit, byIndex bool) []*Reversal {
 		slices.SortStableFunc(edits, func(a, b Edit) int { return cmp.Compare(a.Step, b.Step) })
 	}
 	var list []*Reversal
-	r := &Reversal{}
+	var r *Reversal
 	for _, edit := range edits {
-		sameStep := r.hash == edit.Hash && r.Step == edit.Step
-		if !sameStep || r.APIVersion != edit.APIVersion || r.Kind != edit.Kind {
+		if r == nil || r.Step != edit.Step || !r.isOf(edit) {
 			r = &Reversal{Step: edit.Step, hash: edit.Hash, APIVersion: edit.APIVersion, Kind: edit.Kind,
 				Fields: map[string][]FieldEdit{}, Namespaces: map[string]bool{}}
 			list = append(list, r)
 		}
-		r.Fields[edit.UID] = joinFields(r.Fields[edit.UID], edit.Fields)
+		for _, earlier := range list {
+			if earlier.isOf(edit) {
+				earlier.Fields[edit.UID] = stillCounting(earlier.Fields[edit.UID], edit.Fields)
+			}
+		}
+		r.Fields[edit.UID] = append(r.Fields[edit.UID], edit.Fields...)
 		r.Namespaces[edit.Namespace] = true
 		r.Records++
 		r.Confidential = r.Confidential || edit.Confidential
@@ -84,15 +88,23 @@ func Reversals(edits []Edit, byIndex bool) []*Reversal {
 	return list
 }
 
-// joinFields adds the fields of a later record of one step and object. A write that was tried again was recorded again,
-// and then only the last record of a field counts. But one that starts from what the earlier wrote shows
-// that both were written, as when a step was corrected between two attempts.
-func joinFields(earlier, later []FieldEdit) []FieldEdit {
-	return append(slices.DeleteFunc(earlier, func(old FieldEdit) bool {
+func (r *Reversal) isOf(edit Edit) bool {
+	sameStep := r.hash == edit.Hash
+	if r.hash == "" || edit.Hash == "" {
+		sameStep = r.Step == edit.Step
+	}
+	return sameStep && r.APIVersion == edit.APIVersion && r.Kind == edit.Kind
+}
+
+// stillCounting returns the fields that a later record of the same step and object leaves standing. A write that was
+// tried again was recorded again, and then only the last record of a field counts. But one that starts from what
+// the earlier wrote shows that both were written.
+func stillCounting(earlier, later []FieldEdit) []FieldEdit {
+	return slices.DeleteFunc(earlier, func(old FieldEdit) bool {
 		return slices.ContainsFunc(later, func(field FieldEdit) bool {
 			return field.Path == old.Path && (field.Added != old.Removed || !object.Equal(field.Old, old.New))
 		})
-	}), later...)
+	})
 }
 
 // Reverted takes back each field that still holds what was written, and returns the places that it left.

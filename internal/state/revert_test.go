@@ -1,6 +1,7 @@
 package state
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -53,19 +54,69 @@ func TestWhatAnUndoRevertsAndWhatItLeaves(t *testing.T) {
 		"two writes, and a change since": {[]string{"a: 1 -> a: 2", "a: 2 -> a: 3"}, "a: 4", "a: 4", ".a"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var fields []FieldEdit
+			var edits []Edit
 			for _, write := range test.writes {
 				before, after, _ := strings.Cut(write, " -> ")
 				var stored Edit
-				if err := kjson.Unmarshal(object.JSON(editOf(Edit{}, object.Mutation{Before: parsed(t, before), After: parsed(t, after)})), &stored); err != nil {
+				if err := kjson.Unmarshal(object.JSON(editOf(Edit{Hash: "a"}, object.Mutation{Before: parsed(t, before), After: parsed(t, after)})), &stored); err != nil {
 					t.Fatal(err)
 				}
-				fields = joinFields(fields, stored.Fields)
+				edits = append(edits, stored)
 			}
-			got, left := Reverted(parsed(t, test.now), fields)
+			got, left := Reverted(parsed(t, test.now), Reversals(edits, false)[0].Fields[""])
 			if !object.Equal(got, parsed(t, test.want)) || strings.Join(left, " ") != test.left {
 				t.Errorf("got %s and left %q, want {%s} and %q", object.JSON(got), left, test.want, test.left)
 			}
 		})
+	}
+}
+
+func TestAnUndoFollowsTheOrderOfWriting(t *testing.T) {
+	type line struct {
+		index       int
+		hash, write string
+	}
+	for name, test := range map[string]struct {
+		lines     []line
+		now, want string
+	}{
+		"a step inserted before one that is done": {
+			[]line{{0, "a", "x: 1 -> x: 2"}, {1, "b", "x: 2 -> x: 3"}, {0, "new", "x: 3 -> x: 4"}}, "x: 4", "x: 1",
+		},
+		"the same, as the first release recorded it": {
+			[]line{{1, "", "x: 1 -> w: 1"}, {0, "", "w: 1 -> z: 1"}}, "z: 1", "x: 1",
+		},
+		"a step that moved between its two tries": {
+			[]line{{0, "a", "x: 1 -> x: 2"}, {0, "new", "x: 1 -> x: 5"}, {1, "a", "x: 5 -> x: 2"}}, "x: 2", "x: 1",
+		},
+		"a run after an undo that was killed": {
+			[]line{{0, "a", "x: 1 -> x: 2"}, {1, "b", "x: 2 -> x: 3"}, {0, "a", "x: 1 -> x: 2"}, {1, "b", "x: 2 -> x: 3"}}, "x: 3", "x: 1",
+		},
+	} {
+		var edits []Edit
+		for _, l := range test.lines {
+			before, after, _ := strings.Cut(l.write, " -> ")
+			edits = append(edits, editOf(Edit{Step: l.index, Hash: l.hash}, object.Mutation{Before: parsed(t, before), After: parsed(t, after)}))
+		}
+		obj := parsed(t, test.now)
+		for _, r := range Reversals(edits, false) {
+			var left []string
+			if obj, left = Reverted(obj, r.Fields[""]); len(left) > 0 {
+				t.Errorf("%s: step %d leaves %v", name, r.Step, left)
+			}
+		}
+		if !object.Equal(obj, parsed(t, test.want)) {
+			t.Errorf("%s: got %s, want {%s}", name, object.JSON(obj), test.want)
+		}
+	}
+}
+
+func TestAnUndoThatTheFirstReleaseBeganKeepsItsOrder(t *testing.T) {
+	var got []int
+	for _, r := range Reversals([]Edit{{Step: 1, Kind: "A"}, {Step: 0, Kind: "A"}, {Step: 1, Kind: "A"}}, true) {
+		got = append(got, r.Step, r.Records)
+	}
+	if want := []int{1, 2, 0, 1}; !slices.Equal(got, want) {
+		t.Errorf("steps and their lines are %v, want %v", got, want)
 	}
 }
