@@ -53,6 +53,7 @@ func TestABrokenManifestIsAnErrorWithLineAndCauseButNoValue(t *testing.T) {
 		header + "k: \"hunter2\nz: 1\n":                                 "f:4: a quote that is never closed",
 		header + "k: hunter2\x1b\n":                                     "f:4: a control character",
 		header + "k: hunter2\xe9\n":                                     "f:4: a byte that is not UTF-8",
+		strings.Join(strings.Split(header, ""), "\x00") + "\x00":        "f:1: a NUL byte",
 		header + "k: .inf\n":                                            "f:4: infinity",
 		header + "<<<<<<< HEAD\nk: a\n=======\n":                        "f:4: a Git conflict marker",
 		"```yaml\n" + header + "```\n":                                  "f:1: a Markdown code fence",

@@ -4,14 +4,23 @@ package text
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
+	"slices"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-const bom = "\ufeff"
+// encodings are those that unicode.BOMOverride reads.
+var encodings = []encoding.Encoding{
+	unicode.UTF8,
+	unicode.UTF8BOM,
+	unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM),
+	unicode.UTF16(unicode.BigEndian, unicode.ExpectBOM),
+}
 
 // Error says why bytes are not text. It never quotes them.
 type Error struct {
@@ -24,75 +33,40 @@ func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Rea
 
 // Form is how a file stored its text. The zero value is UTF-8 with LF and no byte order mark.
 type Form struct {
-	// order is nil for UTF-8.
-	order binary.AppendByteOrder
-	bom   bool
+	// encoding is an index into encodings.
+	encoding int
 	// ends has the end of each line, and is nil if all are LF.
 	ends []string
 }
 
-// Decode reads UTF-8 or UTF-16, with or without a byte order mark, and turns CRLF and CR into LF.
-// Its error is an *Error.
+// Decode reads UTF-8, or UTF-16 with a byte order mark, and turns CRLF and CR into LF. Its error is an *Error.
 func Decode(data []byte) (text string, form Form, err error) {
-	switch {
-	case bytes.HasPrefix(data, []byte("\xff\xfe\x00\x00")), bytes.HasPrefix(data, []byte("\x00\x00\xfe\xff")):
-		return "", Form{}, &Error{1, "the file is UTF-32. Save it as UTF-8"}
-	case bytes.HasPrefix(data, []byte("\xff\xfe")), looksWide(data, 1):
-		form.order = binary.LittleEndian
-		text, err = fromUTF16(data, binary.LittleEndian)
-	case bytes.HasPrefix(data, []byte("\xfe\xff")), looksWide(data, 0):
-		form.order = binary.BigEndian
-		text, err = fromUTF16(data, binary.BigEndian)
-	default:
-		text = string(data)
-	}
-	if err != nil {
-		return "", Form{}, err
-	}
-	if i := strings.IndexByte(text, 0); i >= 0 {
-		return "", Form{}, errorAfter(text[:i], "a NUL byte: the file is binary or damaged. Save it as UTF-8 text")
+	// The decoder never fails: it passes bad UTF-8 on, and puts U+FFFD in the place of bad UTF-16.
+	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text = string(decoded)
+	if before, _, found := strings.Cut(text, "\x00"); found {
+		return "", Form{}, errorAfter(before,
+			"a NUL byte: the file is UTF-32, UTF-16 with no byte order mark, binary or damaged. Save it as UTF-8 text")
 	}
 	for i, r := range text {
-		if r == utf8.RuneError && !strings.HasPrefix(text[i:], string(utf8.RuneError)) {
+		if r == utf8.RuneError && !strings.HasPrefix(text[i:], "\ufffd") {
 			return "", Form{}, errorAfter(text[:i],
 				"a byte that is not UTF-8: the file may be in Windows-1252 or another old encoding. Save it as UTF-8")
 		}
 	}
-	text, form.bom = strings.CutPrefix(text, bom)
+	// Nothing was lost only if the text encodes to the same bytes again.
+	form.encoding = slices.IndexFunc(encodings, func(e encoding.Encoding) bool { return bytes.Equal(encode(e, decoded), data) })
+	if form.encoding < 0 {
+		before, _, _ := strings.Cut(text, "\ufffd")
+		return "", Form{}, errorAfter(before, "the file is UTF-16, but damaged or cut short. Save it as UTF-8")
+	}
 	text, form.ends = toLF(text)
 	return text, form, nil
 }
 
-// looksWide reports whether data starts as UTF-16 does when it is mostly ASCII, with its high bytes at offset high.
-func looksWide(data []byte, high int) bool {
-	units, ascii := min(len(data)/2, 256), 0
-	for i := range units {
-		if data[2*i+high] == 0 && data[2*i+1-high] != 0 {
-			ascii++
-		}
-	}
-	return units > 1 && ascii*3 > units*2
-}
-
-func fromUTF16(data []byte, order binary.ByteOrder) (string, error) {
-	var out strings.Builder
-	for len(data) >= 2 {
-		r, size := rune(order.Uint16(data)), 2
-		if utf16.IsSurrogate(r) {
-			if len(data) < 4 {
-				break
-			}
-			if r, size = utf16.DecodeRune(r, rune(order.Uint16(data[2:]))), 4; r == utf8.RuneError {
-				break
-			}
-		}
-		out.WriteRune(r)
-		data = data[size:]
-	}
-	if len(data) > 0 {
-		return "", errorAfter(out.String(), "the file is UTF-16, but damaged or cut short. Save it as UTF-8")
-	}
-	return out.String(), nil
+func encode(e encoding.Encoding, text []byte) []byte {
+	data, _ := e.NewEncoder().Bytes(text) // A Unicode encoding can hold any text.
+	return data
 }
 
 func errorAfter(before, reason string) error {
@@ -121,8 +95,8 @@ func toLF(text string) (string, []string) {
 	}
 }
 
-// LineEnd returns what ended a line of the decoded text, counted from 0. Past the last, it returns the last one's.
-func (f Form) LineEnd(line int) string {
+// lineEnd returns what ended a line of the decoded text, counted from 0. Past the last, it returns the last one's.
+func (f Form) lineEnd(line int) string {
 	if len(f.ends) == 0 {
 		return "\n"
 	}
@@ -132,27 +106,17 @@ func (f Form) LineEnd(line int) string {
 // Encode is the inverse of Decode. For a changed text, origin maps each of its lines to the line of the decoded
 // text whose end it takes, so that a file with mixed line ends keeps them. nil maps each line to itself.
 func (f Form) Encode(text string, origin []int) []byte {
-	var out strings.Builder
-	if f.bom {
-		out.WriteString(bom)
-	}
+	var out bytes.Buffer
 	line := 0
 	for content := range strings.Lines(text) {
 		content, ended := strings.CutSuffix(content, "\n")
 		out.WriteString(content)
 		if ended && line < len(origin) {
-			out.WriteString(f.LineEnd(origin[line]))
+			out.WriteString(f.lineEnd(origin[line]))
 		} else if ended {
-			out.WriteString(f.LineEnd(line))
+			out.WriteString(f.lineEnd(line))
 		}
 		line++
 	}
-	if f.order == nil {
-		return []byte(out.String())
-	}
-	var data []byte
-	for _, unit := range utf16.Encode([]rune(out.String())) {
-		data = f.order.AppendUint16(data, unit)
-	}
-	return data
+	return encode(encodings[f.encoding], out.Bytes())
 }
