@@ -1,5 +1,5 @@
 // Package yamlfile reads YAML and JSON manifests as kubectl does, and rewrites them so that only what changed
-// shows in a diff. It knows no migration and no cluster. It may import text, object and fault.
+// shows in a diff. It knows no migration and no cluster.
 //
 // No error quotes a value, as it may be a Secret's.
 package yamlfile
@@ -67,19 +67,16 @@ func (d *doc) text() string { return d.marker + d.body + d.tail }
 
 func (d *doc) isEncrypted() bool { return asItem(d.value, nil).Map("sops")["mac"] != nil }
 
-// syntaxError is a fault at a line of the file.
-type syntaxError struct {
-	line  int
-	cause string
+// unparsable is the error of a file that parse failed on.
+func unparsable(name string, broken *text.Error) error {
+	return fault.Usagef("%s:%d: %s", name, broken.Line, broken.Reason)
 }
-
-func (e *syntaxError) Error() string { return fmt.Sprintf("%d: %s", e.line, e.cause) }
 
 // ParseObjects reads data that must hold objects and nothing else. It may hold none.
 func ParseObjects(name string, data []byte) ([]Found, error) {
 	file, err := parse(name, data)
-	if err != nil {
-		return nil, fault.Usagef("%s:%w", name, err)
+	if broken, ok := errors.AsType[*text.Error](err); ok {
+		return nil, unparsable(name, broken)
 	}
 	if len(file.Skipped) > 0 {
 		return nil, fault.Usagef("%s: %s", file.Skipped[0].Path, file.Skipped[0].Reason)
@@ -103,19 +100,19 @@ func Parse(name string, data []byte) (*File, error) {
 		return &File{Path: name, Data: data, Skipped: []Skipped{{Path: name, Reason: reason, Opaque: opaque}}}, nil
 	}
 	file, err := parse(name, data)
-	if broken, ok := errors.AsType[*syntaxError](err); ok {
+	if broken, ok := errors.AsType[*text.Error](err); ok {
 		narrow := strings.ReplaceAll(string(data), "\x00", "")
 		versioned, kinded := apiVersionKey.MatchString(narrow), kindKey.MatchString(narrow)
 		manifest := versioned && kinded || (versioned || kinded) && metadataKey.MatchString(narrow)
 		switch {
 		// Standard input is the whole of what a pipeline checks, so it never passes as skipped.
-		case isTemplate(file.text, broken.line) && (name != Stdin || !manifest):
+		case isTemplate(file.text, broken.Line) && (name != Stdin || !manifest):
 			return skip(templateReason, manifest)
 		// Without its kustomization, a patch would be taken for an object.
 		case !manifest && !isKustomization(name):
-			return skip("not a manifest (line "+broken.Error()+")", false)
+			return skip("not a manifest ("+broken.Error()+")", false)
 		}
-		return nil, fault.Usagef("%s:%w", name, err)
+		return nil, unparsable(name, broken)
 	}
 	switch {
 	case isKustomization(name):
@@ -149,13 +146,13 @@ const (
 	namelessReason      = "not a whole object: it has no metadata.name"
 )
 
-// parse returns a file even with an error, which is a *syntaxError.
+// parse returns a file even with an error, which is a *text.Error.
 func parse(name string, data []byte) (*File, error) {
 	file := &File{Path: name, Data: data}
 	var err error
 	file.text, file.form, err = text.Decode(data)
-	if bad, ok := errors.AsType[*text.Error](err); ok {
-		return file, &syntaxError{bad.Line, bad.Reason}
+	if err != nil {
+		return file, err
 	}
 	if err := file.split(); err != nil {
 		return file, err
@@ -195,7 +192,7 @@ func (f *File) split() error {
 	}
 	f.docs, err = splitYAML(f.text)
 	if start := strings.TrimSpace(f.text); err != nil && (strings.HasPrefix(start, "//") || strings.HasPrefix(start, "/*")) {
-		return &syntaxError{1, "a comment in the style of JavaScript, which neither JSON nor YAML has. Remove it"}
+		return text.Errorf(1, "a comment in the style of JavaScript, which neither JSON nor YAML has. Remove it")
 	}
 	return err
 }
@@ -216,7 +213,7 @@ func (f *File) collect(d *doc, path object.Path, value any, list object.Object) 
 	reason, broken := whyNoObject(o)
 	switch {
 	case broken:
-		return &syntaxError{line, reason}
+		return text.Errorf(line, "%s", reason)
 	case reason != "":
 		f.Skipped = append(f.Skipped, Skipped{position, reason, reason == namelessReason, d.body})
 	default:

@@ -9,6 +9,8 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/yamlfile/text"
+	"github.com/upgrade/upgrade/internal/yamlfile/yaml12"
 )
 
 const jsonSpace = " \t\n"
@@ -25,16 +27,17 @@ func splitJSON(content string) ([]*doc, error) {
 			return docs, nil
 		}
 		if bad, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return nil, &syntaxError{1 + strings.Count(content[:min(max(int(bad.Offset)-1, 0), len(content))], "\n"),
-				"not valid JSON. Look for a missing or extra comma, a comment, a wrong quote, NaN or Infinity"}
+			before := content[:min(max(int(bad.Offset)-1, 0), len(content))]
+			return nil, text.Errorf(1+strings.Count(before, "\n"),
+				"not valid JSON. Look for a missing or extra comma, a comment, a wrong quote, NaN or Infinity")
 		} else if err != nil {
-			return nil, &syntaxError{strings.Count(ended(content), "\n"), "the JSON ends too early. Close its braces, or restore the file"}
+			return nil, text.Errorf(strings.Count(ended(content), "\n"), "the JSON ends too early. Close its braces, or restore the file")
 		}
 		end := int(decoder.InputOffset())
 		d := &doc{marker: content[offset : end-len(raw)], body: string(raw)}
 		d.line = line + strings.Count(d.marker, "\n")
 		if kjson.Unmarshal(raw, &d.value) != nil {
-			return nil, &syntaxError{d.line, "this object holds a number that is too large. Put it in quotes"}
+			return nil, text.Errorf(d.line, "this object holds a number that is too large. Put it in quotes")
 		}
 		scan := jsonScanner{text: d.body, line: d.line}
 		root := scan.value(d.value)
@@ -94,7 +97,7 @@ func (s *jsonScanner) entries(n *node) {
 			e.keyEnd = quoteEnd(s.text, s.pos)
 			_ = json.Unmarshal([]byte(s.text[e.start:e.keyEnd]), &e.key) // The text is valid.
 			if first, twice := seen[e.key]; twice && s.err == nil {
-				s.err = duplicateKey(e.key, first, s.line)
+				s.err = yaml12.DuplicateKey(e.key, first, s.line)
 			}
 			seen[e.key], value, s.pos = s.line, content[e.key], e.keyEnd
 			s.skip(jsonSpace)

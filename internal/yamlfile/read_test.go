@@ -43,7 +43,7 @@ func TestABrokenManifestIsAnErrorWithLineAndCauseButNoValue(t *testing.T) {
 	for content, want := range map[string]string{
 		header + "data:\n\tk: hunter2\n":                                "f:5: a tab",
 		header + "data:\n  a: b\n\tk: hunter2\n":                        "f:6: a tab",
-		header + "data:\n\u00a0\u00a0k: hunter2\n":                      "f:5: a no-break space",
+		header + "data:\n\u00a0\u00a0k: hunter2\n":                      "f:5: a non-breaking space",
 		header + "data:\n  k: a\n  k: hunter2\n":                        `f:6: duplicate key "k", first on line 5`,
 		header + header:                                                 `f:4: duplicate key "apiVersion", first on line 1. Remove one of the two, or put a "---"`,
 		header + "data:\n    a: b\n    c: d\n  k: hunter2\n":            "f:7: this line does not fit",

@@ -2,10 +2,8 @@ package yamlfile
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"regexp"
-	"sort"
 	"strings"
 
 	yaml "go.yaml.in/yaml/v3"
@@ -13,6 +11,8 @@ import (
 	kyaml "sigs.k8s.io/yaml"
 
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/yamlfile/text"
+	"github.com/upgrade/upgrade/internal/yamlfile/yaml12"
 )
 
 const bom = "\ufeff"
@@ -48,11 +48,11 @@ func splitYAML(content string) ([]*doc, error) {
 			finish()
 			d, start, end = &doc{marker: line, line: number + 1}, offset+len(line), -1
 		case anyMarker.MatchString(line):
-			return nil, &syntaxError{number, `text follows "---", which kubectl refuses. Move it to the next line`}
+			return nil, text.Errorf(number, `text follows "---", which kubectl refuses. Move it to the next line`)
 		case end < 0 && (endMarker.MatchString(line) || strings.HasPrefix(line, "%YAML ")):
 			end = offset
 		case end >= 0 && !isFiller(line) && !endMarker.MatchString(line) && line[0] != '%':
-			return nil, &syntaxError{number, `a document starts without "---", so kubectl would not read it. Add a "---" line`}
+			return nil, text.Errorf(number, `a document starts without "---", so kubectl would not read it. Add a "---" line`)
 		}
 		offset += len(line)
 	}
@@ -60,7 +60,10 @@ func splitYAML(content string) ([]*doc, error) {
 	for _, d := range docs {
 		root, value, err := parseYAML(d.body)
 		if err != nil {
-			return nil, explain(d, err)
+			return nil, yaml12.Explain(d.body, d.line, err, func(body string) error {
+				_, _, err := parseYAML(body)
+				return err
+			})
 		}
 		if err := checkKeys(root, d.line-1); err != nil {
 			return nil, err
@@ -145,6 +148,9 @@ func keyOf(key *yaml.Node) string {
 	return key.Value
 }
 
+// oddSpaces pass for indentation, but YAML takes them for the start of a key.
+const oddSpaces = "\u00a0\u2002\u2003\u2009\u200b\u202f\u3000\ufeff"
+
 // checkKeys refuses keys that would parse, but not as their author meant.
 func checkKeys(n *yaml.Node, linesBefore int) error {
 	seen := map[string]int{}
@@ -152,10 +158,10 @@ func checkKeys(n *yaml.Node, linesBefore int) error {
 		if n.Kind == yaml.MappingNode && i%2 == 0 && child.Tag != "!!merge" {
 			key, line := keyOf(child), linesBefore+child.Line
 			if first, twice := seen[key]; twice {
-				return duplicateKey(key, first, line)
+				return yaml12.DuplicateKey(key, first, line)
 			}
 			if child.Style == 0 && strings.IndexAny(key, oddSpaces) == 0 {
-				return &syntaxError{line, oddSpaceCause}
+				return yaml12.CheckVisible(key, line)
 			}
 			seen[key] = line
 		}
@@ -164,78 +170,4 @@ func checkKeys(n *yaml.Node, linesBefore int) error {
 		}
 	}
 	return nil
-}
-
-func duplicateKey(key string, first, line int) error {
-	advice := "Remove one of the two"
-	if key == "apiVersion" || key == "kind" {
-		advice += `, or put a "---" line between the objects`
-	}
-	return &syntaxError{line, fmt.Sprintf("duplicate key %.80q, first on line %d. %s", key, first, advice)}
-}
-
-const (
-	oddSpaces     = "\u00a0\u2002\u2003\u2009\u200b\u202f\u3000\ufeff"
-	oddSpaceCause = "a no-break space or another invisible character, as text copied from a web page has. Type plain spaces instead"
-)
-
-// causes words the parsers' errors, some of which quote values. The first whose sign is in the message counts.
-var causes = []struct{ sign, cause string }{
-	{"unknown anchor", `an alias that has no anchor. If it is text that starts with "*", put it in quotes`},
-	{"contains itself", "an anchor that contains its own alias. Write the value out"},
-	{"excessive aliasing", "aliases expand to too much. Write the values out"},
-	{"max depth", "values are nested too deeply"},
-	{"map key", "a key that is not text. If the value has braces, put it in quotes"},
-	{"map merge", `"<<" needs a map, or a list of maps`},
-	{"unsupported value", "infinity or NaN, which Kubernetes cannot store. Put it in quotes"},
-	{"control characters", "a control character. Remove it, or escape it inside double quotes"},
-	{"mapping values are not allowed", `a misplaced ":". Check the indentation, and put text that holds ": " in quotes`},
-	{"could not find expected ':'", `a key with no ": " after it, on this line or just above. Add the colon and a space`},
-	{"unexpected end of stream", "a quote that is never closed. Close it"},
-	{"escape", "an unknown escape inside double quotes. Double the backslash, or use single quotes"},
-	{"cannot start any token", "a value that starts with a reserved character. Put it in quotes"},
-	{"expected ',' or", "a bracket or brace that is not closed, or a missing comma"},
-	{"did not find expected", "this line does not fit those above. Check its indentation and quotes"},
-	{"not allowed in this context", "this line does not fit those above. Check its indentation and quotes"},
-}
-
-// explain finds the line and the cause of an error. The parser's own line is often that of the enclosing map,
-// or missing, so this looks for the shortest start of the document that fails in the same way.
-func explain(d *doc, err error) error {
-	lines := strings.SplitAfter(strings.TrimSuffix(d.body, "\n"), "\n")
-	at := sort.Search(len(lines)-1, func(i int) bool {
-		_, _, shorter := parseYAML(strings.Join(lines[:i+1], ""))
-		return shorter != nil && wordError(shorter) == wordError(err) && errorLine(shorter) == errorLine(err)
-	})
-	for i, line := range lines {
-		if strings.HasPrefix(line, "<<<<<<< ") {
-			return &syntaxError{d.line + i, "a Git conflict marker. Resolve the conflict"}
-		}
-		if strings.HasPrefix(line, "```") {
-			return &syntaxError{d.line + i, "a Markdown code fence. Remove it, and the one that closes it"}
-		}
-	}
-	for i := at; i >= max(at-1, 0); i-- {
-		indent := lines[i][:len(lines[i])-len(strings.TrimLeft(lines[i], " \t-"))]
-		switch {
-		case strings.Contains(indent, "\t"):
-			return &syntaxError{d.line + i, "a tab in the indentation, which YAML forbids. Indent with spaces"}
-		case strings.ContainsAny(lines[i], oddSpaces):
-			return &syntaxError{d.line + i, oddSpaceCause}
-		}
-	}
-	return &syntaxError{d.line + at, wordError(err)}
-}
-
-var lineInError = regexp.MustCompile(`^yaml: line \d+`)
-
-func errorLine(err error) string { return lineInError.FindString(err.Error()) }
-
-func wordError(err error) string {
-	for _, known := range causes {
-		if strings.Contains(err.Error(), known.sign) {
-			return known.cause
-		}
-	}
-	return "not valid YAML. Check the indentation, quotes and tags"
 }

@@ -36,17 +36,13 @@ func together(errs []error) error {
 
 // parseFile returns the text of a file and its one document.
 func parseFile(file string, data []byte) (string, *node, error) {
+	var root *node
 	content, _, err := text.Decode(data)
-	if bad, ok := errors.AsType[*text.Error](err); ok {
-		return "", nil, errorAt(file, bad.Line, "%s", bad.Reason)
-	} else if err != nil {
-		return "", nil, errorAt(file, 1, "%v", err)
+	if err == nil {
+		root, err = yaml12.ParseStrict(content)
 	}
-	root, err := yaml12.ParseStrict(content)
-	if bad, ok := errors.AsType[*yaml12.Error](err); ok {
-		return content, nil, errorAt(file, bad.Line, "%s", bad.Message)
-	} else if err != nil {
-		return content, nil, errorAt(file, 1, "%v", err)
+	if bad, ok := errors.AsType[*text.Error](err); ok {
+		return content, nil, errorAt(file, bad.Line, "%s", bad.Reason)
 	}
 	if root == nil {
 		return content, nil, errorAt(file, 1, "the file is empty; fill it in, or delete it")

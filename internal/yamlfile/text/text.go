@@ -22,7 +22,7 @@ var encodings = []encoding.Encoding{
 	unicode.UTF16(unicode.BigEndian, unicode.ExpectBOM),
 }
 
-// Error says why bytes are not text. It never quotes them.
+// Error is a fault at a line of a file.
 type Error struct {
 	// Line counts from 1.
 	Line   int
@@ -30,6 +30,11 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Reason) }
+
+// Errorf returns an *Error.
+func Errorf(line int, format string, args ...any) error {
+	return &Error{max(line, 1), fmt.Sprintf(format, args...)}
+}
 
 // Form is how a file stored its text. The zero value is UTF-8 with LF and no byte order mark.
 type Form struct {
@@ -39,7 +44,8 @@ type Form struct {
 	ends []string
 }
 
-// Decode reads UTF-8, or UTF-16 with a byte order mark, and turns CRLF and CR into LF. Its error is an *Error.
+// Decode reads UTF-8, or UTF-16 with a byte order mark, and turns CRLF and CR into LF. Its error is an *Error,
+// which never quotes the bytes.
 func Decode(data []byte) (text string, form Form, err error) {
 	// The decoder never fails: it passes bad UTF-8 on, and puts U+FFFD in the place of bad UTF-16.
 	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/upgrade/upgrade/internal/yamlfile/text"
 )
 
 // The forms of the YAML 1.2 core schema. The parser's own resolver mixes in those of 1.1.
@@ -22,17 +24,17 @@ func checkTag(source *yaml.Node) error {
 	if source.Style&yaml.TaggedStyle == 0 || slices.Contains(core, source.Tag) {
 		return nil
 	}
-	return errorAt(source.Line, `YAML reads %.60q as a tag, and tags are not supported; put text that starts with "!" in quotes`, source.Tag)
+	return text.Errorf(source.Line, `YAML reads %.60q as a tag, and tags are not supported; put text that starts with "!" in quotes`, source.Tag)
 }
 
 // findBareTags finds what the parser leaves no trace of: it reads "! legacy" as "legacy", the opposite label selector.
-func findBareTags(text string) map[[2]int]bool {
+func findBareTags(content string) map[[2]int]bool {
 	found := map[[2]int]bool{}
 	line, column := 1, 0
-	for i, r := range text {
+	for i, r := range content {
 		if column++; r == '\n' {
 			line, column = line+1, 0
-		} else if strings.HasPrefix(text[i:], "! ") {
+		} else if strings.HasPrefix(content[i:], "! ") {
 			found[[2]int{line, column}] = true
 		}
 	}
@@ -43,7 +45,7 @@ func (b *builder) scalar(n *Node, source *yaml.Node) error {
 	n.Text, n.Scalar = source.Value, source.Value
 	n.Plain, n.Block = source.Style == 0, source.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0
 	if b.bareTags[[2]int{source.Line, source.Column}] {
-		return errorAt(source.Line, `YAML reads "!" as a tag and drops it; put text that starts with "!" in quotes`)
+		return text.Errorf(source.Line, `YAML reads "!" as a tag and drops it; put text that starts with "!" in quotes`)
 	}
 	if n.Plain && b.strict {
 		if err := checkPlain(source); err != nil {
@@ -71,17 +73,17 @@ func (b *builder) scalar(n *Node, source *yaml.Node) error {
 func (n *Node) number() (err error) {
 	switch {
 	case leadingZero.MatchString(n.Text):
-		return errorAt(n.Line, "%.60s has a leading zero: YAML 1.1 reads such a number as octal, and 1.2 as decimal. "+
+		return text.Errorf(n.Line, "%.60s has a leading zero: YAML 1.1 reads such a number as octal, and 1.2 as decimal. "+
 			"Write octal as 0o755, decimal without the zero, or text in quotes", n.Text)
 	case notFinite.MatchString(n.Text):
-		return errorAt(n.Line, "YAML reads %s as a number that JSON cannot hold; put it in quotes if it is text", n.Text)
+		return text.Errorf(n.Line, notJSON)
 	case integer.MatchString(n.Text):
 		n.Scalar, err = strconv.ParseInt(n.Text, 0, 64)
 	case float.MatchString(n.Text):
 		n.Scalar, err = strconv.ParseFloat(n.Text, 64)
 	}
 	if err != nil {
-		return errorAt(n.Line, "the number %.60s does not fit in 64 bits; put it in quotes if it is text", n.Text)
+		return text.Errorf(n.Line, "the number %.60s does not fit in 64 bits; put it in quotes if it is text", n.Text)
 	}
 	return nil
 }

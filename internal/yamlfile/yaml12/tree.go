@@ -1,14 +1,15 @@
 // Package yaml12 reads YAML 1.2 into a bounded tree that knows its lines, and writes YAML that versions
-// 1.1 and 1.2 read alike. Migration files and jq's fromyaml share it.
+// 1.1 and 1.2 read alike. Migration files and jq's fromyaml share it. It also explains the faults of any YAML.
 package yaml12
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/upgrade/upgrade/internal/yamlfile/text"
 )
 
 // The limits of one text. Values and their bytes are counted with aliases expanded.
@@ -53,18 +54,6 @@ type Field struct {
 	Plain bool
 }
 
-// Error is a fault at a line.
-type Error struct {
-	Line    int
-	Message string
-}
-
-func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Message) }
-
-func errorAt(line int, format string, args ...any) error {
-	return &Error{max(line, 1), fmt.Sprintf(format, args...)}
-}
-
 // Value returns the node as a JSON value that shares nothing with the tree.
 func (n *Node) Value() any {
 	switch n.Kind {
@@ -98,43 +87,43 @@ func (n *Node) Get(key string) *Node {
 }
 
 // Parse reads text that a program may have written. It returns the one document that is not empty,
-// or nil if there is none. Every error is an *Error.
-func Parse(text string) (*Node, error) { return parse(text, false) }
+// or nil if there is none. Every error is a *text.Error.
+func Parse(content string) (*Node, error) { return parse(content, false) }
 
 // ParseStrict reads text that a person wrote: it also refuses legal YAML that is nearly always a slip.
-func ParseStrict(text string) (*Node, error) {
-	if err := checkCharacters(text); err != nil {
+func ParseStrict(content string) (*Node, error) {
+	if err := checkCharacters(content, 1); err != nil {
 		return nil, err
 	}
 	// A block scalar at the very end would otherwise lose its last line feed.
-	if !strings.HasSuffix(text, "\n") {
-		text += "\n"
+	if !strings.HasSuffix(content, "\n") {
+		content += "\n"
 	}
-	return parse(text, true)
+	return parse(content, true)
 }
 
-func parse(text string, strict bool) (*Node, error) {
-	if len(text) > MaxSize+1 {
-		return nil, errorAt(1, "the text is larger than the limit of %d MiB; split it", MaxSize>>20)
+func parse(content string, strict bool) (*Node, error) {
+	if len(content) > MaxSize+1 {
+		return nil, text.Errorf(1, "the text is larger than the limit of %d MiB; split it", MaxSize>>20)
 	}
-	decoder := yaml.NewDecoder(strings.NewReader(withoutVersion(text)))
+	decoder := newDecoder(content)
 	var root *Node
 	for {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return root, nil
 		} else if err != nil {
-			return nil, explain(text, err)
+			return nil, Explain(content, 1, err, checkSyntax)
 		}
 		if len(document.Content) == 0 || isEmpty(document.Content[0]) {
 			continue
 		}
 		if root != nil {
-			return nil, errorAt(document.Line, `a second YAML document starts here, and only one is read; remove the "---" or split the file`)
+			return nil, text.Errorf(document.Line, `a second YAML document starts here, and only one is read; remove the "---" or split the file`)
 		}
 		b := builder{strict: strict, anchored: map[*yaml.Node]*Node{}}
 		if strict {
-			b.bareTags = findBareTags(text)
+			b.bareTags = findBareTags(content)
 		}
 		var err error
 		if root, err = b.node(document.Content[0], 1); err != nil {
@@ -143,12 +132,23 @@ func parse(text string, strict bool) (*Node, error) {
 	}
 }
 
-// withoutVersion hides a "%YAML 1.2" directive from the parser, which accepts only 1.1.
-func withoutVersion(text string) string {
-	if strings.HasPrefix(text, "%YAML 1.2") {
-		return "#" + text[1:]
+// newDecoder hides a "%YAML 1.2" directive from the parser, which accepts only 1.1.
+func newDecoder(content string) *yaml.Decoder {
+	if strings.HasPrefix(content, "%YAML 1.2") {
+		content = "#" + content[1:]
 	}
-	return text
+	return yaml.NewDecoder(strings.NewReader(content))
+}
+
+// checkSyntax returns the parser's first error in any document.
+func checkSyntax(content string) (err error) {
+	for decoder := newDecoder(content); err == nil; {
+		err = decoder.Decode(new(yaml.Node))
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
 }
 
 func isEmpty(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Value == "" && n.Style == 0 }
@@ -169,10 +169,10 @@ func (b *builder) node(source *yaml.Node, depth int) (*Node, error) {
 	}
 	n, seen := b.anchored[source]
 	if seen && n == nil {
-		return nil, errorAt(line, "the alias *%s is inside its own anchor", source.Anchor)
+		return nil, text.Errorf(line, ownAnchor)
 	}
 	if depth > MaxDepth || seen && depth+n.depth > MaxDepth {
-		return nil, errorAt(line, "values are nested deeper than the limit of %d levels", MaxDepth)
+		return nil, text.Errorf(line, "values are nested deeper than the limit of %d levels", MaxDepth)
 	}
 	if seen {
 		return n, nil
@@ -207,7 +207,7 @@ func (n *Node) count(child *Node, key string, line int) error {
 }
 
 func tooMany(line int) error {
-	return errorAt(line, "with aliases expanded, the text passes the limit of %d values or %d MiB", MaxValues, maxExpanded>>20)
+	return text.Errorf(line, "with aliases expanded, the text passes the limit of %d values or %d MiB", MaxValues, maxExpanded>>20)
 }
 
 func (b *builder) list(n *Node, source *yaml.Node, depth int) error {
@@ -239,7 +239,7 @@ func (b *builder) fields(n *Node, source *yaml.Node, depth int) error {
 			return err
 		}
 		if first, ok := lines[key.Value]; ok {
-			return errorAt(line, "duplicate key %.60q, first on line %d; keep one", key.Value, first)
+			return DuplicateKey(key.Value, first, line)
 		}
 		lines[key.Value] = line
 		child, err := b.node(value, depth+1)
@@ -265,7 +265,7 @@ func (b *builder) merge(n *Node, merges []*Node, lines map[string]int) error {
 	line := lines["<<"]
 	for _, from := range merges {
 		if from.Kind != Map {
-			return errorAt(line, `"<<" merges a map or a list of maps, such as "<<: *name"`)
+			return text.Errorf(line, badMerge)
 		}
 		if b.merged += len(from.Fields) + 1; b.merged > MaxValues {
 			return tooMany(line)
@@ -286,13 +286,13 @@ func (b *builder) merge(n *Node, merges []*Node, lines map[string]int) error {
 
 func (b *builder) checkKey(parent, key, value *yaml.Node) error {
 	if key.Kind != yaml.ScalarNode {
-		return errorAt(key.Line, "a key must be text, not a map or a list; if this is a template's {{ }} or a jq expression, put it in quotes")
+		return text.Errorf(key.Line, keyNotText)
 	}
 	if err := checkTag(key); err != nil || !b.strict {
 		return err
 	}
 	if parent.Style&yaml.FlowStyle != 0 && isEmpty(value) {
-		return errorAt(key.Line, "%.60q is a key with no value. Inside { }, a comma ends a value and a colon needs a space after it: "+
+		return text.Errorf(key.Line, "%.60q is a key with no value. Inside { }, a comma ends a value and a colon needs a space after it: "+
 			"put a value that holds a comma in quotes", key.Value)
 	}
 	if key.Style == 0 {
