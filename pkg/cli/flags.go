@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/job/ready"
 	"github.com/upgrade/upgrade/internal/job/sidecar"
@@ -71,7 +72,8 @@ func (f *flags) addCluster(set *pflag.FlagSet) {
 }
 
 func (f *flags) addNamespace(set *pflag.FlagSet) {
-	set.StringVarP(&f.run.Home.Namespace, "namespace", "n", "", "where the ledger, the lock and --wait-for are; it never filters objects (default: the pod's)")
+	set.VarP(optional(&f.run.Home.Namespace, "string", spec.CheckNamespace), "namespace", "n",
+		"where the ledger, the lock and --wait-for are; it never filters objects (default: the pod's)")
 }
 
 func (f *flags) addWaits(set *pflag.FlagSet) {
@@ -98,7 +100,8 @@ func (f *flags) addParams(set *pflag.FlagSet) {
 }
 
 func (f *flags) addScope(set *pflag.FlagSet) {
-	set.Var(list(&f.run.ObjectNamespaces, "NAMESPACE", parseText), "object-namespace", "limit every match to this namespace; repeatable")
+	set.Var(list(&f.run.ObjectNamespaces, "NAMESPACE", checked(spec.CheckNamespace)), "object-namespace",
+		"limit every match to this namespace; repeatable")
 }
 
 func (f *flags) addLock(set *pflag.FlagSet) {
@@ -122,7 +125,8 @@ func (f *flags) addOptional(set *pflag.FlagSet) {
 }
 
 func (f *flags) addIgnore(set *pflag.FlagSet) {
-	set.Var(paths(&f.run.StorageOptions.Ignore), "ignore", "a path that conversion may drop, but for migrations, whose steps have their own; repeatable")
+	set.Var(each(&f.run.StorageOptions.Ignore, "PATH", object.ParsePath), "ignore",
+		"a path that conversion may drop, but for migrations, whose steps have their own; repeatable")
 }
 
 func (f *flags) addWebhookURL(set *pflag.FlagSet) {
@@ -141,8 +145,10 @@ func (f *flags) addSelection(set *pflag.FlagSet) {
 	set.Var(choice(&f.run.Phase, spec.Post, spec.Pre), "phase", "pre runs only the migrations of that phase; post runs all that are pending")
 	set.Var(versionValue(&f.run.To), "to", "the last migration to run")
 	set.Var(versionValue(&f.run.Baseline), "baseline", "where there is no ledger yet, count migrations up to this one as applied")
-	set.Var(list(&f.run.Verify, "CRD", parseText), "verify", "check this CRD's conversion first, on every run; repeatable")
-	set.Var(list(&f.run.Storage, "CRD", parseText), "storage", "retire this CRD's old versions last, on every run; repeatable")
+	set.Var(list(&f.run.Verify, "CRD", checked(spec.CheckCRDArgument)), "verify",
+		"check this CRD's conversion first, on every run; repeatable")
+	set.Var(list(&f.run.Storage, "CRD", checked(spec.CheckCRDArgument)), "storage",
+		"retire this CRD's old versions last, on every run; repeatable")
 	f.addOptional(set)
 	f.addIgnore(set)
 	f.addSettle(set)
@@ -167,7 +173,7 @@ func fromEnvironment(set *pflag.FlagSet) error {
 				if flag.Value.Type() == "bool" {
 					err = fmt.Errorf("want true or false, not %q", value)
 				}
-				errs = append(errs, fmt.Errorf("%s: %w", variable, err))
+				errs = append(errs, fmt.Errorf("%s, which is read as --%s: %w", variable, flag.Name, err))
 			}
 		}
 		flag.Changed = true

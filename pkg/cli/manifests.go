@@ -62,6 +62,8 @@ A {{ template }} in --name, --namespace, --param, --wait-for or --object-namespa
 		flag := run.Lookup(name)
 		flag.Value = &postponed{Value: flag.Value}
 	}
+	// It may hold a template too. Home.Validate checks it once that is hidden.
+	run.Lookup("namespace").Value = optional(&a.flags.run.Home.Namespace, "string", func(string) error { return nil })
 	set := command.Flags()
 	set.AddFlagSet(run)
 	set.StringVar(&options.Image, "image", "", "the `IMAGE` that the Job runs")

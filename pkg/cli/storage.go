@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/spf13/cobra"
+
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 )
 
 func (a *app) storageCommand() *cobra.Command {
@@ -20,7 +22,7 @@ CRD is a name or a glob. A built-in resource, such as secrets or deployments.app
   upgrade storage '*.example.com' --dry-run
   upgrade storage widgets.example.com --version v2 --renamed .spec.size=.spec.replicas --children v1/Secret
   upgrade storage secrets`,
-		Args: needs("a CRD, as in widgets.example.com"),
+		Args: crdArguments,
 		RunE: a.action(func(ctx context.Context, patterns []string) error {
 			a.flags.run.Storage, a.flags.run.StorageOptions.ViaStatus = patterns, via == "status"
 			if dryRun {
@@ -42,10 +44,11 @@ CRD is a name or a glob. A built-in resource, such as secrets or deployments.app
 	a.flags.addScope(set)
 	set.Lookup("object-namespace").Hidden = true // It is there to be refused with the reason.
 	a.addSafetyFlags(command)
-	set.StringVar(&keys.Version, "version", "", "refuse if the storage version is older than `VERSION`")
-	set.Var(each(&keys.Renamed, "FROM=TO", parseRename), "renamed", "a field's path in the old version and in the new; repeatable")
+	set.Var(optional(&keys.Version, "VERSION", spec.CheckStorageVersion), "version",
+		"refuse if the storage version is older than `VERSION`")
+	set.Var(renames(&keys.Renamed), "renamed", "a field's path in the old version and in the new; repeatable")
 	set.Var(list(&keys.Children, "APIVERSION/KIND", parseChild), "children", "a kind whose ownerReferences are to name the new version; repeatable")
-	set.Var(choice(&via, "main", "status"), "via", "the resource to write through; status avoids most admission webhooks")
+	set.Var(choice(&via, spec.Vias...), "via", "the resource to write through; status avoids most admission webhooks")
 	set.BoolVar(&keys.Force, "force", false, "rewrite even if storedVersions lists only the storage version")
 	set.BoolVar(&dryRun, "dry-run", false, "check everything, and write nothing")
 	return command

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -9,10 +10,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/conversion/webhook"
+	"github.com/upgrade/upgrade/internal/migrate/jq"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 )
 
@@ -143,6 +146,21 @@ func versionValue(into *uint64) pflag.Value {
 	})
 }
 
+// checked makes a parser of a check.
+func checked(check func(string) error) func(string) (string, error) {
+	return func(text string) (string, error) { return text, check(text) }
+}
+
+// optional is a flag for checked text. An empty value stands for none, as an empty variable does.
+func optional(into *string, kind string, check func(string) error) pflag.Value {
+	return single(into, kind, "", func(text string) (string, error) {
+		if text == "" {
+			return "", nil
+		}
+		return text, check(text)
+	})
+}
+
 func webhookURL(into *string) pflag.Value {
 	return single(into, "URL", "", func(text string) (string, error) {
 		_, err := webhook.ParseURL(text)
@@ -150,7 +168,14 @@ func webhookURL(into *string) pflag.Value {
 	})
 }
 
-func paths(into *[]object.Path) pflag.Value { return each(into, "PATH", object.ParsePath) }
+// crdArguments asks for at least one CRD name or glob.
+func crdArguments(command *cobra.Command, args []string) error {
+	errs := []error{needs("a CRD, as in widgets.example.com")(command, args)}
+	for _, arg := range args {
+		errs = append(errs, spec.CheckCRDArgument(arg))
+	}
+	return cmp.Or(errs...)
+}
 
 // params is the flag for KEY=VALUE.
 func params(into *map[string]string) pflag.Value {
@@ -163,7 +188,7 @@ func params(into *map[string]string) pflag.Value {
 			*into = map[string]string{}
 		}
 		(*into)[key] = val
-		return nil
+		return spec.CheckParamName(key)
 	}}}
 }
 
@@ -174,21 +199,32 @@ func parseText(text string) (string, error) {
 	return text, nil
 }
 
-func parseRename(text string) (rename object.Rename, err error) {
+// renames is the flag for FROM=TO. As in a file, where FROM is the key of a map, one path has one target.
+func renames(into *[]object.Rename) pflag.Value {
+	return each(into, "FROM=TO", func(text string) (object.Rename, error) {
+		rename, err := parseRename(text)
+		for _, earlier := range *into {
+			if err == nil && slices.Equal(earlier.From, rename.From) && !slices.Equal(earlier.To, rename.To) {
+				err = fmt.Errorf("%s is renamed to %s already", earlier.From, earlier.To)
+			}
+		}
+		return rename, err
+	})
+}
+
+func parseRename(text string) (object.Rename, error) {
 	// A path begins with a dot, and a quoted key may hold "=".
 	for i := range len(text) {
 		if strings.HasPrefix(text[i:], "=.") {
 			from, errFrom := object.ParsePath(text[:i])
 			to, errTo := object.ParsePath(text[i+1:])
 			if errFrom == nil && errTo == nil {
-				if strings.Count(from.String(), "[]") != strings.Count(to.String(), "[]") {
-					return rename, errors.New("both paths must have as many []")
-				}
-				return object.Rename{From: from, To: to}, nil
+				rename := object.Rename{From: from, To: to}
+				return rename, spec.CheckRename(rename)
 			}
 		}
 	}
-	return rename, errors.New("want two paths, as in .spec.size=.spec.replicas")
+	return object.Rename{}, errors.New("want two paths, as in .spec.size=.spec.replicas")
 }
 
 func parseChild(text string) (spec.Kind, error) {
@@ -196,5 +232,6 @@ func parseChild(text string) (spec.Kind, error) {
 	if i <= 0 || i == len(text)-1 {
 		return spec.Kind{}, errors.New("want an apiVersion and a kind, as in v1/Secret or apps/v1/Deployment")
 	}
-	return spec.Kind{APIVersion: text[:i], Kind: text[i+1:]}, nil
+	child := spec.Kind{APIVersion: text[:i], Kind: text[i+1:]}
+	return child, cmp.Or(jq.CheckAPIVersion(child.APIVersion), jq.CheckKind(child.Kind))
 }

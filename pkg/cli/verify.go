@@ -23,7 +23,7 @@ more: at the CRD's URL, at its Service from a pod, or at --webhook-url. The repo
 
   kubectl -n widgets port-forward service/widget-webhook 9443:443 &
   upgrade verify widgets.example.com --webhook-url https://127.0.0.1:9443`,
-		Args: needs("a CRD, as in widgets.example.com"),
+		Args: crdArguments,
 		RunE: a.action(func(ctx context.Context, patterns []string) (err error) {
 			a.flags.run.Verify = patterns
 			if options.Samples, err = verify.ReadSamples(a.flags.samples, a.stdin); err != nil {

@@ -9,6 +9,7 @@ import (
 	"context"
 	"io/fs"
 	"log/slog"
+	"slices"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -83,6 +84,11 @@ func prepare(r *runner.Runner, config *rest.Config, fsys fs.FS, o Options) (err 
 	}
 	if o.WaitTimeout < 0 || o.Concurrency < 0 || o.QPS < 0 {
 		return fault.Usagef("WaitTimeout, Concurrency and QPS cannot be negative")
+	}
+	for _, pattern := range slices.Concat(o.Verify, o.Storage) {
+		if err := spec.CheckCRDArgument(pattern); err != nil {
+			return fault.Usagef("Verify or Storage: %w", err)
+		}
 	}
 	r.Options = runner.Options{
 		Home: state.Home{Name: o.Name, Namespace: cmp.Or(o.Namespace, kube.PodNamespace(config))}, Dir: "migrations",

@@ -25,6 +25,8 @@ var (
 	// The first of each is the default.
 	phases       = []string{string(Post), string(Pre)}
 	propagations = []string{"Background", "Foreground", "Orphan"}
-	vias         = []string{"main", "status"}
 	waits        = []string{"ready", "gone"}
 )
+
+// Vias are the choices of the key via, and of its flag. The first is the default.
+var Vias = []string{"main", "status"}

@@ -23,8 +23,8 @@ func (b *builder) declare(e entry) map[string]*string {
 		if i == maxParams {
 			b.failf(field.Line, "a migration may have at most %d params", maxParams)
 		}
-		if !paramName.MatchString(field.Key) {
-			b.failf(field.Line, "%.60q cannot name a param; use letters, digits, underscores and dashes, and start with a letter", field.Key)
+		if err := CheckParamName(field.Key); err != nil {
+			b.failf(field.Line, "%v", err)
 		}
 		declared[field.Key] = nil
 		if field.Value.Kind == yaml12.Scalar && field.Value.Scalar == nil {

@@ -52,7 +52,7 @@ func TestTheSchemasAndTheManualHaveTheLoadersWords(t *testing.T) {
 			".definitions.delete.properties": deleteKeys, ".definitions.delete.properties.propagation.enum": propagations,
 			".definitions.move.properties": moveKeys, ".definitions.recreate.properties": recreateKeys,
 			".definitions.until.properties": waitKeys, ".definitions.assert.properties": assertKeys,
-			".definitions.storage.properties": storageKeys, ".definitions.storage.properties.via.enum": vias,
+			".definitions.storage.properties": storageKeys, ".definitions.storage.properties.via.enum": Vias,
 		},
 		testSchema: {".properties": testKeys, ".definitions.case.properties": caseKeys},
 	} {

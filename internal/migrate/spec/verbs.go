@@ -3,13 +3,10 @@ package spec
 import (
 	"errors"
 	"fmt"
-	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/migrate/jq"
@@ -32,7 +29,7 @@ func (b *builder) match(e entry) Match {
 		match.APIVersions, listed[version] = append(match.APIVersions, version), true
 	}
 	match.Kind = b.checked(r.required("kind"), jq.CheckKind)
-	match.Namespace = b.checked(r.optional("namespace"), narrowing(checkNamespace))
+	match.Namespace = b.checked(r.optional("namespace"), narrowing(CheckNamespace))
 	match.Name = b.checked(r.optional("name"), narrowing(checkName))
 	b.checked(r.optional("labelSelector"), narrowing(func(text string) (err error) {
 		match.Labels, err = labels.Parse(text)
@@ -51,13 +48,6 @@ func narrowing(check func(string) error) func(string) error {
 		}
 		return check(text)
 	}
-}
-
-func checkNamespace(text string) error {
-	if len(validation.IsDNS1123Label(text)) > 0 {
-		return fmt.Errorf("%.100q is not the name of a namespace, which has at most 63 lower-case letters, digits and dashes", text)
-	}
-	return nil
 }
 
 func checkName(text string) error {
@@ -142,40 +132,16 @@ func (b *builder) assert(r record) *Assert {
 	return assert
 }
 
-var (
-	crdForm     = regexp.MustCompile(`^[-a-z0-9.*?\[\]^]+$`)
-	versionForm = regexp.MustCompile(`^[a-z](?:[-a-z0-9]*[a-z0-9])?$`)
-)
-
 func (b *builder) storage(r record) *Storage {
 	return &Storage{
-		CRD: b.checked(r.required("crd"), func(text string) error {
-			if _, err := path.Match(text, ""); err != nil || !crdForm.MatchString(text) {
-				return fmt.Errorf(`%.100q is not a name such as widgets.example.com, or a glob such as "*.example.com"`, text)
-			}
-			return nil
-		}),
-		Version: b.checked(r.optional("version"), func(text string) error {
-			if !versionForm.MatchString(text) {
-				return fmt.Errorf("%.100q is not a version such as v2, with no group", text)
-			}
-			return nil
-		}),
+		CRD:       b.checked(r.required("crd"), checkCRD),
+		Version:   b.checked(r.optional("version"), CheckStorageVersion),
 		Renamed:   b.renamed(r.optional("renamed")),
 		Children:  b.kinds(b.list(r.optional("children"), "an item of children")),
-		ViaStatus: b.choice(r.optional("via"), vias) == "status",
+		ViaStatus: b.choice(r.optional("via"), Vias) == "status",
 		Force:     b.boolean(r.optional("force")),
 		Optional:  b.boolean(r.optional("optional")),
 	}
-}
-
-func wildcards(p object.Path) (n int) {
-	for _, segment := range p {
-		if segment.Is == object.IsAny {
-			n++
-		}
-	}
-	return n
 }
 
 func (b *builder) renamed(e entry) []object.Rename {
@@ -183,10 +149,11 @@ func (b *builder) renamed(e entry) []object.Rename {
 	for _, field := range b.mapping(e) {
 		from := b.plainPath(entry{Key: "renamed", Line: field.Line, Value: &node{Text: field.Key, Scalar: field.Key}})
 		to := b.plainPath(entry{Key: "renamed", Line: field.Line, Value: field.Value})
-		if from != nil && to != nil && wildcards(from) != wildcards(to) {
-			b.failf(field.Line, `renamed: %s and %s must have the same number of "[]"`, from, to)
+		rename := object.Rename{From: from, To: to}
+		if err := CheckRename(rename); err != nil && from != nil && to != nil {
+			b.failf(field.Line, "renamed: %v", err)
 		}
-		renames = append(renames, object.Rename{From: from, To: to})
+		renames = append(renames, rename)
 	}
 	// The order of keys is not in the step's hash, so nothing may depend on it.
 	slices.SortFunc(renames, func(a, b object.Rename) int { return strings.Compare(a.From.String(), b.From.String()) })
