@@ -2,6 +2,7 @@ package fault
 
 import (
 	"cmp"
+	"hash/maphash"
 	"slices"
 	"sync"
 
@@ -12,19 +13,25 @@ import (
 const (
 	maxFindings = 200
 	maxMessage  = 2000
+	// maxObjects bounds the objects that are remembered, over all findings. Each takes some 30 bytes.
+	maxObjects = 500_000
+
+	tooMany = "too-many-findings"
 )
 
 // Findings collects findings from many goroutines in bounded memory. Those with the same severity, code,
-// path and message become one, which has a count and names the first object in sort order.
+// path and message become one, which counts the distinct objects and names the first in sort order.
+// Past maxObjects, a further object is counted each time that it is added, so a count is never too low.
 // The zero value is ready to use.
 type Findings struct {
 	// Hidden holds the values that List leaves out.
 	Hidden redact.Values
 
 	mu     sync.Mutex
-	index  map[cause]int
-	list   []report.Finding
-	others map[report.Severity]int
+	groups map[cause]*group
+	// adopted are grouped and bounded already.
+	adopted    []report.Finding
+	remembered int
 }
 
 type cause struct {
@@ -32,36 +39,62 @@ type cause struct {
 	code, path, message string
 }
 
-func causeOf(finding report.Finding) cause {
-	return cause{finding.Severity, finding.Code, finding.Path, finding.Message}
+// group is the findings of one cause.
+type group struct {
+	first report.Finding
+	count int
+	// counted holds, by the hash of an object's name, how many objects it has been counted for.
+	counted map[uint64]int
 }
 
+var seed = maphash.MakeSeed()
+
 // Add records a finding. Keep the object's name out of its message, so that equal causes are grouped.
+// A finding with a Count stands for its Object and for others, which are taken to be in no other finding.
 func (f *Findings) Add(finding report.Finding) {
 	finding.Message = Cut(finding.Message, maxMessage)
 	finding.Path = Cut(finding.Path, maxMessage)
-	key := causeOf(finding)
+	key := cause{finding.Severity, finding.Code, finding.Path, finding.Message}
+	id := maphash.String(seed, finding.Object)
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.index == nil {
-		f.index, f.others = map[cause]int{}, map[report.Severity]int{}
-	}
-	if i, ok := f.index[key]; ok {
-		first := &f.list[i]
-		if finding.Object != first.Object {
-			first.Count = max(first.Count, 1) + max(finding.Count, 1)
-			first.Object = min(first.Object, finding.Object)
-		}
-		return
-	}
 	// Errors get room of their own, so that a flood of warnings cannot hide them.
-	if len(f.list) >= maxFindings && (finding.Severity != report.Error || len(f.list) >= 2*maxFindings) {
-		f.others[finding.Severity]++
-		return
+	full := len(f.groups) >= maxFindings && (finding.Severity != report.Error || len(f.groups) >= 2*maxFindings)
+	if full && f.groups[key] == nil {
+		id ^= maphash.Comparable(seed, key)
+		key = cause{severity: finding.Severity, code: tooMany}
+		finding = report.Finding{Severity: finding.Severity, Code: tooMany, Count: 1,
+			Message: "more findings were left out; deal with those above and run again"}
 	}
-	f.index[key] = len(f.list)
-	f.list = append(f.list, finding)
+	if f.groups == nil {
+		f.groups = map[cause]*group{}
+	}
+	g := f.groups[key]
+	if g == nil {
+		g = &group{first: finding, counted: map[uint64]int{}}
+		f.groups[key] = g
+	}
+	before, known := g.counted[id]
+	now := max(before, finding.Count, 1)
+	g.count += now - before
+	g.first.Object = min(g.first.Object, finding.Object)
+	if g.count > 1 {
+		g.first.Count = g.count
+	}
+	if known {
+		g.counted[id] = now
+	} else if f.remembered < maxObjects || len(g.counted) == 0 {
+		g.counted[id] = now
+		f.remembered++
+	}
+}
+
+// Adopt takes over the List of other Findings as it is. Add would group and bound that a second time.
+func (f *Findings) Adopt(list []report.Finding) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.adopted = append(f.adopted, list...)
 }
 
 // Error records a finding that fails the command.
@@ -79,14 +112,15 @@ func (f *Findings) Info(code, object, path, message string) {
 	f.Add(report.Finding{Severity: report.Info, Code: code, Object: object, Path: path, Message: message})
 }
 
-// Forget drops the findings with a code.
+// Forget drops the findings that were added with a code.
 func (f *Findings) Forget(code string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.list = slices.DeleteFunc(f.list, func(finding report.Finding) bool { return finding.Code == code })
-	clear(f.index)
-	for i, finding := range f.list {
-		f.index[causeOf(finding)] = i
+	for key, g := range f.groups {
+		if key.code == code {
+			f.remembered -= len(g.counted)
+			delete(f.groups, key)
+		}
 	}
 }
 
@@ -99,18 +133,19 @@ func (f *Findings) Has(severity report.Severity) bool {
 func (f *Findings) List() []report.Finding {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	list := append([]report.Finding{}, f.list...)
-	for i := range list {
-		list[i].Object, list[i].Path, list[i].Message = f.Hidden.Scrub(list[i].Object), f.Hidden.Scrub(list[i].Path), f.Hidden.Scrub(list[i].Message)
+	list := append([]report.Finding{}, f.adopted...)
+	for _, g := range f.groups {
+		list = append(list, g.first)
 	}
-	for severity, count := range f.others {
-		list = append(list, report.Finding{Severity: severity, Code: "too-many-findings", Count: count,
-			Message: "more findings were left out; deal with those above and run again"})
+	for i := range list {
+		for _, text := range []*string{&list[i].Object, &list[i].Path, &list[i].Message} {
+			*text = f.Hidden.Scrub(*text)
+		}
 	}
 	rank := map[report.Severity]int{report.Error: 0, report.Warning: 1, report.Info: 2}
 	slices.SortFunc(list, func(a, b report.Finding) int {
 		return cmp.Or(rank[a.Severity]-rank[b.Severity], cmp.Compare(a.Code, b.Code),
-			cmp.Compare(a.Object, b.Object), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Message, b.Message))
+			cmp.Compare(a.Object, b.Object), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Message, b.Message), a.Count-b.Count)
 	})
 	return list
 }

@@ -80,9 +80,7 @@ func (a *app) files(ctx context.Context, opts offline.FilesOptions) error {
 // adopt makes the results of a command that needs no cluster those of the program.
 func (a *app) adopt(result report.Report) {
 	a.report = result
-	for _, finding := range result.Findings {
-		a.findings.Add(finding)
-	}
+	a.findings.Adopt(result.Findings)
 }
 
 func countFiles(files []report.File, state report.State) int {
