@@ -96,16 +96,23 @@ func (d *Definition) HasWebhook() bool {
 	return d.Spec.Conversion != nil && d.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter
 }
 
+// ClientConfig says how to reach the conversion webhook. A manifest may leave out any part of it, or all.
+func (d *Definition) ClientConfig() apiextensionsv1.WebhookClientConfig {
+	if !d.HasWebhook() || d.Spec.Conversion.Webhook == nil || d.Spec.Conversion.Webhook.ClientConfig == nil {
+		return apiextensionsv1.WebhookClientConfig{}
+	}
+	return *d.Spec.Conversion.Webhook.ClientConfig
+}
+
 // Webhook says where the conversion webhook is, for messages: "Service widgets/webhook".
 func (d *Definition) Webhook() string {
-	if !d.HasWebhook() || d.Spec.Conversion.Webhook == nil || d.Spec.Conversion.Webhook.ClientConfig == nil {
-		return "see the CRD's spec.conversion"
-	}
-	config := d.Spec.Conversion.Webhook.ClientConfig
-	if config.URL != nil {
+	switch config := d.ClientConfig(); {
+	case config.URL != nil:
 		return *config.URL
+	case config.Service != nil:
+		return "Service " + config.Service.Namespace + "/" + config.Service.Name
 	}
-	return "Service " + config.Service.Namespace + "/" + config.Service.Name
+	return "see the CRD's spec.conversion"
 }
 
 // APIVersion returns group/version.

@@ -291,9 +291,10 @@ func (s *search) mend(fields map[string]any, anyKey bool, added []string) bool {
 	return false
 }
 
+// number reads a bound of a schema. One that is absent, or negative as only a manifest can have it, is 0.
 func number(limit *int64) int {
 	if limit == nil {
 		return 0
 	}
-	return int(*limit)
+	return int(max(*limit, 0))
 }

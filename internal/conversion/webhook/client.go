@@ -53,13 +53,10 @@ type Client struct {
 // It goes to overrideURL if there is one, such as a port-forward; else to the CRD's URL; else, in a pod only,
 // to its Service. Outside a pod a Service's name or address may lead to another cluster, so it is never tried.
 func Dial(ctx context.Context, def *crd.Definition, overrideURL string, inPod bool) (*Client, error) {
-	if !def.HasWebhook() || def.Spec.Conversion.Webhook == nil || def.Spec.Conversion.Webhook.ClientConfig == nil {
-		return nil, fmt.Errorf("%w: CRD %s names none", ErrUnreachable, def.Name)
-	}
-	config := def.Spec.Conversion.Webhook.ClientConfig
+	config := def.ClientConfig()
 	address, err := configured(config)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+		return nil, fmt.Errorf("%w: CRD %s: %w", ErrUnreachable, def.Name, err)
 	}
 	trust := &tls.Config{ServerName: address.Hostname(), MinVersion: tls.VersionTLS12}
 	switch {
@@ -99,13 +96,13 @@ func ParseURL(text string) (*url.URL, error) {
 	return address, nil
 }
 
-func configured(config *apiextensionsv1.WebhookClientConfig) (*url.URL, error) {
+func configured(config apiextensionsv1.WebhookClientConfig) (*url.URL, error) {
 	if config.URL != nil {
 		return url.Parse(*config.URL)
 	}
 	service := config.Service
 	if service == nil {
-		return nil, errors.New("the CRD's clientConfig has neither url nor service")
+		return nil, errors.New("it names neither a url nor a service")
 	}
 	port := 443
 	if service.Port != nil {

@@ -15,10 +15,8 @@ import (
 // or /convert if it names no webhook: kubebuilder adds that part only as it builds a release.
 func ForHandler(def *crd.Definition, handler http.Handler) *Client {
 	address := &url.URL{Scheme: "https", Host: "webhook.invalid", Path: "/convert"}
-	if def.HasWebhook() && def.Spec.Conversion.Webhook != nil && def.Spec.Conversion.Webhook.ClientConfig != nil {
-		if named, err := configured(def.Spec.Conversion.Webhook.ClientConfig); err == nil {
-			address.Path = "/" + strings.TrimPrefix(named.Path, "/")
-		}
+	if named, err := configured(def.ClientConfig()); err == nil {
+		address.Path = "/" + strings.TrimPrefix(named.Path, "/")
 	}
 	return newClient(def, address, inProcess{handler})
 }

@@ -28,8 +28,8 @@ func conversion(ctx context.Context, client *kube.Client, def *crd.Definition, n
 	}
 	if namespace == "" {
 		namespace = "default"
-		if hook := def.Spec.Conversion.Webhook; hook != nil && hook.ClientConfig != nil && hook.ClientConfig.Service != nil {
-			namespace = hook.ClientConfig.Service.Namespace
+		if service := def.ClientConfig().Service; service != nil {
+			namespace = service.Namespace
 		}
 	}
 	waited := false
