@@ -60,18 +60,18 @@ func (a *app) readCRDs(paths []string) ([]*crd.Definition, error) {
 		a.findings.Info("file-skipped", file.Path, "", file.Reason)
 	}
 	var definitions []*crd.Definition
-	for _, manifest := range found {
-		if manifest.Object.GroupKind() != kube.CRDs.GroupKind() {
+	for _, item := range found {
+		if item.Object.GroupKind() != kube.CRDs.GroupKind() {
 			continue
 		}
-		def, err := crd.Parse(object.JSON(manifest.Object))
+		def, err := crd.Parse(object.JSON(item.Object))
 		switch {
 		case err != nil:
-			return nil, fault.Usagef("%s: %w", manifest.Position, err)
-		case manifest.Object.APIVersion() != kube.CRDs.APIVersion:
-			return nil, fault.Usagef("%s: Kubernetes no longer serves %s. Convert the CRD to %s", manifest.Position, manifest.Object.APIVersion(), kube.CRDs.APIVersion)
+			return nil, fault.Usagef("%s: %w", item.Position, err)
+		case item.Object.APIVersion() != kube.CRDs.APIVersion:
+			return nil, fault.Usagef("%s: Kubernetes no longer serves %s. Convert the CRD to %s", item.Position, item.Object.APIVersion(), kube.CRDs.APIVersion)
 		case def.Name == "" || def.Storage() == "":
-			return nil, fault.Usagef("%s: the CRD lacks a name or a storage version. If it is a patch, pass the rendered manifests", manifest.Position)
+			return nil, fault.Usagef("%s: the CRD lacks a name or a storage version. If it is a patch, pass the rendered manifests", item.Position)
 		}
 		definitions = append(definitions, def)
 	}

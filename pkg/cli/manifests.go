@@ -22,9 +22,9 @@ import (
 const manifestsName = "manifests"
 
 var (
-	// connectFlags say how this machine reaches a cluster, which is nothing to a Job.
+	// connectFlags say how this machine reaches a cluster, so they are not passed to the Job.
 	connectFlags = []string{"kubeconfig", "context", "as"}
-	// placedFlags have a place of their own in manifest.Options.
+	// placedFlags have a place of their own in render.Options.
 	placedFlags = []string{"name", "namespace", "dir", "param", "phase", "timeout"}
 	// postFlags look for the new release, which a pre-upgrade hook comes before.
 	postFlags = []string{"wait-for", "verify", "storage"}

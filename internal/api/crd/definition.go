@@ -51,7 +51,7 @@ func Parse(data []byte) (*Definition, error) {
 	return def, nil
 }
 
-// IsGlob reports whether a CRD argument is a pattern, which takes the right to list CRDs.
+// IsGlob reports whether a CRD argument is a pattern, which takes permission to list CRDs.
 func IsGlob(pattern string) bool { return strings.ContainsAny(pattern, `*?[\`) }
 
 // NoMatch is the error for a name or a glob that matches no CRD.

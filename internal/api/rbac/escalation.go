@@ -5,21 +5,21 @@ import "slices"
 const rbacGroup = "rbac.authorization.k8s.io"
 
 // Escalations returns what RBAC asks besides, of whoever writes a role or a binding and does not hold all that it grants.
-// These rights amount to an administrator's, so they are named to the user and never generated.
+// These permissions amount to an administrator's, so they are named to the user and never generated.
 func Escalations(list []Permission) []Permission {
 	var more []Permission
-	for _, right := range list {
-		if right.Group != rbacGroup || !slices.Contains([]string{"create", "patch"}, right.Verb) {
+	for _, p := range list {
+		if p.Group != rbacGroup || !slices.Contains([]string{"create", "patch"}, p.Verb) {
 			continue
 		}
 		// The binding names its role, so a migration does not tell which.
 		bind := func(resource string) Permission {
-			return Permission{Group: rbacGroup, Resource: resource, Verb: "bind", Namespace: right.Namespace}
+			return Permission{Group: rbacGroup, Resource: resource, Verb: "bind", Namespace: p.Namespace}
 		}
-		switch right.Resource {
+		switch p.Resource {
 		case "roles", "clusterroles":
-			right.Verb = "escalate"
-			more = append(more, right)
+			p.Verb = "escalate"
+			more = append(more, p)
 		case "rolebindings":
 			more = append(more, bind("roles"), bind("clusterroles"))
 		case "clusterrolebindings":

@@ -13,9 +13,9 @@ import (
 type Permission struct {
 	// Resource may name a subresource, as in "widgets/status".
 	Group, Resource, Verb string
-	// Namespace is empty for a right over the whole cluster, and Name for one over every object.
+	// Namespace is empty for a permission over the whole cluster, and Name for one over every object.
 	Namespace, Name string
-	// Optional marks a right without which the command is slower or says less, but is still correct.
+	// Optional marks a permission without which the command is slower or says less, but is still correct.
 	Optional bool
 }
 
@@ -31,7 +31,7 @@ func On(resource schema.GroupResource, namespace, name string, verbs ...string) 
 	return list
 }
 
-// Optional returns the rights, marked as optional.
+// Optional returns the permissions, marked as optional.
 func Optional(list []Permission) []Permission {
 	list = slices.Clone(list)
 	for i := range list {
@@ -46,19 +46,19 @@ func (r Permission) covers(other Permission) bool {
 		(!r.Optional || other.Optional)
 }
 
-// Minimal sorts the rights and drops each that another covers.
+// Minimal sorts the permissions and drops each that another covers.
 func Minimal(list []Permission) []Permission {
 	seen := map[Permission]bool{}
-	for _, right := range list {
-		seen[right] = true
+	for _, p := range list {
+		seen[p] = true
 	}
 	var distinct, kept []Permission
-	for right := range seen {
-		distinct = append(distinct, right)
+	for p := range seen {
+		distinct = append(distinct, p)
 	}
-	for _, right := range distinct {
-		if !slices.ContainsFunc(distinct, func(other Permission) bool { return other != right && other.covers(right) }) {
-			kept = append(kept, right)
+	for _, p := range distinct {
+		if !slices.ContainsFunc(distinct, func(other Permission) bool { return other != p && other.covers(p) }) {
+			kept = append(kept, p)
 		}
 	}
 	slices.SortFunc(kept, func(a, b Permission) int {
@@ -77,19 +77,19 @@ type Rule struct {
 	Verbs         []string `json:"verbs"`
 }
 
-// Rules returns the rules that grant exactly these rights, in a stable order.
+// Rules returns the rules that grant exactly these permissions, in a stable order.
 func Rules(list []Permission) []Rule {
 	var perName, rules []Rule
 	var last Permission
-	for _, right := range Minimal(list) {
-		verb := right.Verb
-		right.Verb, right.Optional = "", false
-		if right != last {
-			rule := Rule{Namespace: right.Namespace, APIGroups: []string{right.Group}, Resources: []string{right.Resource}}
-			if right.Name != "" {
-				rule.ResourceNames = []string{right.Name}
+	for _, p := range Minimal(list) {
+		verb := p.Verb
+		p.Verb, p.Optional = "", false
+		if p != last {
+			rule := Rule{Namespace: p.Namespace, APIGroups: []string{p.Group}, Resources: []string{p.Resource}}
+			if p.Name != "" {
+				rule.ResourceNames = []string{p.Name}
 			}
-			perName, last = append(perName, rule), right
+			perName, last = append(perName, rule), p
 		}
 		perName[len(perName)-1].Verbs = append(perName[len(perName)-1].Verbs, verb)
 	}

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-func TestRulesGrantExactlyTheRights(t *testing.T) {
+func TestRulesGrantExactlyThePermissions(t *testing.T) {
 	secrets, widgets := schema.GroupResource{Resource: "secrets"}, schema.GroupResource{Group: "example.com", Resource: "widgets"}
 	got := Rules(slices.Concat(
 		On(secrets, "ns", "a", "get", "create"), On(secrets, "ns", "b", "get"), On(secrets, "ns", "c", "get", "delete"),

@@ -1,5 +1,5 @@
 // Package generate makes objects from a CRD's schema, and cuts objects down to chosen fields.
-// It is pure and seeded, and may import crd and object.
+// It is pure and seeded.
 package generate
 
 import (

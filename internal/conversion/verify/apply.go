@@ -19,7 +19,7 @@ import (
 
 const (
 	// The API server goes through an object's versions in the order of a Go map, and fails in some orders:
-	// about one time in five. So many applies miss that once in 40,000 checks.
+	// about one time in five. With this many applies, one check in 40,000 misses it.
 	applyRepeats = 48
 	// maxProbes bounds the applies that are repeated, each as one manager at one version.
 	maxProbes = 8

@@ -15,7 +15,7 @@ import (
 )
 
 // route takes one object to a version and back. The error is a failure, a rejection, or one that ends the check.
-type route func(ctx context.Context, obj object.Object, to string) (trip, error)
+type route func(ctx context.Context, obj object.Object, to string) (roundTrip, error)
 
 // checker holds one check of one CRD. It is not safe for concurrent use.
 type checker struct {
@@ -61,14 +61,14 @@ func (c *checker) pairs() []direction {
 	return pairs
 }
 
-func (c *checker) judge(t trip, from origin) []problem {
+func (c *checker) judge(t roundTrip, from origin) []problem {
 	// The generator is made only if there is something to report: compiling a schema's rules takes time.
 	pattern := func(path object.Path) object.Path { return c.source(t.from).Pattern(path) }
-	return judge{trip: t, def: c.def, origin: from, ignore: c.opts.Ignore, pattern: pattern, fix: c.fix}.problems()
+	return judge{roundTrip: t, def: c.def, origin: from, ignore: c.opts.Ignore, pattern: pattern, fix: c.fix}.problems()
 }
 
-// file records the problems of a trip, and returns the causes that are new.
-func (c *checker) file(t trip, from origin) []*cause {
+// recordRoundTrip records the problems of a round trip, and returns the causes that are new.
+func (c *checker) recordRoundTrip(t roundTrip, from origin) []*cause {
 	if t.back != nil {
 		c.tally.passed[direction{t.from, t.to}]++
 	}
@@ -87,8 +87,8 @@ func (c *checker) file(t trip, from origin) []*cause {
 	return fresh
 }
 
-// fileFailure records a conversion that failed.
-func (c *checker) fileFailure(f failure, who subject) (*cause, bool) {
+// recordFailure records a conversion that failed.
+func (c *checker) recordFailure(f failure, who subject) (*cause, bool) {
 	way := "to or from " + f.to
 	if f.from != "" {
 		way = "from " + f.from + " to " + f.to
@@ -97,36 +97,36 @@ func (c *checker) fileFailure(f failure, who subject) (*cause, bool) {
 		message: fmt.Sprintf("the webhook fails to convert a %s %s: %s. %s", c.kind(), way, f.cause.Cause, c.fix)}, who)
 }
 
-// errFiled says that an object failed, and that this is recorded.
-var errFiled = errors.New("the webhook failed")
+// errRecorded says that an object failed, and that this is recorded.
+var errRecorded = errors.New("the webhook failed")
 
 // send checks a generated object or a sample on a route, and gives each new cause its smallest example.
 // Live objects never come here: their values must stay out of reports.
-func (c *checker) send(ctx context.Context, via route, from origin, obj object.Object, to string) (trip, error) {
+func (c *checker) send(ctx context.Context, via route, from origin, obj object.Object, to string) (roundTrip, error) {
 	t, err := via(ctx, obj, to)
 	if from == fromSchema {
 		err = forGenerated(err)
 	}
 	source := c.source(object.Version(obj.APIVersion()))
-	again := func(part object.Object) (trip, error) {
+	again := func(part object.Object) (roundTrip, error) {
 		if c.shrinks--; c.shrinks < 0 {
-			return trip{}, errFiled
+			return roundTrip{}, errRecorded
 		}
 		return via(ctx, part, to)
 	}
 	if f, failed := errors.AsType[failure](err); failed && !rejected(err) {
-		if found, isNew := c.fileFailure(f, subjectOf(from, obj)); isNew {
+		if found, isNew := c.recordFailure(f, subjectOf(from, obj)); isNew {
 			explain(found, source, obj, func(part object.Object) bool {
 				_, err := again(part)
 				return webhook.KindOf(err) == f.cause.Kind
 			})
 		}
-		return trip{}, errFiled
+		return roundTrip{}, errRecorded
 	}
 	if err != nil {
-		return trip{}, err
+		return roundTrip{}, err
 	}
-	for _, found := range c.file(t, from) {
+	for _, found := range c.recordRoundTrip(t, from) {
 		if found.severity == report.Info || found.code == metadataChanged {
 			continue
 		}
@@ -173,7 +173,7 @@ func (c *checker) generated(ctx context.Context, via route, way direction, tries
 	walk.try = func(obj object.Object) error {
 		t, err := c.send(ctx, via, fromSchema, obj, way.to)
 		switch {
-		case errors.Is(err, errFiled):
+		case errors.Is(err, errRecorded):
 			// The rest of the object is still worth checking, but not at the price of hundreds of crashes.
 			walk.tries -= tries / 20
 			return rejection{err}

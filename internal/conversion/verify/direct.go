@@ -47,20 +47,20 @@ func (d *direct) review(ctx context.Context, objs []object.Object, to string) (a
 	return answers, err
 }
 
-func (d *direct) trip(ctx context.Context, obj object.Object, to string) (trip, error) {
-	trips, err := d.trips(ctx, []object.Object{obj}, to)
+func (d *direct) roundTrip(ctx context.Context, obj object.Object, to string) (roundTrip, error) {
+	roundTrips, err := d.roundTrips(ctx, []object.Object{obj}, to)
 	if err != nil {
-		return trip{}, err
+		return roundTrip{}, err
 	}
-	return trips[0], nil
+	return roundTrips[0], nil
 }
 
-// trips converts objects of one version there and back, in one review each way.
-func (d *direct) trips(ctx context.Context, objs []object.Object, to string) ([]trip, error) {
+// roundTrips converts objects of one version there and back, in one review each way.
+func (d *direct) roundTrips(ctx context.Context, objs []object.Object, to string) ([]roundTrip, error) {
 	from := object.Version(objs[0].APIVersion())
 	asked := make([]object.Object, len(objs))
 	for i, obj := range objs {
-		asked[i] = dressed(obj)
+		asked[i] = withServerMetadata(obj)
 	}
 	there, err := d.review(ctx, asked, to)
 	if err != nil {
@@ -75,9 +75,9 @@ func (d *direct) trips(ctx context.Context, objs []object.Object, to string) ([]
 	if err != nil {
 		return nil, err
 	}
-	trips := make([]trip, len(objs))
-	for i := range trips {
-		t := trip{from: from, to: to, original: asked[i], converted: converted[i], back: back[i].Object, sent: there[i].Sent}
+	roundTrips := make([]roundTrip, len(objs))
+	for i := range roundTrips {
+		t := roundTrip{from: from, to: to, original: asked[i], converted: converted[i], back: back[i].Object, sent: there[i].Sent}
 		if wasPruned(there[i]) {
 			// If the webhook refuses what it made itself, the loss is put down to the webhook.
 			if again, err := d.review(ctx, []object.Object{there[i].Restored}, from); err == nil {
@@ -86,9 +86,9 @@ func (d *direct) trips(ctx context.Context, objs []object.Object, to string) ([]
 		} else if wasPruned(back[i]) {
 			t.unpruned, t.prunedBy = back[i].Restored, from
 		}
-		trips[i] = t
+		roundTrips[i] = t
 	}
-	return trips, nil
+	return roundTrips, nil
 }
 
 func wasPruned(answer webhook.Answer) bool {
@@ -100,8 +100,8 @@ func wasPruned(answer webhook.Answer) bool {
 	return false
 }
 
-// dressed gives an object that no server has seen the metadata of a stored one.
-func dressed(obj object.Object) object.Object {
+// withServerMetadata gives an object that no server has seen the metadata of a stored one.
+func withServerMetadata(obj object.Object) object.Object {
 	if obj.UID() != "" {
 		return obj
 	}

@@ -24,7 +24,7 @@ func (c *checker) serverPairs() []direction {
 }
 
 // awaitWebhook returns once the API server gets answers from the webhook, if a dry-run gets that far.
-// One that cuts every connection is taken for down: that is also how a proxy acts while its pod starts.
+// A webhook that cuts every connection counts as down, not as crashing, since a proxy does so while its pod starts.
 func (c *checker) awaitWebhook(ctx context.Context) error {
 	pairs := c.serverPairs()
 	if len(pairs) == 0 || len(c.source(pairs[0].from).objects) == 0 {
@@ -51,14 +51,14 @@ func (c *checker) awaitWebhook(ctx context.Context) error {
 // throughServer sends generated objects and samples through dry-runs.
 func (c *checker) throughServer(ctx context.Context, samples []object.Object) error {
 	for _, way := range c.serverPairs() {
-		if err := c.findHost(ctx, way.from); err != nil {
+		if err := c.findStatusHost(ctx, way.from); err != nil {
 			return err
 		}
-		accepted, err := c.generated(ctx, c.dryTrip, way, serverTries)
+		accepted, err := c.generated(ctx, c.dryRunRoundTrip, way, serverTries)
 		if err != nil {
 			return err
 		}
-		if err := c.sendSamples(ctx, c.dryTrip, samples, way); err != nil {
+		if err := c.sendSamples(ctx, c.dryRunRoundTrip, samples, way); err != nil {
 			return err
 		}
 		if len(accepted) == 0 || accepted[0]["spec"] == nil {
@@ -68,7 +68,7 @@ func (c *checker) throughServer(ctx context.Context, samples []object.Object) er
 		bare := accepted[0].Without(specPath).Without(statusPath)
 		_, err = c.server.dryCreate(ctx, bare)
 		if f, failed := errors.AsType[failure](err); failed {
-			c.filePartial(f, specPath, bare)
+			c.recordPartial(f, specPath, bare)
 		} else if err != nil && !rejected(err) {
 			return err
 		}
@@ -76,31 +76,31 @@ func (c *checker) throughServer(ctx context.Context, samples []object.Object) er
 	return nil
 }
 
-// dryTrip is the route through the API server, with a second opinion from the direct one.
-func (c *checker) dryTrip(ctx context.Context, obj object.Object, to string) (trip, error) {
+// dryRunRoundTrip is the route through the API server, where a loss is checked against the direct route.
+func (c *checker) dryRunRoundTrip(ctx context.Context, obj object.Object, to string) (roundTrip, error) {
 	start := time.Now()
-	t, err := c.server.trip(ctx, obj, to)
-	// The quickest trip tells the webhook's speed. The slowest may have waited out an outage.
+	t, err := c.server.roundTrip(ctx, obj, to)
+	// The quickest round trip tells the webhook's speed. The slowest may have waited out an outage.
 	if took := time.Since(start); err == nil && (c.tally.quickest == 0 || took < c.tally.quickest) {
 		c.tally.quickest = took
 	}
 	return c.withDirectBack(ctx, t), err
 }
 
-func (c *checker) withDirectBack(ctx context.Context, t trip) trip {
+func (c *checker) withDirectBack(ctx context.Context, t roundTrip) roundTrip {
 	if c.direct != nil && t.back != nil {
 		t.directBack = func() object.Object {
-			again, _ := c.direct.trip(ctx, t.original, t.to) // With no second opinion, the loss stands.
+			again, _ := c.direct.roundTrip(ctx, t.original, t.to) // If this fails, the loss is still reported.
 			return again.back
 		}
 	}
 	return t
 }
 
-// findHost looks for a live object that converts, and whose status can be written at a version.
-func (c *checker) findHost(ctx context.Context, version string) error {
+// findStatusHost looks for a live object that converts, and whose status can be written at a version.
+func (c *checker) findStatusHost(ctx context.Context, version string) error {
 	s := c.server
-	if s.host = nil; !kube.ResourceOf(c.def, version).HasStatus {
+	if s.statusHost = nil; !kube.ResourceOf(c.def, version).HasStatus {
 		return nil
 	}
 	for _, namespace := range c.namespaces() {
@@ -111,7 +111,7 @@ func (c *checker) findHost(ctx context.Context, version string) error {
 		})
 		if err == nil && first.Exists() {
 			if _, err = s.dryPatch(ctx, version, fromSchema, first.Object, types.MergePatchType, []byte("{}"), true); err == nil {
-				s.host = first.Object
+				s.statusHost = first.Object
 				return nil
 			}
 		}
@@ -119,7 +119,7 @@ func (c *checker) findHost(ctx context.Context, version string) error {
 			return err
 		}
 	}
-	c.tally.noHost = true
+	c.tally.noStatusHost = true
 	return nil
 }
 

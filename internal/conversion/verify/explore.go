@@ -19,8 +19,8 @@ func withoutCanaries(obj object.Object) object.Object {
 	return obj.Without(compare.Labels).Without(compare.Annotations)
 }
 
-// rejection is a clean refusal of an object. Of a generated one it is no fault: no schema says all that
-// a webhook or admission wants.
+// rejection is an orderly refusal of an object. For a generated object it is no fault,
+// since a webhook or admission may require more than the schema says.
 type rejection struct{ error }
 
 func (r rejection) Unwrap() error { return r.error }
@@ -68,7 +68,7 @@ type explorer struct {
 }
 
 func (e *explorer) explore() error {
-	// Without canaries, objects meet the webhook's nil maps. A few are enough for that.
+	// A few objects are sent again with no labels or annotations, to find a webhook that writes to a nil map.
 	const bare = 6
 	e.hopeless = map[string]bool{}
 	for i, obj := range e.objects {
@@ -82,7 +82,7 @@ func (e *explorer) explore() error {
 				return err
 			}
 			if !ok && !least {
-				e.tries /= 4 // What is wanted is probably in no generated object.
+				e.tries /= 4 // Both were rejected, so most parts will be too.
 			}
 		}
 		if !ok {
@@ -144,7 +144,7 @@ func (e *explorer) split(obj object.Object, places []object.Path) error {
 		case err != nil:
 			return err
 		case len(part) == 1:
-			e.hopeless[e.Pattern(part[0]).String()] = true // or done with, under another value
+			e.hopeless[e.Pattern(part[0]).String()] = true // Either it was rejected, or it passed with another value.
 		case !ok:
 			queue = append(queue, part[:len(part)/2], part[len(part)/2:])
 		}

@@ -88,7 +88,7 @@ type causes struct {
 	list []*cause
 }
 
-// record files a problem under its cause, and reports whether that cause is new.
+// record adds a problem to its cause, and reports whether that cause is new.
 func (c *causes) record(p problem, s subject) (found *cause, isNew bool) {
 	if i := slices.IndexFunc(c.list, func(known *cause) bool { return known.explains(p) }); i >= 0 {
 		found = c.list[i]
@@ -108,7 +108,7 @@ func (c *causes) record(p problem, s subject) (found *cause, isNew bool) {
 	return found, isNew
 }
 
-// note files something that is not grouped with anything else.
+// note adds a finding that is not grouped with anything else.
 func (c *causes) note(severity report.Severity, code code, message string) *cause {
 	found := &cause{problem: problem{severity: severity, code: code, message: message}}
 	c.list = append(c.list, found)

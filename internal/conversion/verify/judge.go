@@ -13,9 +13,9 @@ import (
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
-// judge reads one trip, and says what is wrong with it.
+// judge reads one round trip, and says what is wrong with it.
 type judge struct {
-	trip
+	roundTrip
 	def    *crd.Definition
 	origin origin
 	ignore []object.Path
@@ -179,7 +179,8 @@ func (j judge) dropped(leaf object.Leaf) problem {
 	return p
 }
 
-// isRounded reports that the generated large integer has passed through a float64. An int32 does worse, to real values.
+// isRounded reports that the generated large integer has passed through a float64. Any other change of it,
+// such as an int32 makes, would damage real values too, and so counts as a loss.
 func isRounded(leaf object.Leaf, now any) bool {
 	return leaf.Value == any(generate.Huge) && object.Equal(now, generate.Huge-1)
 }

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// For each live object that is to be checked, so many are listed, and so many bytes.
+	// These bound the objects and the bytes that are listed, for each live object that is to be checked.
 	listedPerLive = 20
 	bytesPerLive  = 160 << 10
 	// A direct review has at most so many objects and bytes.
@@ -27,9 +27,9 @@ const (
 	workers = 8
 )
 
-// survey lists the first objects at every served version. That shows whether lists work, and gives the objects
+// listLive lists the first objects at every served version. That shows whether lists work, and gives the objects
 // to choose from. With the direct route, all that it lists are converted as well.
-func (c *checker) survey(ctx context.Context) (*population, error) {
+func (c *checker) listLive(ctx context.Context) (*population, error) {
 	seen := newPopulation(c.def)
 	// The storage version first: it is the one that a broken webhook is least likely to keep from listing.
 	versions := c.def.Served()
@@ -37,23 +37,23 @@ func (c *checker) survey(ctx context.Context) (*population, error) {
 		versions[0], versions[i] = versions[i], versions[0]
 	}
 	for _, namespace := range c.namespaces() {
-		surveyed := false
+		listed := false
 		for _, version := range versions {
 			see := seen.add
-			if surveyed {
+			if listed {
 				see = nil
 			}
-			query := kube.Query{Resource: kube.ResourceOf(c.def, version), Namespace: namespace, MetadataOnly: surveyed && c.direct == nil}
+			query := kube.Query{Resource: kube.ResourceOf(c.def, version), Namespace: namespace, MetadataOnly: listed && c.direct == nil}
 			last, total, err := c.listStart(ctx, query, see)
 			f, failed := errors.AsType[failure](err)
 			switch {
 			case failed:
-				err = c.findPoison(ctx, query, last, f)
+				err = c.findUnconvertible(ctx, query, last, f)
 			case rejected(err) && kube.IsConversion(err):
 				c.record(problem{severity: report.Error, code: listFails, message: err.Error()}, subject{})
 				err = nil
-			case err == nil && !surveyed:
-				surveyed, c.tally.total = true, c.tally.total+total
+			case err == nil && !listed:
+				listed, c.tally.total = true, c.tally.total+total
 			}
 			if err != nil {
 				return nil, err
@@ -109,7 +109,7 @@ func (c *checker) listStart(ctx context.Context, query kube.Query, see func(kube
 }
 
 func (c *checker) nextPage(ctx context.Context, pager *kube.Pager, query kube.Query) (page []json.RawMessage, err error) {
-	err = c.server.insist(ctx, query.Resource.Version(), fromCluster, func(*kube.Client) (err error) {
+	err = c.server.askAndConfirm(ctx, query.Resource.Version(), fromCluster, func(*kube.Client) (err error) {
 		page, err = pager.Next(ctx)
 		return err
 	})
@@ -130,16 +130,16 @@ func (c *checker) cacheFails(ctx context.Context, resource kube.Resource, namesp
 	return kube.IsConversion(err)
 }
 
-// findPoison names the objects that make a list fail. They are in the page that follows last,
+// findUnconvertible names the objects that make a list fail. They are in the page that follows last,
 // so their names are taken from a version that lists, and each is read alone.
-func (c *checker) findPoison(ctx context.Context, query kube.Query, last object.Object, listed failure) error {
+func (c *checker) findUnconvertible(ctx context.Context, query kube.Query, last object.Object, listed failure) error {
 	const enough = 10
 	version := query.Resource.Version()
 	suspects, err := c.namesAfter(ctx, query, last)
 	if err != nil {
 		return err
 	}
-	fileAs := func(f failure, who subject) {
+	recordAs := func(f failure, who subject) {
 		c.record(problem{severity: report.Error, code: listFails, direction: direction{version, version}, quoted: true, message: fmt.Sprintf(
 			"no list of %s at %s works while this cannot be converted, and no controller can watch there: %s. %s, or change the object at a version that reads it",
 			c.def.Spec.Names.Plural, version, f.cause.Cause, c.fix)}, who)
@@ -153,8 +153,8 @@ func (c *checker) findPoison(ctx context.Context, query kube.Query, last object.
 		for i, err := range errs {
 			if f, failed := errors.AsType[failure](err); failed {
 				found++
-				fileAs(f, subjectOf(fromCluster, chunk[i]))
-				c.fileFailure(f, subjectOf(fromCluster, chunk[i]))
+				recordAs(f, subjectOf(fromCluster, chunk[i]))
+				c.recordFailure(f, subjectOf(fromCluster, chunk[i]))
 			} else if err != nil && !rejected(err) {
 				return err
 			}

@@ -19,10 +19,10 @@ import (
 
 // reading is what the API server shows of one live object.
 type reading struct {
-	ref      object.Object
-	views    map[string]object.Object
-	trips    []trip
-	failures []failure
+	ref        object.Object
+	views      map[string]object.Object
+	roundTrips []roundTrip
+	failures   []failure
 	// skipped says that a dry-run was refused, or that the object kept changing.
 	skipped bool
 }
@@ -45,26 +45,26 @@ func (c *checker) checkLive(ctx context.Context, refs []object.Object) error {
 			if err != nil {
 				return fmt.Errorf("%s: %w", chunk[i], err)
 			}
-			c.fileReading(ctx, readings[i])
+			c.recordReading(ctx, readings[i])
 			done()
 		}
 	}
 	return nil
 }
 
-func (c *checker) fileReading(ctx context.Context, r *reading) {
+func (c *checker) recordReading(ctx context.Context, r *reading) {
 	// Each look at the cache is a request more, and a stale cache is stale for most objects.
 	const cachedLooks = 5
 	for _, f := range r.failures {
-		c.fileFailure(f, subjectOf(fromCluster, r.ref))
+		c.recordFailure(f, subjectOf(fromCluster, r.ref))
 	}
-	for _, t := range r.trips {
-		c.file(c.withDirectBack(ctx, t), fromCluster)
+	for _, t := range r.roundTrips {
+		c.recordRoundTrip(c.withDirectBack(ctx, t), fromCluster)
 	}
 	switch {
 	case r.skipped:
 		c.tally.liveSkipped++
-	case len(r.trips)+len(r.failures) > 0:
+	case len(r.roundTrips)+len(r.failures) > 0:
 		c.tally.live++
 	}
 	if c.def.HasWebhook() && c.tally.live+c.tally.liveSkipped <= cachedLooks {
@@ -128,21 +128,21 @@ func (s *server) readOnce(ctx context.Context, r *reading) error {
 		}
 		// With every object stored in one version, a label that another view lacks was lost on the way there.
 		if stored != nil && len(s.def.OldStored()) == 0 {
-			r.trips = append(r.trips, trip{from: storage, to: version, original: stored, converted: view})
+			r.roundTrips = append(r.roundTrips, roundTrip{from: storage, to: version, original: stored, converted: view})
 		}
-		back, err := s.roundTrip(ctx, view)
+		back, err := s.dryRewrite(ctx, view)
 		if err != nil {
 			if err := absorb(err); err != nil {
 				return err
 			}
 			continue
 		}
-		r.trips = append(r.trips, trip{from: version, to: storage, original: view, converted: stored, back: back,
+		r.roundTrips = append(r.roundTrips, roundTrip{from: version, to: storage, original: view, converted: stored, back: back,
 			control: func() (before, after object.Object) {
 				if stored == nil {
 					return nil, nil
 				}
-				after, err := s.roundTrip(ctx, stored)
+				after, err := s.dryRewrite(ctx, stored)
 				if err != nil {
 					return nil, nil
 				}
@@ -152,8 +152,8 @@ func (s *server) readOnce(ctx context.Context, r *reading) error {
 	return nil
 }
 
-// roundTrip returns a live object as it would read after a write that changes nothing.
-func (s *server) roundTrip(ctx context.Context, view object.Object) (object.Object, error) {
+// dryRewrite returns a live object as it would read after a write that changes nothing.
+func (s *server) dryRewrite(ctx context.Context, view object.Object) (object.Object, error) {
 	version := object.Version(view.APIVersion())
 	var forbidden error
 	back, err := roundtrip.Through(kube.ResourceOf(s.def, version), view, func(patch []byte, status bool) (object.Object, error) {

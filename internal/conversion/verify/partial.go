@@ -128,7 +128,8 @@ func (p *partials) try(ctx context.Context, place object.Path, obj, small object
 	if !failed {
 		return err
 	}
-	// The API server fails on null metadata whatever the webhook answers. For none at all, it wants some back.
+	// If the object was sent with null metadata, the API server fails whatever the webhook answers.
+	// If it was sent with none, the answer must have some.
 	if _, has := obj["metadata"]; f.cause.Kind == webhook.NoMetadata && (has || place == nil) {
 		return nil
 	}
@@ -136,7 +137,7 @@ func (p *partials) try(ctx context.Context, place object.Path, obj, small object
 	if f.cause.Kind != webhook.NoMetadata {
 		p.needed = append(p.needed, place)
 	}
-	if found, isNew := p.filePartial(f, p.source(p.way.from).Pattern(place), obj); isNew {
+	if found, isNew := p.recordPartial(f, p.source(p.way.from).Pattern(place), obj); isNew {
 		if _, err := p.direct.review(ctx, []object.Object{small}, p.way.to); webhook.KindOf(err) == f.cause.Kind {
 			found.example = small
 		}
@@ -144,8 +145,8 @@ func (p *partials) try(ctx context.Context, place object.Path, obj, small object
 	return nil
 }
 
-// filePartial records a failure on an object that lacks what is at path.
-func (c *checker) filePartial(f failure, path object.Path, obj object.Object) (*cause, bool) {
+// recordPartial records a failure on an object that lacks what is at path.
+func (c *checker) recordPartial(f failure, path object.Path, obj object.Object) (*cause, bool) {
 	what := fmt.Sprintf("a %s %s that lacks %s", c.kind(), object.Version(obj.APIVersion()), path)
 	if len(path) == 0 {
 		what = fmt.Sprintf("a %s %s that has only a status", c.kind(), object.Version(obj.APIVersion()))

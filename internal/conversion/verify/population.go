@@ -12,7 +12,7 @@ import (
 	"github.com/upgrade/upgrade/internal/kube"
 )
 
-// population is what a survey keeps of the live objects that it listed: their names, and what sets them apart.
+// population is what listLive keeps of the live objects that it listed: their names, and what sets them apart.
 type population struct {
 	def     *crd.Definition
 	members []member

@@ -14,7 +14,8 @@ import (
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
-// dial opens the direct route. One that the user asked for is awaited. Any other is only a bonus.
+// dial opens the direct route. It waits for the webhook if the user gave --webhook-url.
+// Otherwise the route is optional, and the check goes on without it if the webhook cannot be reached.
 func (c *checker) dial(ctx context.Context) error {
 	client, asked := c.server.client, c.opts.WebhookURL != ""
 	var hook *webhook.Client
@@ -44,7 +45,7 @@ func (c *checker) dial(ctx context.Context) error {
 		route.await = func(ctx context.Context, call func() error) error {
 			const restart = 30 * time.Second
 			if route.slowest == 0 {
-				return call() // It may answer none but the API server.
+				return call() // It has never answered, and may accept only the API server.
 			}
 			return kube.Await(ctx, min(client.WaitTimeout(), restart), nil, call)
 		}
@@ -80,17 +81,17 @@ func (c *checker) withoutDirect(err error) error {
 // directly runs the checks of the direct route that need no cluster.
 func (c *checker) directly(ctx context.Context, samples []object.Object) error {
 	for _, way := range c.pairs() {
-		accepted, err := c.generated(ctx, c.direct.trip, way, directTries)
+		accepted, err := c.generated(ctx, c.direct.roundTrip, way, directTries)
 		if err != nil {
 			return err
 		}
-		if err := c.sendSamples(ctx, c.direct.trip, samples, way); err != nil {
+		if err := c.sendSamples(ctx, c.direct.roundTrip, samples, way); err != nil {
 			return err
 		}
 		// Where no generated object passes, a sample is the model for the others.
 		for _, obj := range samples {
 			if len(accepted) == 0 && object.Version(obj.APIVersion()) == way.from {
-				if _, err := c.direct.trip(ctx, obj, way.to); err == nil {
+				if _, err := c.direct.roundTrip(ctx, obj, way.to); err == nil {
 					accepted = append(accepted, obj)
 				}
 			}
@@ -114,7 +115,7 @@ func (c *checker) checkBatch(ctx context.Context, accepted []object.Object, way 
 	var batch, alone []object.Object
 	for i := range 2 * min(len(accepted), 3) {
 		obj := accepted[i%len(accepted)]
-		obj = dressed(obj.With(object.Keys("metadata", "name"), fmt.Sprintf("%s-%d", obj.Name(), 9-i)))
+		obj = withServerMetadata(obj.With(object.Keys("metadata", "name"), fmt.Sprintf("%s-%d", obj.Name(), 9-i)))
 		answers, err := c.direct.review(ctx, []object.Object{obj}, way.to)
 		if webhook.KindOf(err) != 0 {
 			continue
@@ -130,7 +131,7 @@ func (c *checker) checkBatch(ctx context.Context, accepted []object.Object, way 
 	answers, err := c.direct.review(ctx, batch, way.to)
 	if f, failed := errors.AsType[failure](err); failed {
 		f.cause.Cause = "in a review of several objects, " + f.cause.Cause
-		c.fileFailure(f, who)
+		c.recordFailure(f, who)
 		return nil
 	} else if err != nil {
 		return err
@@ -176,7 +177,7 @@ func (c *checker) directBatch(ctx context.Context, objs []object.Object, to stri
 	if c.tally.liveFailures >= enough {
 		return nil
 	}
-	trips, err := c.direct.trips(ctx, objs, to)
+	roundTrips, err := c.direct.roundTrips(ctx, objs, to)
 	f, failed := errors.AsType[failure](err)
 	switch {
 	case failed && len(objs) > 1:
@@ -188,17 +189,17 @@ func (c *checker) directBatch(ctx context.Context, objs []object.Object, to stri
 			}
 		}
 		if c.tally.liveFailures > before {
-			c.tally.liveFailures-- // An object is to blame, and not the batch.
+			c.tally.liveFailures-- // The objects at fault are counted, so the batch need not be.
 		}
 		return nil
 	case failed:
 		c.tally.liveFailures++
-		c.fileFailure(f, subjectOf(fromCluster, objs[0]))
+		c.recordFailure(f, subjectOf(fromCluster, objs[0]))
 		return nil
 	}
-	for _, t := range trips {
+	for _, t := range roundTrips {
 		c.tally.liveDirect[t.original.Key()] = true
-		c.file(t, fromCluster)
+		c.recordRoundTrip(t, fromCluster)
 	}
 	return err
 }

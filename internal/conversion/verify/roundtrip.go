@@ -8,8 +8,9 @@ import (
 	"github.com/upgrade/upgrade/internal/conversion/webhook"
 )
 
-// trip is one object's way to another version and back. A route may not show converted, or back.
-type trip struct {
+// roundTrip is one object converted to another version and back.
+// converted or back is nil where the route does not show it.
+type roundTrip struct {
 	from, to                  string
 	original, converted, back object.Object
 
@@ -20,7 +21,7 @@ type trip struct {
 	prunedBy string
 	// control repeats a dry-run at the storage version, where nothing is converted, to show what admission changes.
 	control func() (before, after object.Object)
-	// directBack makes the same trip by the direct route, which admission has no part in.
+	// directBack makes the same round trip by the direct route, which admission has no part in.
 	directBack func() object.Object
 }
 

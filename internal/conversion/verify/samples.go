@@ -108,7 +108,7 @@ func (c *checker) sendSamples(ctx context.Context, via route, samples []object.O
 		switch _, err := c.send(ctx, via, fromSample, obj, way.to); {
 		case rejected(err):
 			c.rejectSample(obj, err)
-		case err == nil || errors.Is(err, errFiled):
+		case err == nil || errors.Is(err, errRecorded):
 			c.tally.samples[obj.APIVersion()+" "+obj.Name()] = true
 		default:
 			return err

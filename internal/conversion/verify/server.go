@@ -19,12 +19,13 @@ import (
 const serverTries = 120
 
 // server is the route through the API server. A dry-run at one version is converted to the storage version
-// and back, so that is the one trip it can make. It is safe for concurrent use, once host is set.
+// and back, so that is the one round trip it can make. It is safe for concurrent use, once statusHost is set.
 type server struct {
 	def    *crd.Definition
 	client *kube.Client
-	// host is a live object. A create drops a status that is a subresource, so a generated one is tried on this.
-	host object.Object
+	// statusHost is a live object. A create ignores status where that is a subresource,
+	// so a generated status is sent as a dry-run patch of this object.
+	statusHost object.Object
 	// flaky is a failure that did not happen again.
 	flaky atomic.Pointer[webhook.Error]
 }
@@ -51,8 +52,9 @@ func (s *server) ask(ctx context.Context, version string, request func(*kube.Cli
 	})
 }
 
-// insist is ask for a failure that counts only if it happens again: a connection is also cut when a pod goes away.
-func (s *server) insist(ctx context.Context, version string, from origin, request func(*kube.Client) error) error {
+// askAndConfirm repeats a request whose conversion fails, and returns the failure only if it persists.
+// A crash of the webhook looks the same as a connection that was cut because its pod went away.
+func (s *server) askAndConfirm(ctx context.Context, version string, from origin, request func(*kube.Client) error) error {
 	const tries = 3
 	var last *webhook.Error
 	for try := 1; ; try++ {
@@ -69,7 +71,7 @@ func (s *server) insist(ctx context.Context, version string, from origin, reques
 }
 
 func (s *server) get(ctx context.Context, version string, ref object.Object) (obj object.Object, err error) {
-	err = s.insist(ctx, version, fromCluster, func(client *kube.Client) error {
+	err = s.askAndConfirm(ctx, version, fromCluster, func(client *kube.Client) error {
 		item, err := client.Get(ctx, kube.ResourceOf(s.def, version), ref.Namespace(), ref.Name())
 		obj = item.Object
 		return err
@@ -80,7 +82,7 @@ func (s *server) get(ctx context.Context, version string, ref object.Object) (ob
 func (s *server) dryPatch(ctx context.Context, version string, from origin, ref object.Object,
 	kind types.PatchType, patch []byte, status bool,
 ) (obj object.Object, err error) {
-	err = s.insist(ctx, version, from, func(client *kube.Client) error {
+	err = s.askAndConfirm(ctx, version, from, func(client *kube.Client) error {
 		item, err := client.Patch(ctx, kube.ResourceOf(s.def, version), ref, kind, patch, kube.Write{DryRun: true, Status: status})
 		obj = item.Object
 		return err
@@ -96,9 +98,9 @@ func (s *server) dryCreate(ctx context.Context, obj object.Object) (created obje
 		return err
 	}
 	// A sample often has the name of a live object.
-	if err = s.insist(ctx, version, fromSchema, create); kube.IsConflict(err) {
+	if err = s.askAndConfirm(ctx, version, fromSchema, create); kube.IsConflict(err) {
 		obj = obj.With(object.Keys("metadata", "name"), obj.Name()+"-verify")
-		err = s.insist(ctx, version, fromSchema, create)
+		err = s.askAndConfirm(ctx, version, fromSchema, create)
 	}
 	return created, err
 }
@@ -112,11 +114,11 @@ func (s *server) dryRun(ctx context.Context, obj object.Object) (sent, back obje
 		return obj, back, err
 	}
 	sent = obj.Without(statusPath)
-	if back, err = s.dryCreate(ctx, sent); err != nil || s.host == nil {
+	if back, err = s.dryCreate(ctx, sent); err != nil || s.statusHost == nil {
 		return sent, back, err
 	}
 	patch := object.JSON([]map[string]any{{"op": "add", "path": "/status", "value": status}})
-	patched, err := s.dryPatch(ctx, version, fromSchema, s.host, types.JSONPatchType, patch, true)
+	patched, err := s.dryPatch(ctx, version, fromSchema, s.statusHost, types.JSONPatchType, patch, true)
 	if kube.IsNotFound(err) {
 		return sent, back, nil // The host was deleted meanwhile.
 	}
@@ -126,10 +128,10 @@ func (s *server) dryRun(ctx context.Context, obj object.Object) (sent, back obje
 	return obj, back, err
 }
 
-// trip is the route's method. to is the storage version.
-func (s *server) trip(ctx context.Context, obj object.Object, to string) (trip, error) {
+// roundTrip converts an object by a dry-run. to must be the storage version.
+func (s *server) roundTrip(ctx context.Context, obj object.Object, to string) (roundTrip, error) {
 	sent, back, err := s.dryRun(ctx, obj)
-	t := trip{from: object.Version(obj.APIVersion()), to: to, original: sent, back: back}
+	t := roundTrip{from: object.Version(obj.APIVersion()), to: to, original: sent, back: back}
 	t.control = func() (before, after object.Object) {
 		if !s.def.Serves(to) {
 			return nil, nil

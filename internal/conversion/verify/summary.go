@@ -17,15 +17,15 @@ type tally struct {
 	// direct is the direct route, if it ran to the end. If not, noDirect says why.
 	direct   *direct
 	noDirect error
-	// passed counts the trips that got there and back.
+	// passed counts the round trips that got there and back.
 	passed map[direction]int
 
-	generated  int
-	exercised  map[string]map[string]bool // by version
-	rejections map[string]error           // by version
-	samples    map[string]bool
-	noHost     bool
-	quickest   time.Duration
+	generated    int
+	exercised    map[string]map[string]bool // by version
+	rejections   map[string]error           // by version
+	samples      map[string]bool
+	noStatusHost bool
+	quickest     time.Duration
 
 	total, listed, live, liveSkipped int
 	liveDirect                       map[object.Key]bool
@@ -65,7 +65,7 @@ func (c *checker) summarize() {
 	case t.direct == nil && (c.server == nil || !c.def.HasWebhook()):
 		c.note(report.Info, checked, fmt.Sprintf("%s has no conversion webhook, so the schemas of its versions were compared.%s", c.kind(), listed))
 	default:
-		c.demandTrips()
+		c.requireRoundTrips()
 		c.note(report.Info, checked, c.routes()+listed+c.coverage())
 		c.noteSpeed()
 	}
@@ -82,8 +82,8 @@ func (c *checker) tried() []direction {
 	return c.serverPairs()
 }
 
-// demandTrips fails a check in which no object made some trip, unless an error already says why.
-func (c *checker) demandTrips() {
+// requireRoundTrips fails a check in which no object made some round trip, unless an error already says why.
+func (c *checker) requireRoundTrips() {
 	if c.errors() > 0 {
 		return
 	}
@@ -141,7 +141,7 @@ func (c *checker) coverage() string {
 			missed = slices.DeleteFunc(missed, func(field string) bool { return strings.HasPrefix(field, ".status") })
 		}
 		rejection := c.tally.rejections[version.Name]
-		if len(missed) == 0 || errors.Is(rejection, errFiled) {
+		if len(missed) == 0 || errors.Is(rejection, errRecorded) {
 			continue
 		}
 		severity, why := report.Info, "The schema's rules rejected them"
@@ -164,7 +164,7 @@ func (c *checker) coverage() string {
 	return " Fields exercised: " + strings.Join(shares, ", ") + "."
 }
 
-func (c *checker) statusUnseen() bool { return c.tally.direct == nil && c.tally.noHost }
+func (c *checker) statusUnseen() bool { return c.tally.direct == nil && c.tally.noStatusHost }
 
 func (c *checker) gaps() []string {
 	t := &c.tally

@@ -35,14 +35,14 @@ func Unserved(ctx context.Context, hook *webhook.Client, def *crd.Definition, fr
 	var lost, unlikely []object.Leaf
 	seen, exercised := map[string]bool{}, map[string]bool{}
 	walk.try = func(obj object.Object) error {
-		trip, err := route.trip(ctx, obj, to)
+		roundTrip, err := route.roundTrip(ctx, obj, to)
 		if err != nil {
 			return forGenerated(err)
 		}
 		walk.Mark(exercised, obj)
-		for _, leaf := range rules.Stored(obj, trip.converted, def.Schema(from).Default(trip.back)) {
+		for _, leaf := range rules.Stored(obj, roundTrip.converted, def.Schema(from).Default(roundTrip.back)) {
 			// No real object need have such a value.
-			if now, _ := trip.back.Get(leaf.Path); isRounded(leaf, now) || leaf.Path[len(leaf.Path)-1].Key == generate.FreeKey {
+			if now, _ := roundTrip.back.Get(leaf.Path); isRounded(leaf, now) || leaf.Path[len(leaf.Path)-1].Key == generate.FreeKey {
 				unlikely = append(unlikely, leaf)
 				continue
 			}

@@ -1,9 +1,8 @@
 // Package verify finds the faults of a CRD's conversion before they reach stored data. It writes nothing.
-// It may import webhook, document, loss, crd, sweep, kube, rights, object, fault and report.
 //
 // Objects come from three sources (the schema, samples, the cluster) and take two routes (straight to
-// the webhook, or through the API server by reads and dry-runs). Each way there and back is a trip,
-// and one judge reads all trips.
+// the webhook, or through the API server by reads and dry-runs). Either way an object makes a round trip
+// to another version and back, and the same code judges the result.
 package verify
 
 import (
@@ -44,7 +43,8 @@ type Options struct {
 	Namespaces []string
 	// Namespace is an existing one, for dry-run creates.
 	Namespace string
-	// Retiring says that `storage` follows for this CRD. What that cures is then a warning, so that it gets to run.
+	// Retiring says that `storage` follows for this CRD. Faults that it cures are then only warnings,
+	// as an error would keep it from running.
 	Retiring bool
 	Progress kube.Progress
 }
@@ -103,8 +103,8 @@ func Offline(ctx context.Context, hook *webhook.Client, def *crd.Definition, opt
 	return c.finish(err, findings)
 }
 
-// onCluster runs the checks in an order that matters. A cause keeps the words and the example with which it
-// was first seen, so the direct route, which sees most, comes first, and live objects come last.
+// onCluster runs the checks in an order that matters. A finding keeps the message and the example of its first
+// occurrence, so the direct route, which gives the most detail, comes first, and live objects come last.
 func (c *checker) onCluster(ctx context.Context) error {
 	samples, err := c.samples(ctx)
 	if err != nil {
@@ -131,7 +131,7 @@ func (c *checker) onCluster(ctx context.Context) error {
 	} else {
 		converts = c.compareSchemas()
 	}
-	seen, err := c.survey(ctx)
+	seen, err := c.listLive(ctx)
 	if err != nil {
 		return err
 	}

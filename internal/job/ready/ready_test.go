@@ -79,7 +79,7 @@ func TestTargetsAreReadAsKubectlReadsThem(t *testing.T) {
 	}
 }
 
-// waiter waits for one target, with no more rights than Permissions asks for.
+// waiter waits for one target, with no more permissions than Permissions asks for.
 type waiter struct {
 	t         *testing.T
 	config    *rest.Config

@@ -81,7 +81,7 @@ func (t Target) Guessed() bool { return t.resource.Plural == "" }
 // Ungrouped reports whether only a cluster can say which group is meant. Permissions has nothing for such a target.
 func (t Target) Ungrouped() bool { return t.Guessed() && t.group == "" }
 
-// Among returns the target with its kind settled by the first of the CRDs that it names.
+// Among returns the target with its kind resolved by the first of the CRDs that it names.
 func (t Target) Among(definitions []*crd.Definition) Target {
 	for _, d := range definitions {
 		if r := kube.ResourceOf(d, d.Storage()); t.Guessed() && t.names(r) && (t.group == "" || t.group == r.Group()) {

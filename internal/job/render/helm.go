@@ -153,9 +153,9 @@ func newChart(o Options) chart {
 	}
 }
 
-// rights returns what a Job needs. Under Helm the chart's values may set any param, so the rules follow
+// permissions returns what a Job needs. Under Helm the chart's values may set any param, so the rules follow
 // the params that name namespaces and objects. One that picks a kind is taken as it is now.
-func (o Options) rights(phase spec.Phase) ([]rbac.Permission, error) {
+func (o Options) permissions(phase spec.Phase) ([]rbac.Permission, error) {
 	if o.Format != Helm {
 		return o.Permissions(o.Set, o.Params, phase)
 	}
@@ -166,7 +166,7 @@ func (o Options) rights(phase spec.Phase) ([]rbac.Permission, error) {
 	names := slices.Sorted(maps.Keys(declared))
 	// What has no value yet can only stay open. Each of the others does if that changes no kind.
 	open := newChart(o).Required
-	needed, err := o.rightsWith(open, phase)
+	needed, err := o.permissionsWith(open, phase)
 	if err != nil {
 		return nil, err
 	}
@@ -176,7 +176,7 @@ func (o Options) rights(phase spec.Phase) ([]rbac.Permission, error) {
 	}
 	for _, name := range names {
 		wider := append(slices.Clone(open), name)
-		if list, err := o.rightsWith(wider, phase); err == nil && !picksKind(list) {
+		if list, err := o.permissionsWith(wider, phase); err == nil && !picksKind(list) {
 			open, needed = wider, list
 		}
 	}
@@ -187,8 +187,8 @@ func picksKind(list []rbac.Permission) bool {
 	return slices.ContainsFunc(list, func(r rbac.Permission) bool { return hasPlaceholder(r.Group + r.Resource) })
 }
 
-// rightsWith makes the open params placeholders. Each migration has its own default, so they go in as defaults.
-func (o Options) rightsWith(open []string, phase spec.Phase) ([]rbac.Permission, error) {
+// permissionsWith makes the open params placeholders. Each migration has its own default, so they go in as defaults.
+func (o Options) permissionsWith(open []string, phase spec.Phase) ([]rbac.Permission, error) {
 	set := make(spec.Set, len(o.Set))
 	for i, m := range o.Set {
 		changed := *m

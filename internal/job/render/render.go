@@ -1,5 +1,5 @@
 // Package render writes the ServiceAccount, RBAC, ConfigMap and Job that run a set of migrations: as plain
-// YAML, as a Helm template or as Argo CD hooks. It knows no cluster, and is told which rights a run needs.
+// YAML, as a Helm template or as Argo CD hooks. It knows no cluster, and is told which permissions a run needs.
 package render
 
 import (
@@ -251,7 +251,7 @@ func (p page) job(phase spec.Phase) (job, error) {
 	if p.Files.Count > 0 {
 		j.ConfigMap = name
 	}
-	needed, err := p.rights(phase)
+	needed, err := p.permissions(phase)
 	if err != nil {
 		return j, err
 	}

@@ -30,7 +30,7 @@ const (
 
 type files = map[string]string
 
-// options gives each step the right to delete what it matches.
+// options gives each step permission to delete what it matches.
 func options(t *testing.T, format render.Format, sources files) render.Options {
 	t.Helper()
 	folder := fstest.MapFS{}
@@ -252,7 +252,7 @@ func TestAChartFailsToRenderWhereItsHookWouldMislead(t *testing.T) {
 	want(t, slices.Sorted(maps.Keys(added.Map("data"))), `["1_a.yaml","2_b.yaml"]`)
 }
 
-func TestAPreHookBringsItsOwnRightsAndKeepsThem(t *testing.T) {
+func TestAPreHookBringsItsOwnPermissionsAndKeepsThem(t *testing.T) {
 	t.Parallel()
 	sources := files{"1_a.yaml": pre, "2_b.yaml": post}
 	for format, hooks := range map[render.Format][3]string{

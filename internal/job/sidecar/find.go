@@ -42,7 +42,7 @@ func Kinds() []string {
 	return kinds
 }
 
-// pod is what a container can learn of its pod with no network and no rights.
+// pod is what a container can learn of its pod with no network and no permissions.
 type pod struct {
 	// marks holds annotations and labels alike.
 	marks  map[string]string

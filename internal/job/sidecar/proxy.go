@@ -18,10 +18,10 @@ import (
 
 const (
 	requestTimeout = 3 * time.Second
-	// quitPatience is for a sidecar that has had its time to start.
-	quitPatience = 2 * time.Second
-	// startPatience is for one that has not: a run with a bad flag ends before its proxy listens.
-	startPatience = 30 * time.Second
+	// quitTimeout bounds the request to quit, for a sidecar that has had its time to start.
+	quitTimeout = 2 * time.Second
+	// startTimeout does for one that has not: a run with a bad flag ends before its proxy listens.
+	startTimeout = 30 * time.Second
 )
 
 // Proxy is one sidecar.
@@ -110,9 +110,9 @@ func (proxies Proxies) Quit(ctx context.Context, log *slog.Logger, findings *fau
 }
 
 func (p *Proxy) quit(ctx context.Context) error {
-	waitTimeout := startPatience
+	waitTimeout := startTimeout
 	if p.waited || ctx.Err() != nil {
-		waitTimeout = quitPatience
+		waitTimeout = quitTimeout
 	}
 	ctx = context.WithoutCancel(ctx)
 	listened := false

@@ -41,31 +41,31 @@ func (a argument) resolve(params map[string]string) *string {
 	return a.literal
 }
 
-// instrumenter gathers the facts of a program, refuses what it may not use, and puts guards round the
+// astChecker gathers the facts of a program, refuses what it may not use, and puts size checks round the
 // operations that can take much memory in a single instruction.
-type instrumenter struct {
+type astChecker struct {
 	facts
 	// paramOf maps each term of the form $params.x to x.
 	paramOf map[*gojq.Term]string
 	err     error
 }
 
-func instrument(query *gojq.Query) (facts, error) {
-	in := &instrumenter{paramOf: map[*gojq.Term]string{}}
-	walker{in.query, in.term}.query(query, nil)
-	return in.facts, in.err
+func checkAST(query *gojq.Query) (facts, error) {
+	c := &astChecker{paramOf: map[*gojq.Term]string{}}
+	walker{c.query, c.term}.query(query, nil)
+	return c.facts, c.err
 }
 
-func (in *instrumenter) failf(format string, args ...any) {
-	in.err = cmp.Or(in.err, fmt.Errorf(format, args...))
+func (c *astChecker) failf(format string, args ...any) {
+	c.err = cmp.Or(c.err, fmt.Errorf(format, args...))
 }
 
-// guarded pipes q through a guard, unless it is a literal scalar.
-func guarded(q *gojq.Query, guard string) *gojq.Query {
+// checked pipes q through a size check, unless it is a literal scalar.
+func checked(q *gojq.Query, check string) *gojq.Query {
 	if isScalar(q) {
 		return q
 	}
-	return pipe(q, call(guard))
+	return pipe(q, call(check))
 }
 
 func isScalar(q *gojq.Query) bool {
@@ -75,12 +75,12 @@ func isScalar(q *gojq.Query) bool {
 		slices.Contains([]gojq.TermType{gojq.TermTypeNull, gojq.TermTypeTrue, gojq.TermTypeFalse, gojq.TermTypeNumber}, t.Type)
 }
 
-func (in *instrumenter) query(q *gojq.Query) {
+func (c *astChecker) query(q *gojq.Query) {
 	switch q.Op {
 	case opInterpolate:
-		q.Term.Query = guarded(q.Term.Query, guardPrint)
+		q.Term.Query = checked(q.Term.Query, printCheck)
 	case gojq.OpAdd, gojq.OpUpdateAdd:
-		q.Right = guarded(q.Right, guardLength)
+		q.Right = checked(q.Right, lengthCheck)
 	case gojq.OpMul:
 		q.Term, q.Left, q.Op, q.Right = group(product(q.Left, q.Right)).Term, nil, 0, nil
 	case gojq.OpUpdateMul:
@@ -90,12 +90,12 @@ func (in *instrumenter) query(q *gojq.Query) {
 	case gojq.OpEq, gojq.OpNe, gojq.OpLt, gojq.OpLe, gojq.OpGt, gojq.OpGe, gojq.OpSub:
 		// A comparison walks no further than its smaller side.
 		if !isScalar(q.Left) {
-			q.Right = guarded(q.Right, guardWalk)
+			q.Right = checked(q.Right, walkCheck)
 		}
 	case gojq.OpModify:
-		in.deletes = true
+		c.deletes = true
 	case gojq.OpUpdateAlt:
-		in.alternative = true
+		c.alternative = true
 	default:
 	}
 }
@@ -106,28 +106,28 @@ func product(left, right *gojq.Query) *gojq.Query {
 		number := &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeNumber, Number: i}}
 		return &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeIndex, Index: &gojq.Index{Start: number}}}
 	}
-	return pipe(call(guardFactors, left, right), &gojq.Query{Left: item("0"), Op: gojq.OpMul, Right: item("1")})
+	return pipe(call(factorsCheck, left, right), &gojq.Query{Left: item("0"), Op: gojq.OpMul, Right: item("1")})
 }
 
-func (in *instrumenter) term(t *gojq.Term, s scope) {
-	guardIndex(t.Index)
+func (c *astChecker) term(t *gojq.Term, s scope) {
+	addIndexCheck(t.Index)
 	for _, suffix := range t.SuffixList {
-		guardIndex(suffix.Index)
+		addIndexCheck(suffix.Index)
 	}
 	switch {
 	case t.Type == gojq.TermTypeFormat && t.Str == nil:
-		wrap(t, func(q *gojq.Query) *gojq.Query { return pipe(call(guardPrint), q) })
+		wrap(t, func(q *gojq.Query) *gojq.Query { return pipe(call(printCheck), q) })
 	case t.Func != nil && !s.defines(t.Func):
-		in.builtin(t)
+		c.builtin(t)
 	}
 }
 
-func guardIndex(index *gojq.Index) {
+func addIndexCheck(index *gojq.Index) {
 	if index == nil || index.IsSlice || index.Start == nil {
 		return
 	}
 	if _, ok := literalKey(index); !ok {
-		index.Start = pipe(index.Start, call(guardPlace))
+		index.Start = pipe(index.Start, call(placeCheck))
 	}
 }
 
@@ -138,28 +138,28 @@ func wrap(t *gojq.Term, around func(*gojq.Query) *gojq.Query) {
 	*t = gojq.Term{Type: gojq.TermTypeQuery, Query: around(&gojq.Query{Term: &inner}), SuffixList: t.SuffixList}
 }
 
-func (in *instrumenter) builtin(t *gojq.Term) {
+func (c *astChecker) builtin(t *gojq.Term) {
 	f := t.Func
 	if reason := unavailable(f.Name); reason != "" {
-		in.failf("%s is not available: %s", f.Name, reason)
+		c.failf("%s is not available: %s", f.Name, reason)
 		return
 	}
 	switch f.Name {
 	case "$params":
 		if len(t.SuffixList) > 0 {
 			if name, ok := literalKey(t.SuffixList[0].Index); ok {
-				in.params = append(in.params, name)
+				c.params = append(c.params, name)
 				if len(t.SuffixList) == 1 {
-					in.paramOf[t] = name
+					c.paramOf[t] = name
 				}
 			}
 		}
 	case "lookup", "list":
-		in.read(f)
+		c.read(f)
 	case "del", "delpaths", "map_values", "walk", "truncate_stream":
-		in.deletes = true
+		c.deletes = true
 	}
-	guardCall(t)
+	addCallChecks(t)
 }
 
 func unavailable(name string) string {
@@ -181,56 +181,56 @@ func unavailable(name string) string {
 	return ""
 }
 
-// guardCall guards the input and the arguments of a builtin that needs it.
-func guardCall(t *gojq.Term) {
+// addCallChecks checks the input and the arguments of a builtin that needs it.
+func addCallChecks(t *gojq.Term) {
 	f := t.Func
-	before := func(guard string) {
-		wrap(t, func(q *gojq.Query) *gojq.Query { return pipe(call(guard), q) })
+	before := func(check string) {
+		wrap(t, func(q *gojq.Query) *gojq.Query { return pipe(call(check), q) })
 	}
-	first := func(guard string) {
+	first := func(check string) {
 		if len(f.Args) > 0 {
-			f.Args[0] = call(guard, f.Args[0])
+			f.Args[0] = call(check, f.Args[0])
 		}
 	}
-	through := func(i int, guard string) {
+	through := func(i int, check string) {
 		if len(f.Args) > 0 {
-			f.Args[i] = guarded(f.Args[i], guard)
+			f.Args[i] = checked(f.Args[i], check)
 		}
 	}
 	switch f.Name {
 	case "tojson", "tostring", "format", "flatten", "error", "fromjson":
-		before(guardPrint)
+		before(printCheck)
 	case "explode":
-		before(guardLength)
+		before(lengthCheck)
 	case "sort", "unique", "min", "max", "del", "delpaths":
-		before(guardWalk)
+		before(walkCheck)
 	case "sort_by", "group_by", "unique_by", "min_by", "max_by", "IN", "contains", "inside", "indices", "index", "rindex", "bsearch":
-		through(len(f.Args)-1, guardWalk)
+		through(len(f.Args)-1, walkCheck)
 	case "INDEX":
-		through(len(f.Args)-1, guardPrint)
+		through(len(f.Args)-1, printCheck)
 	case "add":
 		if len(f.Args) == 1 {
 			items := &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeArray, Array: &gojq.Array{Query: f.Args[0]}}}
-			each := call(guardSum)
+			each := call(sumCheck)
 			each.Term.SuffixList = []*gojq.Suffix{{Iter: true}}
 			f.Args[0] = pipe(items, each)
 		} else {
-			before(guardSum)
+			before(sumCheck)
 		}
 	case "transpose":
-		before(guardMatrix)
+		before(matrixCheck)
 	case "join":
-		first(guardJoin)
+		first(joinCheck)
 	case "setpath", "getpath":
-		through(0, guardPlace)
+		through(0, placeCheck)
 	case "fromstream":
-		through(0, guardEvent)
+		through(0, eventCheck)
 	case "scan", "splits", "gsub":
-		first(guardMatches)
+		first(matchesCheck)
 	case "match", "capture", "split", "sub":
 		// These find all the matches of a pattern only in their form with flags.
 		if len(f.Args) == 3 || len(f.Args) == 2 && f.Name != "sub" {
-			first(guardMatches)
+			first(matchesCheck)
 		}
 	case "floor", "ceil", "round", "trunc":
 		// gojq rounds by way of float64, which would change an integer past 2^53.
@@ -240,34 +240,34 @@ func guardCall(t *gojq.Term) {
 	}
 }
 
-func (in *instrumenter) read(f *gojq.Func) {
+func (c *astChecker) read(f *gojq.Func) {
 	site := readSite{list: f.Name == "list"}
 	if len(f.Args) != 4 {
 		last := "name"
 		if site.list {
 			last = "labelSelector"
 		}
-		in.failf("%s takes four arguments, with semicolons between them: %s(apiVersion; kind; namespace; %s)", f.Name, f.Name, last)
+		c.failf("%s takes four arguments, with semicolons between them: %s(apiVersion; kind; namespace; %s)", f.Name, f.Name, last)
 		return
 	}
 	site.apiVersion, _ = literalText(f.Args[0])
 	site.kind, _ = literalText(f.Args[1])
 	if site.apiVersion == "" || site.kind == "" {
-		in.failf("the apiVersion and kind of %s must be string literals, so that the rights it needs can be derived", f.Name)
+		c.failf("the apiVersion and kind of %s must be string literals, so that the rights it needs can be derived", f.Name)
 	} else if err := cmp.Or(CheckAPIVersion(site.apiVersion), CheckKind(site.kind)); err != nil {
-		in.failf("%s: %w", f.Name, err)
+		c.failf("%s: %w", f.Name, err)
 	}
-	site.namespace = in.argument(f.Args[2])
+	site.namespace = c.argument(f.Args[2])
 	if !site.list {
-		site.name = in.argument(f.Args[3])
+		site.name = c.argument(f.Args[3])
 	}
-	in.readsSecret = in.readsSecret || schema.GroupKind{Group: object.Group(site.apiVersion), Kind: site.kind} == object.Secret
-	in.reads = append(in.reads, site)
+	c.readsSecret = c.readsSecret || schema.GroupKind{Group: object.Group(site.apiVersion), Kind: site.kind} == object.Secret
+	c.reads = append(c.reads, site)
 }
 
-func (in *instrumenter) argument(q *gojq.Query) argument {
+func (c *astChecker) argument(q *gojq.Query) argument {
 	if text, ok := literalText(q); ok || bare(q) != nil && q.Term.Type == gojq.TermTypeNull {
 		return argument{literal: &text}
 	}
-	return argument{param: in.paramOf[q.Term]}
+	return argument{param: c.paramOf[q.Term]}
 }

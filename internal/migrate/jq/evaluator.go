@@ -12,34 +12,34 @@ import (
 	"github.com/upgrade/upgrade/internal/api/object"
 )
 
-// machine is one compiled copy of a program, and the state of the evaluation that it serves.
-type machine struct {
+// evaluator is one compiled copy of a program, and the state of the evaluation that it serves.
+type evaluator struct {
 	program *Program
 	code    *gojq.Code
 	evaluation
 }
 
 type evaluation struct {
-	env   Env
-	site  Site
-	watch *watch
-	reads int
+	env    Env
+	site   Site
+	limits *limits
+	reads  int
 	// held is the cache whose values this evaluation has to itself.
 	held   *listCache
 	parsed []parsedYAML
 }
 
-func (p *Program) newMachine() (*machine, error) {
-	m := &machine{program: p}
+func (p *Program) newEvaluator() (*evaluator, error) {
+	e := &evaluator{program: p}
 	var err error
-	m.code, err = gojq.Compile(p.query, append(m.guards(),
+	e.code, err = gojq.Compile(p.query, append(e.sizeChecks(),
 		gojq.WithVariables([]string{"$params"}),
-		gojq.WithFunction("lookup", 4, 4, m.lookup),
-		gojq.WithFunction("list", 4, 4, m.list),
-		gojq.WithFunction("fromyaml", 0, 0, m.fromYAML),
-		gojq.WithFunction("toyaml", 0, 0, m.toYAML),
+		gojq.WithFunction("lookup", 4, 4, e.lookup),
+		gojq.WithFunction("list", 4, 4, e.list),
+		gojq.WithFunction("fromyaml", 0, 0, e.fromYAML),
+		gojq.WithFunction("toyaml", 0, 0, e.toYAML),
 	)...)
-	return m, err
+	return e, err
 }
 
 type outcome struct {
@@ -52,80 +52,81 @@ func (p *Program) run(ctx context.Context, env Env, site Site, obj object.Object
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	m, ok := p.machines.Get().(*machine)
+	e, ok := p.evaluators.Get().(*evaluator)
 	if !ok {
 		var err error
-		if m, err = p.newMachine(); err != nil {
+		if e, err = p.newEvaluator(); err != nil {
 			return nil, err
 		}
 	}
 	env.Secret = env.Secret || p.readsSecret || obj.IsSecret()
-	w := &watch{Context: ctx, site: site, input: obj, limit: cmp.Or(env.timeLimit, maxTime), start: time.Now(), nextLook: lookInterval}
-	m.evaluation = evaluation{env: env, site: site, watch: w}
+	l := &limits{Context: ctx, site: site, input: obj, limit: cmp.Or(env.timeLimit, maxTime), start: time.Now(), nextLook: lookInterval}
+	e.evaluation = evaluation{env: env, site: site, limits: l}
 
-	// A single instruction can be quadratic, and nothing interrupts it. It gets a goroutine that can be left behind.
+	// A single instruction can take quadratic time, and cannot be interrupted.
+	// So the evaluation has a goroutine of its own, which is abandoned when the time is up.
 	done := make(chan outcome, 1)
-	go m.serve(obj, limit, done)
+	go e.serve(obj, limit, done)
 	// Time is counted in ticks, so that a process that was frozen for a while loses only one.
 	const ticksInLimit = 20
-	ticker := time.NewTicker(w.limit / ticksInLimit)
+	ticker := time.NewTicker(l.limit / ticksInLimit)
 	defer ticker.Stop()
 	for ticks := 0; ; {
 		select {
 		case result := <-done:
-			m.evaluation = evaluation{}
-			p.machines.Put(m)
+			e.evaluation = evaluation{}
+			p.evaluators.Put(e)
 			return result.values, result.err
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		case <-ticker.C:
-			if !w.reading.Load() {
+			if !l.reading.Load() {
 				ticks++
 			}
 			if ticks >= ticksInLimit {
-				w.expired.Store(true)
+				l.expired.Store(true)
 				p.lists.Store(newListCache())
-				return nil, w.timedOut()
+				return nil, l.timedOut()
 			}
 		}
 	}
 }
 
-func (m *machine) serve(obj object.Object, limit int, done chan<- outcome) {
+func (e *evaluator) serve(obj object.Object, limit int, done chan<- outcome) {
 	var result outcome
 	defer func() {
 		if cause := recover(); cause != nil {
-			result = outcome{err: m.site.failed(m.env, "jq crashed: %v", cause)}
+			result = outcome{err: e.site.failed(e.env, "jq crashed: %v", cause)}
 		}
-		m.held.release()
+		e.held.release()
 		done <- result
 	}()
-	result.values, result.err = m.evaluate(obj, limit)
+	result.values, result.err = e.evaluate(obj, limit)
 }
 
-func (m *machine) evaluate(obj object.Object, limit int) ([]any, error) {
-	params := make(map[string]any, len(m.env.Params))
-	for name, value := range m.env.Params {
+func (e *evaluator) evaluate(obj object.Object, limit int) ([]any, error) {
+	params := make(map[string]any, len(e.env.Params))
+	for name, value := range e.env.Params {
 		params[name] = value
 	}
 	input := map[string]any(obj)
-	results := m.code.RunWithContext(m.watch, jqValue(input, m.program.deletes), params)
+	results := e.code.RunWithContext(e.limits, jqValue(input, e.program.deletes), params)
 	var values []any
 	var out exporter
 	for len(values) < limit {
 		value, more := results.Next()
-		if m.watch.err != nil {
-			return nil, m.watch.err
+		if e.limits.err != nil {
+			return nil, e.limits.err
 		}
 		if !more {
 			break
 		}
 		if err, ok := value.(error); ok {
-			return nil, m.site.failed(m.env, "%s", explainJQ(err))
+			return nil, e.site.failed(e.env, "%s", explainJQ(err))
 		}
 		value, err := out.export(value, input, 0)
 		if err != nil {
-			return nil, m.site.notExported(err)
+			return nil, e.site.notExported(err)
 		}
 		values = append(values, value)
 	}

@@ -20,7 +20,7 @@ type request struct{ apiVersion, kind, namespace, last string }
 
 // request checks the arguments. Its errors end the evaluation: under "?", a read that was never made
 // would pass for an absent object.
-func (m *machine) request(function string, args []any, checkLast func(any) error) (request, error) {
+func (e *evaluator) request(function string, args []any, checkLast func(any) error) (request, error) {
 	var r request
 	r.apiVersion, _ = args[0].(string)
 	r.kind, _ = args[1].(string)
@@ -34,14 +34,14 @@ func (m *machine) request(function string, args []any, checkLast func(any) error
 	case r.namespace != "":
 		err = CheckName(r.namespace)
 	}
-	if m.reads++; m.reads > maxReads {
-		return r, m.site.stopped(fmt.Errorf("calls lookup and list more than %d times", maxReads))
+	if e.reads++; e.reads > maxReads {
+		return r, e.site.stopped(fmt.Errorf("calls lookup and list more than %d times", maxReads))
 	}
-	if m.env.Reader == nil {
-		return r, m.site.refusef("%s has nowhere to read from", function)
+	if e.env.Reader == nil {
+		return r, e.site.refusef("%s has nowhere to read from", function)
 	}
 	if err != nil {
-		return r, m.site.failed(m.env, "%s of %s: %v", function, r.kind, err)
+		return r, e.site.failed(e.env, "%s of %s: %v", function, r.kind, err)
 	}
 	return r, nil
 }
@@ -62,46 +62,46 @@ func checkSelector(value any) error {
 	return err
 }
 
-func (m *machine) lookup(_ any, args []any) any {
-	r, err := m.request("lookup", args, checkLookupName)
+func (e *evaluator) lookup(_ any, args []any) any {
+	r, err := e.request("lookup", args, checkLookupName)
 	if err != nil {
-		return m.watch.halt(err)
+		return e.limits.halt(err)
 	}
-	defer m.watch.pause()()
-	found, err := m.env.Reader.Lookup(m.watch.Context, r.apiVersion, r.kind, r.namespace, r.last)
+	defer e.limits.pause()()
+	found, err := e.env.Reader.Lookup(e.limits.Context, r.apiVersion, r.kind, r.namespace, r.last)
 	if err != nil {
-		return m.watch.halt(err)
+		return e.limits.halt(err)
 	}
 	if found == nil {
 		return nil
 	}
-	return jqValue(found, m.program.deletes)
+	return jqValue(found, e.program.deletes)
 }
 
-func (m *machine) list(_ any, args []any) any {
-	r, err := m.request("list", args, checkSelector)
+func (e *evaluator) list(_ any, args []any) any {
+	r, err := e.request("list", args, checkSelector)
 	if err != nil {
-		return m.watch.halt(err)
+		return e.limits.halt(err)
 	}
-	defer m.watch.pause()()
-	found, err := m.env.Reader.List(m.watch.Context, r.apiVersion, r.kind, r.namespace, r.last)
+	defer e.limits.pause()()
+	found, err := e.env.Reader.List(e.limits.Context, r.apiVersion, r.kind, r.namespace, r.last)
 	if err != nil {
-		return m.watch.halt(err)
+		return e.limits.halt(err)
 	}
 	if len(found) < minCachedList {
-		return convertList(found, m.program.deletes)
+		return convertList(found, e.program.deletes)
 	}
-	cache := m.held
+	cache := e.held
 	if cache == nil {
-		cache = m.program.lists.Load()
+		cache = e.program.lists.Load()
 	}
-	if m.program.deletes && m.held == nil {
-		if err := cache.hold(m.watch.Context); err != nil {
-			return m.watch.halt(err)
+	if e.program.deletes && e.held == nil {
+		if err := cache.hold(e.limits.Context); err != nil {
+			return e.limits.halt(err)
 		}
-		m.held = cache
+		e.held = cache
 	}
-	return cache.convert(r, found, m.program.deletes)
+	return cache.convert(r, found, e.program.deletes)
 }
 
 func convertList(objects []object.Object, own bool) []any {
@@ -118,7 +118,8 @@ const (
 )
 
 // listCache keeps a long list from being converted for jq again for each object. It holds no memory
-// past a garbage collection. Evaluations that write to what they walk take turns.
+// past a garbage collection. gojq's delpaths writes to the maps that it walks,
+// so evaluations that may call it use the cache one at a time.
 type listCache struct {
 	turn    chan struct{}
 	mu      sync.Mutex
@@ -170,7 +171,7 @@ type parsedYAML struct {
 	root  *yaml12.Node
 }
 
-func (m *machine) fromYAML(input any, _ []any) any {
+func (e *evaluator) fromYAML(input any, _ []any) any {
 	text, ok := input.(string)
 	if !ok {
 		return fmt.Errorf("fromyaml needs a string, and got %s", describe(input))
@@ -183,27 +184,27 @@ func (m *machine) fromYAML(input any, _ []any) any {
 	if root != nil {
 		value = jqValue(root.Value(), false)
 	}
-	m.parsed = append(m.parsed, parsedYAML{text, value, root})
+	e.parsed = append(e.parsed, parsedYAML{text, value, root})
 	return value
 }
 
-func (m *machine) toYAML(input any, _ []any) any {
+func (e *evaluator) toYAML(input any, _ []any) any {
 	value, err := new(exporter).export(input, nil, 0)
 	if _, ok := errors.AsType[*badValue](err); ok {
 		return fmt.Errorf("toyaml: its input %w", err)
 	} else if err != nil {
-		return m.pass(nil, err)
+		return e.pass(nil, err)
 	}
-	if text, ok := m.originalText(input); ok {
+	if text, ok := e.originalText(input); ok {
 		return text
 	}
 	// Indentation makes the text of a deep value quadratic in its size.
 	if (&scale{left: yaml12.MaxValues * nodeWeight}).weigh(input, maxDepth-yaml12.MaxDepth) != nil {
-		return m.pass(nil, fmt.Errorf("gives toyaml more than %d values or %d levels", yaml12.MaxValues, yaml12.MaxDepth))
+		return e.pass(nil, fmt.Errorf("gives toyaml more than %d values or %d levels", yaml12.MaxValues, yaml12.MaxDepth))
 	}
 	const mostCompared = 8
 	var texts []*yaml12.Node
-	for _, parsed := range m.parsed[max(len(m.parsed)-mostCompared, 0):] {
+	for _, parsed := range e.parsed[max(len(e.parsed)-mostCompared, 0):] {
 		texts = append(texts, parsed.root)
 	}
 	text, err := yaml12.Format(value, texts...)
@@ -214,9 +215,9 @@ func (m *machine) toYAML(input any, _ []any) any {
 }
 
 // originalText prefers the very map that fromyaml made, as two texts may spell one value.
-func (m *machine) originalText(value any) (text string, found bool) {
+func (e *evaluator) originalText(value any) (text string, found bool) {
 	content, isMap := value.(map[string]any)
-	for _, parsed := range slices.Backward(m.parsed) {
+	for _, parsed := range slices.Backward(e.parsed) {
 		if other, _ := parsed.value.(map[string]any); isMap && object.SameMap(content, other) {
 			return parsed.text, true
 		}

@@ -37,15 +37,16 @@ func (s Site) stopped(limit error) error {
 	return fault.Fatal(s.refusef("stopped, as it %v; look for a loop or a recursion that does not end, or a value that keeps growing", limit))
 }
 
-// watch is the context of one evaluation. gojq calls Done before each instruction, so the limits are checked
-// on the evaluation's own goroutine, however busy the machine is. No try catches the end of a context.
-type watch struct {
+// limits is the context of one evaluation, and enforces its limits.
+// gojq calls Done before each instruction, so they are checked on the evaluation's own goroutine,
+// however busy the host is. jq's try cannot catch the end of a context.
+type limits struct {
 	context.Context
 	site  Site
 	input map[string]any
 	limit time.Duration
 	start time.Time
-	// reading is set during a read. The caller, which keeps the time, looks at that and sets expired.
+	// reading is set during lookup and list, whose time does not count. run keeps the time, and sets expired.
 	reading, expired atomic.Bool
 
 	instructions uint
@@ -61,73 +62,73 @@ const (
 	instructionsPerCheck = 8
 	lookInterval         = time.Millisecond
 
-	// maxHeap leaves room for what other goroutines take meanwhile. An evaluation that works this long
-	// on a small object, having read nothing, is most likely the cause itself, and gets less.
+	// The heap also grows by what other goroutines allocate, so maxHeap is generous. An evaluation that runs this
+	// many instructions on a small object, and has read nothing, most likely causes the growth, so its limit is lower.
 	suspectInstructions = 1_000_000
 	maxHeapOfSuspect    = 64 << 20
 	smallWeight         = 256 << 10
 )
 
-func (w *watch) isSmall() bool {
-	return !w.hasRead && (&scale{smallWeight, true}).weigh(w.input, 0) == nil
+func (l *limits) isSmall() bool {
+	return !l.hasRead && (&scale{smallWeight, true}).weigh(l.input, 0) == nil
 }
 
 // Done returns a closed channel once the evaluation must end, and nil before.
-func (w *watch) Done() <-chan struct{} {
-	if w.instructions++; w.instructions%instructionsPerCheck == 0 && w.err == nil {
-		if err := w.check(); err != nil {
-			_ = w.halt(err)
+func (l *limits) Done() <-chan struct{} {
+	if l.instructions++; l.instructions%instructionsPerCheck == 0 && l.err == nil {
+		if err := l.check(); err != nil {
+			_ = l.halt(err)
 		}
 	}
-	return w.halted
+	return l.halted
 }
 
 // Err returns why the evaluation must end.
-func (w *watch) Err() error { return w.err }
+func (l *limits) Err() error { return l.err }
 
 // halt ends the evaluation before its next instruction, and returns err.
-func (w *watch) halt(err error) error {
-	if w.err == nil {
-		w.err, w.halted = err, make(chan struct{})
-		close(w.halted)
+func (l *limits) halt(err error) error {
+	if l.err == nil {
+		l.err, l.halted = err, make(chan struct{})
+		close(l.halted)
 	}
 	return err
 }
 
-func (w *watch) timedOut() error { return w.site.stopped(fmt.Errorf("ran for more than %s", w.limit)) }
+func (l *limits) timedOut() error { return l.site.stopped(fmt.Errorf("ran for more than %s", l.limit)) }
 
-func (w *watch) check() error {
-	spent := time.Since(w.start)
-	if spent < w.nextLook {
+func (l *limits) check() error {
+	spent := time.Since(l.start)
+	if spent < l.nextLook {
 		return nil
 	}
-	w.nextLook = spent + lookInterval
+	l.nextLook = spent + lookInterval
 	switch {
-	case w.Context.Err() != nil:
-		return context.Cause(w.Context)
-	case w.expired.Load():
-		return w.timedOut()
+	case l.Context.Err() != nil:
+		return context.Cause(l.Context)
+	case l.expired.Load():
+		return l.timedOut()
 	}
-	return w.checkHeap()
+	return l.checkHeap()
 }
 
 // checkHeap goes by the growth of the whole heap, as Go keeps no account for one goroutine.
-func (w *watch) checkHeap() error {
+func (l *limits) checkHeap() error {
 	size := heapSize()
-	if w.baseline == 0 || size < w.baseline {
-		w.baseline = size
+	if l.baseline == 0 || size < l.baseline {
+		l.baseline = size
 	}
 	limit := int64(maxHeap)
-	if w.instructions > suspectInstructions && w.isSmall() {
+	if l.instructions > suspectInstructions && l.isSmall() {
 		limit = maxHeapOfSuspect
 	}
-	if size-w.baseline < limit {
+	if size-l.baseline < limit {
 		return nil
 	}
 	// Garbage does not count. The margin keeps a heap just under the limit from being collected without end.
 	runtime.GC()
-	if size = heapSize(); size-w.baseline > limit*3/4 {
-		return w.site.stopped(fmt.Errorf("took about %d MiB of memory", limit>>20))
+	if size = heapSize(); size-l.baseline > limit*3/4 {
+		return l.site.stopped(fmt.Errorf("took about %d MiB of memory", limit>>20))
 	}
 	return nil
 }
@@ -139,17 +140,17 @@ func heapSize() int64 {
 }
 
 // pause keeps the time and the memory of a read out of the account, until the function that it returns is called.
-func (w *watch) pause() (resume func()) {
-	w.reading.Store(true)
-	w.hasRead = true
+func (l *limits) pause() (resume func()) {
+	l.reading.Store(true)
+	l.hasRead = true
 	var before int64
-	if w.baseline != 0 {
+	if l.baseline != 0 {
 		before = heapSize()
 	}
 	return func() {
 		if before != 0 {
-			w.baseline += max(heapSize()-before, 0)
+			l.baseline += max(heapSize()-before, 0)
 		}
-		w.reading.Store(false)
+		l.reading.Store(false)
 	}
 }

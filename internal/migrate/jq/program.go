@@ -34,10 +34,10 @@ type Program struct {
 	// plain is set where the expression is a path of literal keys, which needs no evaluation.
 	plain object.Path
 
-	// machines holds compiled copies. gojq's functions take no argument of ours, and its delpaths writes to
+	// evaluators holds compiled copies. gojq's functions take no argument of ours, and its delpaths writes to
 	// every map that it walks, the program's own constants among them: so a copy serves one evaluation at a time.
-	machines sync.Pool
-	lists    atomic.Pointer[listCache]
+	evaluators sync.Pool
+	lists      atomic.Pointer[listCache]
 }
 
 // SyntaxError is a fault in an expression.
@@ -84,18 +84,18 @@ func Compile(text string, use Use) (*Program, error) {
 	if p.plain != nil {
 		return p, nil
 	}
-	if p.facts, err = instrument(query); err != nil {
+	if p.facts, err = checkAST(query); err != nil {
 		return nil, err
 	}
 	if use != ForValues {
 		p.query = call("path", query)
 	}
 	p.lists.Store(newListCache())
-	first, err := p.newMachine()
+	first, err := p.newEvaluator()
 	if err != nil {
 		return nil, err
 	}
-	p.machines.Put(first)
+	p.evaluators.Put(first)
 	return p, nil
 }
 

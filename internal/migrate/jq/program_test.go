@@ -57,7 +57,7 @@ func TestAConditionYieldsOneBoolean(t *testing.T) {
 	}
 }
 
-func TestGuardsChangeNoResult(t *testing.T) {
+func TestSizeChecksChangeNoResult(t *testing.T) {
 	obj := widget(t, `{s: "a.b-c", n: 2, f: 2.5, l: [3, 1, 2], m: {a: {b: 1}}, rows: [[1, 2], [3]]}`)
 	for _, text := range []string{
 		`(1, 2) * (10, 20)`, `.n * .f * 2`, `.s * 2`, `.m * {a: {c: 2}}`, `.l[] *= (2, .n + 1)`, `(1, 2) + (10, 20)`, `.s += ("x", "y")`,

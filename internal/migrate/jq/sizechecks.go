@@ -10,19 +10,19 @@ import (
 	"github.com/itchyny/gojq"
 )
 
-// The guards are jq functions that no program can name or redefine. Each hands a value on unchanged, or stops
-// the evaluation: the watch looks only between instructions, and one instruction can allocate gigabytes.
+// The size checks are jq functions that no program can name or redefine. Each hands a value on unchanged, or stops
+// the evaluation: the limits are checked only between instructions, and one instruction can allocate gigabytes.
 const (
-	guardLength  = "%length"  // a string or list that is about to be joined to another
-	guardPrint   = "%print"   // a value that is about to be written out in full
-	guardWalk    = "%walk"    // a value that is about to be walked in full
-	guardPlace   = "%place"   // an index or a path, up to which an assignment would pad a list
-	guardEvent   = "%event"   // an event for fromstream
-	guardSum     = "%sum"     // the input of add
-	guardMatrix  = "%matrix"  // the input of transpose
-	guardJoin    = "%join"    // the input and separator of join; yields the separator
-	guardMatches = "%matches" // the input and pattern of a search; yields the pattern
-	guardFactors = "%factors" // both sides of "*"; yields them as a list
+	lengthCheck  = "%length"  // a string or list that is about to be joined to another
+	printCheck   = "%print"   // a value that is about to be written out in full
+	walkCheck    = "%walk"    // a value that is about to be walked in full
+	placeCheck   = "%place"   // an index or a path, up to which an assignment would pad a list
+	eventCheck   = "%event"   // an event for fromstream
+	sumCheck     = "%sum"     // the input of add
+	matrixCheck  = "%matrix"  // the input of transpose
+	joinCheck    = "%join"    // the input and separator of join; yields the separator
+	matchesCheck = "%matches" // the input and pattern of a search; yields the pattern
+	factorsCheck = "%factors" // both sides of "*"; yields them as a list
 	isFraction   = "%fraction"
 )
 
@@ -31,29 +31,29 @@ var (
 	errTooWide = fmt.Errorf("builds a number of more than %d bits", maxBits)
 )
 
-func (m *machine) guards() []gojq.CompilerOption {
+func (e *evaluator) sizeChecks() []gojq.CompilerOption {
 	onInput := func(name string, check func(any) error) gojq.CompilerOption {
-		return gojq.WithFunction(name, 0, 0, func(input any, _ []any) any { return m.pass(input, check(input)) })
+		return gojq.WithFunction(name, 0, 0, func(input any, _ []any) any { return e.pass(input, check(input)) })
 	}
 	onArgument := func(name string, check func(input, arg any) error) gojq.CompilerOption {
-		return gojq.WithFunction(name, 1, 1, func(input any, args []any) any { return m.pass(args[0], check(input, args[0])) })
+		return gojq.WithFunction(name, 1, 1, func(input any, args []any) any { return e.pass(args[0], check(input, args[0])) })
 	}
 	return []gojq.CompilerOption{
-		onInput(guardLength, func(value any) error { return checkLength(lengths(value)) }),
-		onInput(guardPrint, checkPrint),
-		onInput(guardWalk, checkWalk),
-		onInput(guardPlace, checkPlace),
-		onInput(guardEvent, checkEvent),
-		onInput(guardSum, checkSum),
-		onInput(guardMatrix, checkMatrix),
-		onArgument(guardJoin, checkJoin),
-		onArgument(guardMatches, checkMatches),
-		gojq.WithFunction(guardFactors, 2, 2, func(_ any, args []any) any {
+		onInput(lengthCheck, func(value any) error { return checkLength(lengths(value)) }),
+		onInput(printCheck, checkPrint),
+		onInput(walkCheck, checkWalk),
+		onInput(placeCheck, checkPlace),
+		onInput(eventCheck, checkEvent),
+		onInput(sumCheck, checkSum),
+		onInput(matrixCheck, checkMatrix),
+		onArgument(joinCheck, checkJoin),
+		onArgument(matchesCheck, checkMatches),
+		gojq.WithFunction(factorsCheck, 2, 2, func(_ any, args []any) any {
 			err := checkFactor(args[0], args[1])
 			if err == nil {
 				err = checkFactor(args[1], args[0])
 			}
-			return m.pass([]any{args[0], args[1]}, err)
+			return e.pass([]any{args[0], args[1]}, err)
 		}),
 		gojq.WithFunction(isFraction, 0, 0, func(input any, _ []any) any {
 			switch number := input.(type) {
@@ -67,9 +67,9 @@ func (m *machine) guards() []gojq.CompilerOption {
 	}
 }
 
-func (m *machine) pass(value any, err error) any {
+func (e *evaluator) pass(value any, err error) any {
 	if err != nil {
-		return m.watch.halt(m.site.stopped(err))
+		return e.limits.halt(e.site.stopped(err))
 	}
 	return value
 }

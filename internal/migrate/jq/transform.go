@@ -1,5 +1,5 @@
 // Package jq runs the expressions and edit operations of a migration: object in, object out.
-// It never changes its input, and all of it is safe for concurrent use. It may import object and fault.
+// It never changes its input, and all of it is safe for concurrent use.
 //
 // An error about the object at hand is a refusal that names the operation and its line, but not the object.
 // One that passes a limit is also fault.Fatal. A Reader's error and a context's cause come back as they are.

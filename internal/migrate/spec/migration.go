@@ -146,7 +146,7 @@ type Assert struct {
 	Message string
 }
 
-// Storage retires the older versions of a CustomResourceDefinition.
+// Storage migrates objects to the storage version of a CustomResourceDefinition.
 type Storage struct {
 	// CRD is a name, a glob, or a built-in resource such as "secrets".
 	CRD string
