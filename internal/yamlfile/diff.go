@@ -15,14 +15,14 @@ import (
 // Diff returns a unified diff of the two texts, with LF line ends. The values of Secrets are masked, and so are
 // the scalars for which hide, which may be nil, is true.
 func (r Rewritten) Diff(hide Hider) string {
-	m := &masker{hide: hide}
+	m := &masker{hide: hide, ids: map[string]int{}}
 	return unified(r.Before.Path, r.After.Path, m.file(r.Before), m.file(r.After), r.stretches)
 }
 
 // DiffObjects returns a unified diff between two lists of objects as YAML, masked as Diff masks.
 // The objects are in order of name, and no list may have one twice.
 func DiffObjects(fromName, toName string, from, to []object.Object, hide Hider) string {
-	m := &masker{hide: hide}
+	m := &masker{hide: hide, ids: map[string]int{}}
 	pairs := map[string][2]string{}
 	for side, objects := range [][]object.Object{from, to} {
 		for _, o := range objects {

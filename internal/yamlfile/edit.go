@@ -272,7 +272,7 @@ func (ed *editor) replaced(parent nodeKind, head string, e *entry, want any) str
 	} else if n.anchor != "" {
 		head += " &" + n.anchor
 	}
-	lines := ed.withValue(parent, head, comment, want, e.column, 0)
+	lines := ed.withValue(parent, head, comment, want, e.column)
 	if kindOf(want) == scalarNode {
 		return shift(above, e.column-indentOf(above)) + lines + below
 	}

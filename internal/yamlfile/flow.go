@@ -1,8 +1,6 @@
 package yamlfile
 
-import (
-	"strings"
-)
+import "strings"
 
 // flowValue returns the new text of a node in brackets, which is every node of a JSON file.
 // spread says that its parent has a line for each entry.
@@ -81,7 +79,8 @@ func (ed *editor) flow(n *node, want any) string {
 	}
 	out.WriteString(ed.text[n.content:n.content+1] + joints[0].source)
 	// after is the index of the joint that followed the last entry written, or -1 if that is new.
-	after := -1
+	// comment is that joint's.
+	after, comment := -1, ""
 	for i, s := range ed.pair(n, want) {
 		own, old := index[s.old]
 		switch {
@@ -89,15 +88,16 @@ func (ed *editor) flow(n *node, want any) string {
 		case old && own == after:
 			out.WriteString(joints[own].source)
 		case old && own > 0:
-			write(true, commentOf(joints, after), joints[own].rest)
+			write(true, comment, joints[own].rest)
 		default:
-			write(true, commentOf(joints, after), usual)
+			write(true, comment, usual)
 		}
-		if after = -1; !old {
+		if !old {
+			after, comment = -1, ""
 			out.WriteString(ed.newFlowEntry(n.kind, s, ed.margin(n.entries[0].start, spread)))
 			continue
 		}
-		after = own + 1
+		after, comment = own+1, joints[own+1].comment
 		space, value := ed.text[s.old.mark:s.old.value.start], ed.flowValue(s.old.value, s.value, spread)
 		if s.old.value.start == s.old.value.end && value != "" {
 			space = " "
@@ -107,14 +107,7 @@ func (ed *editor) flow(n *node, want any) string {
 	if after == len(n.entries) {
 		out.WriteString(closing.source)
 	} else {
-		write(closing.comma, commentOf(joints, after), closing.rest)
+		write(closing.comma, comment, closing.rest)
 	}
 	return out.String() + ed.text[n.end-1:n.end]
-}
-
-func commentOf(joints []joint, i int) string {
-	if i < 0 {
-		return ""
-	}
-	return joints[i].comment
 }

@@ -23,9 +23,6 @@ type masker struct {
 }
 
 func (m *masker) mask(source string) string {
-	if m.ids == nil {
-		m.ids = map[string]int{}
-	}
 	lines := strings.Split(source, "\n")
 	for i, line := range lines {
 		content := strings.TrimLeft(line, " \t")

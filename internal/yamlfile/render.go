@@ -1,9 +1,7 @@
 package yamlfile
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"maps"
 	"regexp"
 	"slices"
@@ -31,8 +29,8 @@ type style struct {
 
 // learn fills in what a tree shows first.
 func (s *style) learn(text string, n *node) {
-	if n.kind == scalarNode && n.content < n.end && (text[n.content] == '"' || text[n.content] == '\'') {
-		s.quote = cmp.Or(s.quote, text[n.content])
+	if n.kind == scalarNode && n.content < n.end {
+		s.quote = cmp.Or(s.quote, quoteAt(text, n.content))
 	}
 	for _, e := range n.entries {
 		if n.isBlock() && e.value.isBlock() {
@@ -134,18 +132,18 @@ func (ed *editor) newEntry(parent nodeKind, s slot, column int) string {
 			head = spaces(column) + "? " + head[column:len(head)-1] + "\n" + spaces(column) + ":"
 		}
 	}
-	return ed.withValue(parent, head, "", s.value, column, 0)
+	return ed.withValue(parent, head, "", s.value, column)
 }
 
 // withValue returns the lines of an entry: head, which ends in a colon or a dash, a comment, and a new value.
-func (ed *editor) withValue(parent nodeKind, head, comment string, value any, column int, quote byte) string {
+func (ed *editor) withValue(parent nodeKind, head, comment string, value any, column int) string {
 	step := ed.style.indent
 	switch kind := kindOf(value); {
 	case kind == scalarNode:
 		if header, lines, ok := ed.literal(value, column, step); ok {
 			return head + " " + header + comment + "\n" + lines
 		}
-		return head + " " + ed.inline(value, quote, false) + comment + "\n"
+		return head + " " + ed.inline(value, 0, false) + comment + "\n"
 	case parent == listNode && comment == "":
 		return withPrefix(head+spaces(ed.style.dash-1), ed.newBlock(value, column+ed.style.dash))
 	case parent == listNode:
@@ -266,11 +264,7 @@ var (
 
 func (ed *editor) stringText(content string, quote byte, inFlow bool) string {
 	if ed.json {
-		var out bytes.Buffer
-		encoder := json.NewEncoder(&out)
-		encoder.SetEscapeHTML(false)
-		_ = encoder.Encode(content) // A string always encodes.
-		return strings.TrimSuffix(out.String(), "\n")
+		return string(object.Readable(content))
 	}
 	switch {
 	case strings.ContainsFunc(content, func(r rune) bool { return !strconv.IsPrint(r) }):

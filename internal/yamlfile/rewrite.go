@@ -52,7 +52,7 @@ func (f *File) Rewrite(changes map[int]Change, renames ...object.Rename) (Rewrit
 		stretches = append(stretches, stretch{line, len(origin)})
 	}
 	after, err := parse(f.Path, f.form.Encode(strings.Join(texts, ""), origin))
-	if err != nil || !slices.Equal(r.wanted(), sortedJSON(objectsOf(after.Objects))) {
+	if err != nil || !slices.Equal(f.sortedJSON(changes), after.sortedJSON(nil)) {
 		return Rewritten{}, fault.Refusedf("%s: cannot be rewritten so that it reads back as the migrated objects. "+
 			"Nothing was written. Change this file by hand, or leave it out", f.Path)
 	}
@@ -70,35 +70,22 @@ type rewriter struct {
 	fileStyle *style
 }
 
-func objectsOf(found []Found) []object.Object {
-	objects := make([]object.Object, len(found))
-	for i := range found {
-		objects[i] = found[i].Object
-	}
-	return objects
-}
-
-func sortedJSON(objects []object.Object) []string {
-	texts := make([]string, len(objects))
-	for i, o := range objects {
-		texts[i] = string(object.JSON(o))
+// sortedJSON returns the objects of a file with the changes made, in a form that compares.
+func (f *File) sortedJSON(changes map[int]Change) []string {
+	var texts []string
+	for i, found := range f.Objects {
+		change, changed := changes[i]
+		if !changed {
+			change.Object = found.Object
+		}
+		for _, o := range append([]object.Object{change.Object}, change.After...) {
+			if o != nil {
+				texts = append(texts, string(object.JSON(o)))
+			}
+		}
 	}
 	slices.Sort(texts)
 	return texts
-}
-
-func (r *rewriter) wanted() []string {
-	var objects []object.Object
-	for i, found := range r.file.Objects {
-		change, changed := r.changes[i]
-		if !changed {
-			objects = append(objects, found.Object)
-		} else if change.Object != nil {
-			objects = append(objects, change.Object)
-		}
-		objects = append(objects, change.After...)
-	}
-	return sortedJSON(objects)
 }
 
 // rebuild returns the values that take the place of one, which is a document or an item of list.

@@ -48,10 +48,8 @@ func restore(files []Rewritten) string {
 	for _, file := range files {
 		target := realPath(file.Before.Path)
 		temporary, err := stage(target, file.Before.Data)
-		if err != nil {
-			left = append(left, file.Before.Path)
-		} else if os.Rename(temporary, target) != nil {
-			_ = os.Remove(temporary)
+		if err != nil || os.Rename(temporary, target) != nil {
+			_ = os.Remove(temporary) // There is none if it could not be staged.
 			left = append(left, file.Before.Path)
 		}
 	}

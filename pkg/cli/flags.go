@@ -165,7 +165,7 @@ func fromEnvironment(set *pflag.FlagSet) error {
 			return
 		}
 		values := []string{text}
-		if _, repeatable := flag.Value.(repeatable); repeatable {
+		if _, repeatable := flag.Value.(*repeated); repeatable {
 			values = slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })
 		}
 		for _, value := range values {

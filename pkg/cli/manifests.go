@@ -58,9 +58,9 @@ A {{ template }} in --name, --namespace, --param, --wait-for or --object-namespa
 	for _, name := range connectFlags {
 		run.Lookup(name).Hidden = true
 	}
+	// These are parsed only once --format has said what their braces mean.
 	for _, name := range templateFlags {
-		flag := run.Lookup(name)
-		flag.Value = &postponed{Value: flag.Value}
+		run.Lookup(name).Value.(*repeated).postponed = true
 	}
 	// It may hold a template too. Home.Validate checks it once that is hidden.
 	run.Lookup("namespace").Value = optional(&a.flags.run.Home.Namespace, "string", func(string) error { return nil })
@@ -73,19 +73,6 @@ A {{ template }} in --name, --namespace, --param, --wait-for or --object-namespa
 	set.StringVar(&options.ValuesKey, "values-key", "upgrade", "for Helm, the `KEY` of the chart's values that holds the Job's settings")
 	set.StringVar(&options.ChartDir, "chart-dir", defaultDir, "for Helm, the chart's `FOLDER` of migrations")
 	return command
-}
-
-// postponed is a repeatable flag that is parsed only once --format has said what its braces mean.
-type postponed struct {
-	pflag.Value
-	texts []string
-}
-
-func (p *postponed) given() []string { return p.texts }
-
-func (p *postponed) Set(text string) error {
-	p.texts = append(p.texts, text)
-	return nil
 }
 
 func (a *app) manifests(o render.Options, crdPaths []string, run *pflag.FlagSet) (err error) {
@@ -152,13 +139,14 @@ func (a *app) readJobFlags(o *render.Options, run *pflag.FlagSet) error {
 			return
 		}
 		values := []string{flag.Value.String()}
-		if many, ok := flag.Value.(repeatable); ok {
-			values = many.given()
+		many, isRepeated := flag.Value.(*repeated)
+		if isRepeated {
+			values = many.given
 		}
 		for _, value := range values {
-			if later, ok := flag.Value.(*postponed); ok {
+			if isRepeated && many.postponed {
 				value = hide(value)
-				if err := later.Value.Set(value); err != nil {
+				if err := many.parse(value); err != nil {
 					errs = append(errs, fmt.Errorf("--%s: %w", flag.Name, err))
 				}
 			}

@@ -33,22 +33,20 @@ func (v *value) Set(text string) error {
 	return v.parse(text)
 }
 
-// repeatable is a flag that may be given many times.
-type repeatable interface {
-	pflag.Value
-	// given returns each value as it was written.
-	given() []string
-}
-
+// repeated is a flag that may be given many times.
 type repeated struct {
 	value
-	texts []string
+	// given holds each value as it was written.
+	given []string
+	// postponed leaves it to the command to call parse.
+	postponed bool
 }
 
-func (r *repeated) given() []string { return r.texts }
-
 func (r *repeated) Set(text string) error {
-	r.texts = append(r.texts, text)
+	r.given = append(r.given, text)
+	if r.postponed {
+		return nil
+	}
 	return r.parse(text)
 }
 

@@ -48,17 +48,10 @@ func (r Permission) covers(other Permission) bool {
 
 // Minimal sorts the permissions and drops each that another covers.
 func Minimal(list []Permission) []Permission {
-	seen := map[Permission]bool{}
+	var kept []Permission
 	for _, p := range list {
-		seen[p] = true
-	}
-	var distinct, kept []Permission
-	for p := range seen {
-		distinct = append(distinct, p)
-	}
-	for _, p := range distinct {
-		if !slices.ContainsFunc(distinct, func(other Permission) bool { return other != p && other.covers(p) }) {
-			kept = append(kept, p)
+		if !slices.ContainsFunc(kept, func(other Permission) bool { return other.covers(p) }) {
+			kept = append(slices.DeleteFunc(kept, p.covers), p)
 		}
 	}
 	slices.SortFunc(kept, func(a, b Permission) int {

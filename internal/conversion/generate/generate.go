@@ -93,7 +93,7 @@ func (g *Generator) names() []any {
 			names[0] = value
 		}
 	}
-	if slices.ContainsFunc(g.root.schema.XValidations, func(rule rule) bool { return strings.Contains(rule.Rule, "metadata.name") }) {
+	if g.root.mentions("metadata.name") {
 		names = append(names, g.root.literals()...)
 	}
 	return names
@@ -184,7 +184,7 @@ func (n *node) variants(fields map[string]any) []any {
 	const most = 64
 	var changed, cut []any
 	for _, key := range n.item.keys {
-		if !slices.ContainsFunc(n.schema.XValidations, func(rule rule) bool { return strings.Contains(rule.Rule, "."+key) }) {
+		if !n.mentions("." + key) {
 			continue
 		}
 		for _, text := range n.literals() {

@@ -19,8 +19,6 @@ import (
 	"github.com/upgrade/upgrade/internal/api/object"
 )
 
-type rule = apiextensionsv1.ValidationRule
-
 // node is one place in a schema. It checks only its own constraints, and trusts the values below it:
 // objects are built from the leaves up, so that a large schema is not validated again at every level.
 type node struct {
@@ -165,6 +163,13 @@ func (n *node) collide(a, b any) bool {
 	return n.schema.XListType != nil && *n.schema.XListType == "set" && object.Equal(a, b)
 }
 
+// mentions reports whether any of the node's rules has the text.
+func (n *node) mentions(text string) bool {
+	return slices.ContainsFunc(n.schema.XValidations, func(rule apiextensionsv1.ValidationRule) bool {
+		return strings.Contains(rule.Rule, text)
+	})
+}
+
 var quoted = regexp.MustCompile(`'([^'\\]{1,63})'|"([^"\\]{1,63})"`)
 
 // literals are the strings in the node's rules, which are often the very values that a rule wants.
@@ -187,7 +192,7 @@ func (n *node) choices(key string) []any {
 	}
 	field := n.fields[key]
 	values := field.enum()
-	if len(values) == 0 && slices.ContainsFunc(n.schema.XValidations, func(rule rule) bool { return strings.Contains(rule.Rule, key) }) {
+	if len(values) == 0 && n.mentions(key) {
 		switch field.schema.Type {
 		case "string":
 			values = n.literals()

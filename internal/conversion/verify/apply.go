@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -113,14 +114,14 @@ func (c *checker) probeGroup(ctx context.Context, refs []object.Object) error {
 func (s *server) repeatApply(ctx context.Context, config object.Object, manager string) error {
 	version, body := object.Version(config.APIVersion()), object.JSON(config)
 	for range applyRepeats / workers {
-		errs := inParallel(make([]struct{}, workers), func(struct{}) error {
-			return s.ask(ctx, version, func(client *kube.Client) error {
-				_, err := client.Patch(ctx, kube.ResourceOf(s.def, version), config, types.ApplyPatchType, body, kube.Write{DryRun: true, Manager: manager, Force: true})
-				return err
+		errs := inParallel(workers, func(int) error {
+			_, err := s.ask(ctx, version, func(client *kube.Client, r kube.Resource) (kube.Item, error) {
+				return client.Patch(ctx, r, config, types.ApplyPatchType, body, kube.Write{DryRun: true, Manager: manager, Force: true})
 			})
+			return err
 		})
-		if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
-			return errs[i]
+		if err := cmp.Or(errs...); err != nil {
+			return err
 		}
 	}
 	return nil

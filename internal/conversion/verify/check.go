@@ -35,7 +35,10 @@ type checker struct {
 }
 
 func newChecker(def *crd.Definition, opts Options, fix, namespace string) *checker {
-	return &checker{def: def, opts: opts, fix: fix, namespace: namespaceFor(def, namespace), sources: map[string]*source{}, shrinks: 800, tally: newTally()}
+	return &checker{
+		def: def, opts: opts, fix: fix, namespace: namespaceFor(def, namespace), sources: map[string]*source{}, shrinks: 800,
+		tally: tally{passed: map[direction]int{}, samples: map[string]bool{}, liveDirect: map[object.Key]bool{}},
+	}
 }
 
 func (c *checker) kind() string { return c.def.Spec.Names.Kind }
@@ -179,13 +182,10 @@ func (c *checker) generated(ctx context.Context, via route, way direction, tries
 			return rejection{err}
 		case err == nil:
 			c.tally.generated++
-			walk.Mark(c.tally.fields(way.from), t.original)
+			walk.Mark(walk.exercised, t.original)
 		}
 		return err
 	}
 	err := walk.explore()
-	if walk.rejection != nil && c.tally.rejections[way.from] == nil {
-		c.tally.rejections[way.from] = walk.rejection
-	}
 	return walk.accepted, err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"time"
 
 	"github.com/upgrade/upgrade/internal/api/crd"
@@ -92,12 +93,8 @@ func (d *direct) roundTrips(ctx context.Context, objs []object.Object, to string
 }
 
 func wasPruned(answer webhook.Answer) bool {
-	for _, leaf := range object.Missing(answer.Restored, answer.Object) {
-		if leaf.Value != nil {
-			return true
-		}
-	}
-	return false
+	pruned := object.Missing(answer.Restored, answer.Object)
+	return slices.ContainsFunc(pruned, func(leaf object.Leaf) bool { return leaf.Value != nil })
 }
 
 // withServerMetadata gives an object that no server has seen the metadata of a stored one.

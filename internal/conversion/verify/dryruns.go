@@ -103,15 +103,13 @@ func (c *checker) findStatusHost(ctx context.Context, version string) error {
 	if s.statusHost = nil; !kube.ResourceOf(c.def, version).HasStatus {
 		return nil
 	}
-	for _, namespace := range c.namespaces() {
-		var first kube.Item
-		err := s.ask(ctx, version, func(client *kube.Client) (err error) {
-			first, err = kube.First(ctx, client, kube.Query{Resource: kube.ResourceOf(c.def, version), Namespace: namespace, MetadataOnly: true})
-			return err
+	for _, namespace := range orAll(c.opts.Namespaces) {
+		first, err := s.ask(ctx, version, func(client *kube.Client, r kube.Resource) (kube.Item, error) {
+			return kube.First(ctx, client, kube.Query{Resource: r, Namespace: namespace, MetadataOnly: true})
 		})
-		if err == nil && first.Exists() {
-			if _, err = s.dryPatch(ctx, version, fromSchema, first.Object, types.MergePatchType, []byte("{}"), true); err == nil {
-				s.statusHost = first.Object
+		if err == nil && first != nil {
+			if _, err = s.dryPatch(ctx, version, fromSchema, first, types.MergePatchType, []byte("{}"), true); err == nil {
+				s.statusHost = first
 				return nil
 			}
 		}
@@ -121,11 +119,4 @@ func (c *checker) findStatusHost(ctx context.Context, version string) error {
 	}
 	c.tally.noStatusHost = true
 	return nil
-}
-
-func (c *checker) namespaces() []string {
-	if len(c.opts.Namespaces) == 0 {
-		return []string{""}
-	}
-	return c.opts.Namespaces
 }

@@ -1,7 +1,9 @@
 package verify
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -35,10 +37,13 @@ type source struct {
 	*generate.Generator
 	// objects have canaries. The first has the most fields.
 	objects []object.Object
+	// exercised has the fields of the objects that made a round trip, and rejection is the first that any met.
+	exercised map[string]bool
+	rejection error
 }
 
 func newSource(generator *generate.Generator, namespace string) *source {
-	s := &source{Generator: generator}
+	s := &source{Generator: generator, exercised: map[string]bool{}}
 	objects := append(generator.Objects(), generator.Edges())
 	for _, obj := range append(objects, generator.Switches(objects[0])...) {
 		if obj == nil {
@@ -61,8 +66,6 @@ type explorer struct {
 	tries int
 
 	accepted []object.Object
-	// rejection is the first one.
-	rejection error
 	// hopeless has the fields that were rejected on their own.
 	hopeless map[string]bool
 }
@@ -86,7 +89,7 @@ func (e *explorer) explore() error {
 			}
 		}
 		if !ok {
-			if err := e.split(obj, e.hopeful(obj)); err != nil {
+			if err := e.split(obj, slices.DeleteFunc(generate.Places(obj), e.isHopeless)); err != nil {
 				return err
 			}
 		}
@@ -106,9 +109,7 @@ func (e *explorer) explore() error {
 func (e *explorer) offer(obj object.Object) (accepted bool, err error) {
 	switch err := e.try(obj); {
 	case rejected(err):
-		if e.rejection == nil {
-			e.rejection = err
-		}
+		e.rejection = cmp.Or(e.rejection, err)
 		return false, nil
 	case err != nil:
 		return false, err
@@ -117,22 +118,14 @@ func (e *explorer) offer(obj object.Object) (accepted bool, err error) {
 	return true, nil
 }
 
-func (e *explorer) hopeful(obj object.Object) []object.Path {
-	var places []object.Path
-	for _, place := range generate.Places(obj) {
-		if !e.hopeless[e.Pattern(place).String()] {
-			places = append(places, place)
-		}
-	}
-	return places
-}
+func (e *explorer) isHopeless(place object.Path) bool { return e.hopeless[e.Pattern(place).String()] }
 
 // split tries halves of a rejected object, and halves of those. It goes breadth first, so that the large
 // parts that pass are found before the tries are spent on single fields.
 func (e *explorer) split(obj object.Object, places []object.Path) error {
 	for queue := [][]object.Path{places[:len(places)/2], places[len(places)/2:]}; len(queue) > 0 && e.tries > 0; queue = queue[1:] {
 		part := queue[0]
-		if len(part) == 0 || len(part) == 1 && e.hopeless[e.Pattern(part[0]).String()] {
+		if len(part) == 0 || len(part) == 1 && e.isHopeless(part[0]) {
 			continue
 		}
 		candidates := []object.Object{obj}
@@ -172,8 +165,8 @@ func (s *source) shrink(obj object.Object, anchors []object.Path, fails func(obj
 	tries := 80
 	for size := (len(places) + 1) / 2; size > 0 && tries > 0; size = min(size/2+size%2, size-1) {
 		for start := 0; start < len(places) && tries > 0; tries-- {
-			rest := append(append([]object.Path{}, places[:start]...), places[min(start+size, len(places)):]...)
-			if part := s.Keep(obj, append(rest[:len(rest):len(rest)], anchors...)); fails(part) {
+			rest := slices.Concat(places[:start], places[min(start+size, len(places)):])
+			if part := s.Keep(obj, slices.Concat(rest, anchors)); fails(part) {
 				smallest, places = part, rest
 			} else {
 				start += size

@@ -45,7 +45,6 @@ func subjectOf(from origin, obj object.Object) subject {
 		name = "generated " + obj.Kind()
 	case fromSample:
 		name = "sample " + object.Name(obj.Kind(), "", obj.Name())
-	case fromCluster:
 	}
 	return subject{origin: from, name: name}
 }

@@ -56,8 +56,9 @@ func (j judge) losses() []problem {
 	}
 	byAdmission, byPruning := map[string]bool{}, func(object.Leaf) bool { return !j.def.HasWebhook() && j.sent == nil }
 	if j.control != nil {
-		before, after := j.control()
-		byAdmission = places(j.rules().Lost(before, after))
+		if before, after, err := j.control(); err == nil {
+			byAdmission = places(j.rules().Lost(before, after))
+		}
 	}
 	// Admission may also rewrite a field that has another name at the storage version. A field that is gone
 	// is not put down to it: that is how a pod of an older release shows, beside the one that answers directly.

@@ -36,7 +36,7 @@ func (c *checker) listLive(ctx context.Context) (*population, error) {
 	if i := slices.Index(versions, c.def.Storage()); i > 0 {
 		versions[0], versions[i] = versions[i], versions[0]
 	}
-	for _, namespace := range c.namespaces() {
+	for _, namespace := range orAll(c.opts.Namespaces) {
 		listed := false
 		for _, version := range versions {
 			see := seen.add
@@ -67,7 +67,7 @@ func (c *checker) listLive(ctx context.Context) (*population, error) {
 
 // listStart reads the start of a list. It returns the last object that it read, and the length of the whole list.
 func (c *checker) listStart(ctx context.Context, query kube.Query, see func(kube.Item)) (last object.Object, total int, err error) {
-	share := max(c.opts.Live/len(c.namespaces()), 1)
+	share := max(c.opts.Live/len(orAll(c.opts.Namespaces)), 1)
 	objects, size, thorough := listedPerLive*share, bytesPerLive*share, false
 	pager := kube.NewPager(c.server.client.Once(), query)
 	for !pager.Done() {
@@ -109,10 +109,11 @@ func (c *checker) listStart(ctx context.Context, query kube.Query, see func(kube
 }
 
 func (c *checker) nextPage(ctx context.Context, pager *kube.Pager, query kube.Query) (page []json.RawMessage, err error) {
-	err = c.server.askAndConfirm(ctx, query.Resource.Version(), fromCluster, func(*kube.Client) (err error) {
+	next := func(*kube.Client, kube.Resource) (_ kube.Item, err error) {
 		page, err = pager.Next(ctx)
-		return err
-	})
+		return kube.Item{}, err
+	}
+	_, err = c.server.askAndConfirm(ctx, query.Resource.Version(), fromCluster, next)
 	return page, err
 }
 
@@ -146,8 +147,8 @@ func (c *checker) findUnconvertible(ctx context.Context, query kube.Query, last 
 	}
 	found := 0
 	for chunk := range slices.Chunk(suspects, 4*workers) {
-		errs := inParallel(chunk, func(ref object.Object) error {
-			_, err := c.server.get(ctx, version, ref)
+		errs := inParallel(len(chunk), func(i int) error {
+			_, err := c.server.get(ctx, version, chunk[i])
 			return err
 		})
 		for i, err := range errs {
@@ -206,14 +207,14 @@ func reference(obj object.Object) object.Object {
 	return object.Object{"apiVersion": obj.APIVersion(), "kind": obj.Kind(), "metadata": map[string]any{"namespace": obj.Namespace(), "name": obj.Name()}}
 }
 
-// inParallel calls work for each item, a few at a time, and returns the errors in the order of the items.
-func inParallel[T any](items []T, work func(T) error) []error {
-	errs := make([]error, len(items))
+// inParallel calls work for each index below n, a few at a time, and returns the errors in that order.
+func inParallel(n int, work func(i int) error) []error {
+	errs := make([]error, n)
 	var group errgroup.Group
 	group.SetLimit(workers)
-	for i, item := range items {
+	for i := range n {
 		group.Go(func() error {
-			errs[i] = kube.Safely(func() error { return work(item) })()
+			errs[i] = kube.Safely(func() error { return work(i) })()
 			return nil
 		})
 	}

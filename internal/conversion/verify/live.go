@@ -37,15 +37,13 @@ func (c *checker) checkLive(ctx context.Context, refs []object.Object) error {
 		done = meter.Done
 	}
 	for chunk := range slices.Chunk(refs, workers) {
-		readings := make([]*reading, len(chunk))
-		for i, ref := range chunk {
-			readings[i] = &reading{ref: ref}
-		}
-		for i, err := range inParallel(readings, func(r *reading) error { return c.server.read(ctx, r) }) {
+		readings := make([]reading, len(chunk))
+		errs := inParallel(len(chunk), func(i int) error { return c.server.read(ctx, chunk[i], &readings[i]) })
+		for i, err := range errs {
 			if err != nil {
 				return fmt.Errorf("%s: %w", chunk[i], err)
 			}
-			c.recordReading(ctx, readings[i])
+			c.recordReading(ctx, &readings[i])
 			done()
 		}
 	}
@@ -75,15 +73,15 @@ func (c *checker) recordReading(ctx context.Context, r *reading) {
 var errMoved = errors.New("the object changed meanwhile")
 
 // read fills in a reading. It starts again if the object changes between two requests.
-func (s *server) read(ctx context.Context, r *reading) error {
+func (s *server) read(ctx context.Context, ref object.Object, r *reading) error {
 	const tries = 4
 	for range tries {
-		*r = reading{ref: r.ref, views: map[string]object.Object{}}
+		*r = reading{ref: ref, views: map[string]object.Object{}}
 		if err := s.readOnce(ctx, r); !errors.Is(err, errMoved) {
 			return err
 		}
 	}
-	*r = reading{ref: r.ref, skipped: true}
+	*r = reading{ref: ref, skipped: true}
 	return nil
 }
 
@@ -137,17 +135,14 @@ func (s *server) readOnce(ctx context.Context, r *reading) error {
 			}
 			continue
 		}
-		r.roundTrips = append(r.roundTrips, roundTrip{from: version, to: storage, original: view, converted: stored, back: back,
-			control: func() (before, after object.Object) {
-				if stored == nil {
-					return nil, nil
-				}
-				after, err := s.dryRewrite(ctx, stored)
-				if err != nil {
-					return nil, nil
-				}
-				return stored, after
-			}})
+		t := roundTrip{from: version, to: storage, original: view, converted: stored, back: back}
+		if stored != nil {
+			t.control = func() (before, after object.Object, err error) {
+				after, err = s.dryRewrite(ctx, stored)
+				return stored, after, err
+			}
+		}
+		r.roundTrips = append(r.roundTrips, t)
 	}
 	return nil
 }

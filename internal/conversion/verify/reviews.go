@@ -50,7 +50,7 @@ func (c *checker) dial(ctx context.Context) error {
 			return kube.Await(ctx, min(client.WaitTimeout(), restart), nil, call)
 		}
 	}
-	c.useDirect(route)
+	c.direct = route
 
 	// cert-manager and its kind renew with a third of the lifetime left. At a fifth, renewal has failed.
 	const month = 30 * 24 * time.Hour
@@ -60,8 +60,6 @@ func (c *checker) dial(ctx context.Context) error {
 	}
 	return nil
 }
-
-func (c *checker) useDirect(route *direct) { c.direct, c.tally.direct = route, route }
 
 // withoutDirect gives up the direct route if err says that it is down and the user did not ask for it.
 // The API server then shows whether the webhook itself is.
@@ -74,7 +72,7 @@ func (c *checker) withoutDirect(err error) error {
 		c.note(report.Warning, directLost, fmt.Sprintf(
 			"the webhook of %s stopped answering direct calls: %s. See in its log whether an object made it exit", c.kind(), cause))
 	}
-	c.direct, c.tally.direct, c.tally.noDirect = nil, nil, cause
+	c.direct, c.tally.noDirect = nil, cause
 	return nil
 }
 
@@ -138,18 +136,15 @@ func (c *checker) checkBatch(ctx context.Context, accepted []object.Object, way 
 	}
 	for i, answer := range answers {
 		// Annotations are left out, as they may hold the time.
-		changes := object.Diff(alone[i].Without(compare.Annotations), answer.Object.Without(compare.Annotations))
-		if len(changes) == 0 {
-			continue
+		single, together := alone[i].Without(compare.Annotations), answer.Object.Without(compare.Annotations)
+		if object.Holds(single, together) && object.Holds(together, single) {
+			continue // At most the order of a list differs.
 		}
 		again, err := c.direct.review(ctx, batch[i:i+1], way.to)
-		if err != nil || !object.Equal(alone[i].Without(compare.Annotations), again[0].Object.Without(compare.Annotations)) {
-			continue // It differs from call to call, as a list made from a Go map does.
+		if err != nil || !object.Equal(single, again[0].Object.Without(compare.Annotations)) {
+			continue // It differs from call to call.
 		}
-		if len(object.Missing(answer.Object.Without(compare.Annotations), alone[i]))+len(object.Missing(alone[i].Without(compare.Annotations), answer.Object)) == 0 {
-			continue
-		}
-		path := changes[0].Path.Pattern()
+		path := object.Diff(single, together)[0].Path.Pattern()
 		c.record(problem{severity: report.Error, code: batchDiffers, direction: way, path: path, message: fmt.Sprintf(
 			"converting a %s from %s to %s gives another %s in a review of several objects than alone. Decode each object into a new value",
 			c.kind(), way.from, way.to, path)}, who)

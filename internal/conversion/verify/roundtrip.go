@@ -20,7 +20,7 @@ type roundTrip struct {
 	unpruned object.Object
 	prunedBy string
 	// control repeats a dry-run at the storage version, where nothing is converted, to show what admission changes.
-	control func() (before, after object.Object)
+	control func() (before, after object.Object, err error)
 	// directBack makes the same round trip by the direct route, which admission has no part in.
 	directBack func() object.Object
 }

@@ -30,10 +30,14 @@ type server struct {
 	flaky atomic.Pointer[webhook.Error]
 }
 
+// request is one call of the API server, on the CRD's resource at some version.
+type request func(*kube.Client, kube.Resource) (kube.Item, error)
+
 // ask makes a request at a version, and waits out outages. The error is a failure, a rejection, or ends the check.
-func (s *server) ask(ctx context.Context, version string, request func(*kube.Client) error) error {
-	return s.client.Await(ctx, func() error {
-		err := request(s.client.Once())
+func (s *server) ask(ctx context.Context, version string, send request) (obj object.Object, err error) {
+	err = s.client.Await(ctx, func() error {
+		item, err := send(s.client.Once(), kube.ResourceOf(s.def, version))
+		obj = item.Object
 		switch code := kube.Code(err); {
 		case code == 0 || code == http.StatusTooManyRequests:
 			return err
@@ -50,57 +54,51 @@ func (s *server) ask(ctx context.Context, version string, request func(*kube.Cli
 		}
 		return err
 	})
+	return obj, err
 }
 
 // askAndConfirm repeats a request whose conversion fails, and returns the failure only if it persists.
 // A crash of the webhook looks the same as a connection that was cut because its pod went away.
-func (s *server) askAndConfirm(ctx context.Context, version string, from origin, request func(*kube.Client) error) error {
+func (s *server) askAndConfirm(ctx context.Context, version string, from origin, send request) (object.Object, error) {
 	const tries = 3
 	var last *webhook.Error
 	for try := 1; ; try++ {
-		err := s.ask(ctx, version, request)
+		obj, err := s.ask(ctx, version, send)
 		f, failed := errors.AsType[failure](err)
 		if err == nil && last != nil {
 			s.flaky.Store(last)
 		}
 		if !failed || try == tries || from == fromSchema && f.cause.Kind != webhook.Crashed {
-			return err
+			return obj, err
 		}
 		last = f.cause
 	}
 }
 
-func (s *server) get(ctx context.Context, version string, ref object.Object) (obj object.Object, err error) {
-	err = s.askAndConfirm(ctx, version, fromCluster, func(client *kube.Client) error {
-		item, err := client.Get(ctx, kube.ResourceOf(s.def, version), ref.Namespace(), ref.Name())
-		obj = item.Object
-		return err
+func (s *server) get(ctx context.Context, version string, ref object.Object) (object.Object, error) {
+	return s.askAndConfirm(ctx, version, fromCluster, func(client *kube.Client, r kube.Resource) (kube.Item, error) {
+		return client.Get(ctx, r, ref.Namespace(), ref.Name())
 	})
-	return obj, err
 }
 
 func (s *server) dryPatch(ctx context.Context, version string, from origin, ref object.Object,
 	kind types.PatchType, patch []byte, status bool,
-) (obj object.Object, err error) {
-	err = s.askAndConfirm(ctx, version, from, func(client *kube.Client) error {
-		item, err := client.Patch(ctx, kube.ResourceOf(s.def, version), ref, kind, patch, kube.Write{DryRun: true, Status: status})
-		obj = item.Object
-		return err
+) (object.Object, error) {
+	return s.askAndConfirm(ctx, version, from, func(client *kube.Client, r kube.Resource) (kube.Item, error) {
+		return client.Patch(ctx, r, ref, kind, patch, kube.Write{DryRun: true, Status: status})
 	})
-	return obj, err
 }
 
-func (s *server) dryCreate(ctx context.Context, obj object.Object) (created object.Object, err error) {
+func (s *server) dryCreate(ctx context.Context, obj object.Object) (object.Object, error) {
 	version := object.Version(obj.APIVersion())
-	create := func(client *kube.Client) error {
-		item, err := client.Create(ctx, kube.ResourceOf(s.def, version), obj, kube.Write{DryRun: true})
-		created = item.Object
-		return err
+	create := func(client *kube.Client, r kube.Resource) (kube.Item, error) {
+		return client.Create(ctx, r, obj, kube.Write{DryRun: true})
 	}
+	created, err := s.askAndConfirm(ctx, version, fromSchema, create)
 	// A sample often has the name of a live object.
-	if err = s.askAndConfirm(ctx, version, fromSchema, create); kube.IsConflict(err) {
+	if kube.IsConflict(err) {
 		obj = obj.With(object.Keys("metadata", "name"), obj.Name()+"-verify")
-		err = s.askAndConfirm(ctx, version, fromSchema, create)
+		return s.askAndConfirm(ctx, version, fromSchema, create)
 	}
 	return created, err
 }
@@ -132,15 +130,10 @@ func (s *server) dryRun(ctx context.Context, obj object.Object) (sent, back obje
 func (s *server) roundTrip(ctx context.Context, obj object.Object, to string) (roundTrip, error) {
 	sent, back, err := s.dryRun(ctx, obj)
 	t := roundTrip{from: object.Version(obj.APIVersion()), to: to, original: sent, back: back}
-	t.control = func() (before, after object.Object) {
-		if !s.def.Serves(to) {
-			return nil, nil
+	if s.def.Serves(to) {
+		t.control = func() (before, after object.Object, err error) {
+			return s.dryRun(ctx, s.def.Schema(to).Prune(sent.With(object.Keys("apiVersion"), s.def.APIVersion(to))))
 		}
-		before, after, err := s.dryRun(ctx, s.def.Schema(to).Prune(sent.With(object.Keys("apiVersion"), s.def.APIVersion(to))))
-		if err != nil {
-			return nil, nil
-		}
-		return before, after
 	}
 	return t, err
 }

@@ -14,15 +14,12 @@ import (
 
 // tally counts what a check did, so that its report can say what a pass is worth.
 type tally struct {
-	// direct is the direct route, if it ran to the end. If not, noDirect says why.
-	direct   *direct
+	// noDirect says why the direct route did not run to the end.
 	noDirect error
 	// passed counts the round trips that got there and back.
 	passed map[direction]int
 
 	generated    int
-	exercised    map[string]map[string]bool // by version
-	rejections   map[string]error           // by version
 	samples      map[string]bool
 	noStatusHost bool
 	quickest     time.Duration
@@ -35,18 +32,6 @@ type tally struct {
 	coldCaches []string
 
 	probes, probesRefused, unprobed int
-}
-
-func newTally() tally {
-	return tally{passed: map[direction]int{}, exercised: map[string]map[string]bool{}, rejections: map[string]error{},
-		samples: map[string]bool{}, liveDirect: map[object.Key]bool{}}
-}
-
-func (t *tally) fields(version string) map[string]bool {
-	if t.exercised[version] == nil {
-		t.exercised[version] = map[string]bool{}
-	}
-	return t.exercised[version]
 }
 
 // summarize says what was checked and what was not.
@@ -62,7 +47,7 @@ func (c *checker) summarize() {
 	switch {
 	case len(c.pairs()) == 0:
 		c.note(report.Info, checked, fmt.Sprintf("%s has one version in use, so nothing is converted.%s", c.kind(), listed))
-	case t.direct == nil && (c.server == nil || !c.def.HasWebhook()):
+	case c.direct == nil && (c.server == nil || !c.def.HasWebhook()):
 		c.note(report.Info, checked, fmt.Sprintf("%s has no conversion webhook, so the schemas of its versions were compared.%s", c.kind(), listed))
 	default:
 		c.requireRoundTrips()
@@ -76,7 +61,7 @@ func (c *checker) summarize() {
 
 // tried lists the conversions on which a route ran.
 func (c *checker) tried() []direction {
-	if c.tally.direct != nil {
+	if c.direct != nil {
 		return c.pairs()
 	}
 	return c.serverPairs()
@@ -92,7 +77,7 @@ func (c *checker) requireRoundTrips() {
 			continue
 		}
 		why := "no object could be generated that passes the schema's rules"
-		if err := c.tally.rejections[way.from]; err != nil {
+		if err := c.source(way.from).rejection; err != nil {
 			why = "generated objects were rejected: " + err.Error()
 		}
 		c.note(report.Error, nothingChecked, fmt.Sprintf("no %s got from %s to %s and back, so nothing is known of that conversion (%s). "+
@@ -107,8 +92,8 @@ func (c *checker) requireRoundTrips() {
 func (c *checker) routes() string {
 	t := &c.tally
 	var routes []string
-	if t.direct != nil {
-		routes = append(routes, "directly ("+t.direct.hook.String()+")")
+	if c.direct != nil {
+		routes = append(routes, "directly ("+c.direct.hook.String()+")")
 	}
 	if c.server != nil {
 		routes = append(routes, "through the API server")
@@ -117,7 +102,7 @@ func (c *checker) routes() string {
 		fault.Count(t.generated, "generated object"), fault.Count(len(t.samples), "sample"))
 	if c.server != nil {
 		text += fmt.Sprintf(" %s went through the API server", fault.Count(t.live, "live object"))
-		if t.direct != nil {
+		if c.direct != nil {
 			text += fmt.Sprintf(", and %d directly", len(t.liveDirect))
 		}
 		text += "."
@@ -132,24 +117,24 @@ func (c *checker) coverage() string {
 		if !slices.ContainsFunc(c.tried(), func(way direction) bool { return way.from == version.Name }) {
 			continue
 		}
-		fields := c.source(version.Name).Fields()
-		missed := slices.DeleteFunc(slices.Clone(fields), func(field string) bool { return c.tally.exercised[version.Name][field] })
+		source := c.source(version.Name)
+		fields := source.Fields()
+		missed := slices.DeleteFunc(slices.Clone(fields), func(field string) bool { return source.exercised[field] })
 		done := len(fields) - len(missed)
 		shares = append(shares, fmt.Sprintf("%d of %d at %s (%d%%)", done, len(fields), version.Name, 100*done/max(len(fields), 1)))
 
 		if c.statusUnseen() {
 			missed = slices.DeleteFunc(missed, func(field string) bool { return strings.HasPrefix(field, ".status") })
 		}
-		rejection := c.tally.rejections[version.Name]
-		if len(missed) == 0 || errors.Is(rejection, errRecorded) {
+		if len(missed) == 0 || errors.Is(source.rejection, errRecorded) {
 			continue
 		}
 		severity, why := report.Info, "The schema's rules rejected them"
 		if len(missed) > done {
 			severity = report.Warning
 		}
-		if rejection != nil {
-			why = "The first rejection: " + fault.Cut(rejection.Error(), 300)
+		if source.rejection != nil {
+			why = "The first rejection: " + fault.Cut(source.rejection.Error(), 300)
 		}
 		const named = 5
 		names := strings.Join(missed[:min(len(missed), named)], ", ")
@@ -164,7 +149,7 @@ func (c *checker) coverage() string {
 	return " Fields exercised: " + strings.Join(shares, ", ") + "."
 }
 
-func (c *checker) statusUnseen() bool { return c.tally.direct == nil && c.tally.noStatusHost }
+func (c *checker) statusUnseen() bool { return c.direct == nil && c.tally.noStatusHost }
 
 func (c *checker) gaps() []string {
 	t := &c.tally
@@ -195,7 +180,7 @@ func (c *checker) gaps() []string {
 func (c *checker) noteSpeed() {
 	// The API server gives a call 30 s, and makes several for one write and one for each object of a list.
 	slow, took := 10*time.Second, c.tally.quickest
-	if route := c.tally.direct; route != nil {
+	if route := c.direct; route != nil {
 		slow, took = route.hook.Timeout/3, route.slowest
 	}
 	if took > slow {

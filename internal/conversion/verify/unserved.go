@@ -33,13 +33,13 @@ func Unserved(ctx context.Context, hook *webhook.Client, def *crd.Definition, fr
 	route := &direct{def: def, hook: hook}
 	walk := explorer{source: newSource(generate.New(def, from, 0), namespaceFor(def, "default")), tries: directTries}
 	var lost, unlikely []object.Leaf
-	seen, exercised := map[string]bool{}, map[string]bool{}
+	seen := map[string]bool{}
 	walk.try = func(obj object.Object) error {
 		roundTrip, err := route.roundTrip(ctx, obj, to)
 		if err != nil {
 			return forGenerated(err)
 		}
-		walk.Mark(exercised, obj)
+		walk.Mark(walk.exercised, obj)
 		for _, leaf := range rules.Stored(obj, roundTrip.converted, def.Schema(from).Default(roundTrip.back)) {
 			// No real object need have such a value.
 			if now, _ := roundTrip.back.Get(leaf.Path); isRounded(leaf, now) || leaf.Path[len(leaf.Path)-1].Key == generate.FreeKey {
@@ -59,13 +59,13 @@ func Unserved(ctx context.Context, hook *webhook.Client, def *crd.Definition, fr
 	if err := walk.explore(); err != nil {
 		return nil, fmt.Errorf("converting a generated %s from %s to %s and back: %w", def.Spec.Names.Kind, from, to, err)
 	}
-	if fields := len(walk.Fields()); len(lost) == 0 && (len(walk.accepted) == 0 || 100*len(exercised) < enoughPercent*fields) {
+	if fields := len(walk.Fields()); len(lost) == 0 && (len(walk.accepted) == 0 || 100*len(walk.exercised) < enoughPercent*fields) {
 		cause := "no generated object passes the schema's rules with the others"
 		if walk.rejection != nil {
 			cause = walk.rejection.Error()
 		}
 		return nil, fault.Refusedf("only %d of the %s of %s could be sent through the webhook, too few to show that it loses nothing (%s)",
-			len(exercised), fault.Count(fields, "field"), from, cause)
+			len(walk.exercised), fault.Count(fields, "field"), from, cause)
 	}
 	if len(lost) == 0 && len(unlikely) > 0 {
 		return nil, fault.Refusedf("it drops unknown keys or rounds integers above 2^53, as at %s, which matters only if an object has such", unlikely[0].Path.Pattern())

@@ -51,16 +51,21 @@ type Options struct {
 
 // Permissions lists what Run needs on a custom resource. RBAC does not tell a dry-run from a write.
 func Permissions(resource schema.GroupResource, namespaces []string) []rbac.Permission {
-	if len(namespaces) == 0 {
-		namespaces = []string{""}
-	}
 	status := schema.GroupResource{Group: resource.Group, Resource: resource.Resource + "/status"}
 	var list []rbac.Permission
-	for _, namespace := range namespaces {
+	for _, namespace := range orAll(namespaces) {
 		list = append(list, rbac.On(resource, namespace, "", "get", "list", "create", "patch")...)
 		list = append(list, rbac.On(status, namespace, "", "patch")...)
 	}
 	return list
+}
+
+// orAll returns the namespaces, or for none the one that stands for all.
+func orAll(namespaces []string) []string {
+	if len(namespaces) == 0 {
+		return []string{""}
+	}
+	return namespaces
 }
 
 // Run checks the conversion of a CRD on a cluster. Its error is a refusal if it found an error,
@@ -94,11 +99,11 @@ func Offline(ctx context.Context, hook *webhook.Client, def *crd.Definition, opt
 		c.compareSchemas()
 		return c.finish(nil, findings)
 	}
-	c.useDirect(&direct{def: def, hook: hook})
+	c.direct = &direct{def: def, hook: hook}
 	err = c.directly(ctx, samples)
 	// A folder of CRDs may have some that the handler is not meant for, and nothing in them says which.
 	if err == nil && def.Spec.Conversion == nil && len(c.tally.passed) == 0 && c.errors() == 0 && !c.compareSchemas() {
-		c.useDirect(nil)
+		c.direct = nil
 	}
 	return c.finish(err, findings)
 }

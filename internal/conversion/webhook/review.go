@@ -16,6 +16,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime"
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -224,7 +225,7 @@ func restore(original, sent object.Object) (object.Object, error) {
 			continue
 		}
 		if before, _ := original.Get(path); !object.Equal(before, value) {
-			if err := checkEntries(path, value); err != nil {
+			if err := checkEntries(sent, key); err != nil {
 				return nil, err
 			}
 		}
@@ -233,16 +234,11 @@ func restore(original, sent object.Object) (object.Object, error) {
 	return restored, nil
 }
 
-func checkEntries(path object.Path, value any) error {
-	key := path[len(path)-1].Key
-	content, ok := value.(map[string]any)
-	entries := make(map[string]string, len(content))
-	for name, entry := range content {
-		if entries[name], ok = entry.(string); !ok {
-			break
-		}
-	}
-	if !ok {
+// checkEntries validates the labels or the annotations of an object, as key says.
+func checkEntries(obj object.Object, key string) error {
+	path := object.Keys("metadata", key)
+	entries, _, err := unstructured.NestedStringMap(obj, "metadata", key)
+	if err != nil {
 		return &Error{Kind: BadMetadata, Path: path, Cause: "it returned " + key + " that are not all strings"}
 	}
 	errs := metavalidation.ValidateLabels(entries, nil)

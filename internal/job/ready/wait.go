@@ -142,16 +142,15 @@ func checkPods(ctx context.Context, client *kube.Client, item kube.Item) (why st
 
 // controls reports whether the pod is the workload's. Labels do not tell: a chart's hook often carries the same.
 func controls(workload, pod object.Object) bool {
-	return slices.ContainsFunc(pod.List("metadata", "ownerReferences"), func(item any) bool {
-		owner, _ := item.(map[string]any)
-		name, _ := owner["name"].(string)
+	return slices.ContainsFunc(pod.Owners(), func(owner object.Object) bool {
+		name := owner.Text("name")
 		if workload.Kind() != "Deployment" {
-			return owner["kind"] == workload.Kind() && name == workload.Name()
+			return owner.Kind() == workload.Kind() && name == workload.Name()
 		}
 		// A Deployment names each ReplicaSet after itself, cut short if need be, and the template's hash.
 		const longestPrefix = 240
 		prefix := name[:max(strings.LastIndex(name, "-"), 0)]
-		return owner["kind"] == "ReplicaSet" &&
+		return owner.Kind() == "ReplicaSet" &&
 			(prefix == workload.Name() || len(prefix) >= longestPrefix && strings.HasPrefix(workload.Name(), prefix))
 	})
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
 	"github.com/upgrade/upgrade/internal/api/object"
 )
 
@@ -172,7 +174,7 @@ func Call(line int, name string, fn Func) Operation {
 	site := Site{"func " + name, line}
 	op := Operation{site: site, places: []object.Path{nil}}
 	op.apply = func(ctx context.Context, env Env, obj object.Object) (object.Object, error) {
-		changed, _ := deepCopy(obj).(map[string]any)
+		changed := runtime.DeepCopyJSON(obj)
 		err := callSafely(ctx, fn, changed)
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)

@@ -3,8 +3,10 @@ package jq
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math/big"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/itchyny/gojq"
@@ -157,12 +159,10 @@ func checkEvent(value any) error {
 
 // members returns what ".[]" would yield.
 func members(value any) []any {
-	list, _ := value.([]any)
 	if content, ok := value.(map[string]any); ok {
-		for _, item := range content {
-			list = append(list, item)
-		}
+		return slices.Collect(maps.Values(content))
 	}
+	list, _ := value.([]any)
 	return list
 }
 

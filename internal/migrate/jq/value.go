@@ -165,15 +165,12 @@ func (e *exporter) exportList(value []any, was any, depth int) (any, error) {
 
 // exportGo takes what a Go func may well store: a []string, an int32, a struct of the API.
 func (e *exporter) exportGo(value any, depth int) (any, error) {
+	var decoded any
 	data, err := json.Marshal(value)
-	if err != nil {
-		return nil, &badValue{what: fmt.Sprintf("a %T that JSON cannot hold", value)}
-	}
-	if reflect.ValueOf(value).CanUint() {
+	if err == nil && reflect.ValueOf(value).CanUint() {
 		return exportNumber(json.Number(data))
 	}
-	var decoded any
-	if err := kjson.Unmarshal(data, &decoded); err != nil {
+	if err != nil || kjson.Unmarshal(data, &decoded) != nil {
 		return nil, &badValue{what: fmt.Sprintf("a %T that JSON cannot hold", value)}
 	}
 	return e.export(decoded, nil, depth)
@@ -204,27 +201,6 @@ func exportNumber(number json.Number) (any, error) {
 		return exportFloat(fraction)
 	}
 	return nil, &badValue{what: "a number that does not fit in 64 bits"}
-}
-
-// deepCopy copies every map and list of an object's value.
-func deepCopy(value any) any {
-	switch value := value.(type) {
-	case object.Object:
-		return deepCopy(map[string]any(value))
-	case map[string]any:
-		content := make(map[string]any, len(value))
-		for key, item := range value {
-			content[key] = deepCopy(item)
-		}
-		return content
-	case []any:
-		list := make([]any, len(value))
-		for i, item := range value {
-			list[i] = deepCopy(item)
-		}
-		return list
-	}
-	return value
 }
 
 // withoutNulls returns a copy in which no key holds null.

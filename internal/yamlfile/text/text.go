@@ -5,6 +5,7 @@ package text
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -80,25 +81,13 @@ func errorAfter(before, reason string) error {
 	return &Error{strings.Count(before, "\n") + 1, reason}
 }
 
-func toLF(text string) (string, []string) {
+var anyLineEnd = regexp.MustCompile(`\r\n?|\n`)
+
+func toLF(text string) (converted string, ends []string) {
 	if !strings.Contains(text, "\r") {
 		return text, nil
 	}
-	var out strings.Builder
-	var ends []string
-	for {
-		i := strings.IndexAny(text, "\r\n")
-		if i < 0 {
-			return out.String() + text, ends
-		}
-		end := text[i : i+1]
-		if strings.HasPrefix(text[i:], "\r\n") {
-			end = "\r\n"
-		}
-		out.WriteString(text[:i])
-		out.WriteByte('\n')
-		ends, text = append(ends, end), text[i+len(end):]
-	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), anyLineEnd.FindAllString(text, -1)
 }
 
 // lineEnd returns what ended a line of the decoded text, counted from 0. Past the last, it returns the last one's.
