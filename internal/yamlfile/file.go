@@ -96,9 +96,6 @@ const templateReason = "a template, not a manifest: change it by hand"
 
 // Parse reads a file that may or may not be a manifest. One that is broken is an error only if it plainly is one.
 func Parse(name string, data []byte) (*File, error) {
-	skip := func(reason string, opaque bool) (*File, error) {
-		return &File{Path: name, Data: data, Skipped: []Skipped{{Path: name, Reason: reason, Opaque: opaque}}}, nil
-	}
 	file, err := parse(name, data)
 	if broken, ok := errors.AsType[*text.Error](err); ok {
 		narrow := strings.ReplaceAll(string(data), "\x00", "")
@@ -107,10 +104,10 @@ func Parse(name string, data []byte) (*File, error) {
 		switch {
 		// Standard input is the whole of what a pipeline checks, so it never passes as skipped.
 		case isTemplate(file.text, broken.Line) && (name != Stdin || !manifest):
-			return skip(templateReason, manifest)
+			return skippedFile(name, data, templateReason, manifest), nil
 		// Without its kustomization, a patch would be taken for an object.
 		case !manifest && !isKustomization(name):
-			return skip("not a manifest ("+broken.Error()+")", false)
+			return skippedFile(name, data, "not a manifest ("+broken.Error()+")", false), nil
 		}
 		return nil, unparsable(name, broken)
 	}
@@ -118,7 +115,7 @@ func Parse(name string, data []byte) (*File, error) {
 	case isKustomization(name):
 		file.Objects, file.Skipped = nil, []Skipped{{Path: name, Reason: kustomizationReason, Opaque: true}}
 	case yttSign.MatchString(file.text):
-		return skip(templateReason, true)
+		return skippedFile(name, data, templateReason, true), nil
 	case len(file.Objects) == 0 && len(file.Skipped) == 0:
 		file.Skipped = []Skipped{{Path: name, Reason: "holds no object"}}
 	case len(file.Objects) == 0:
@@ -126,6 +123,10 @@ func Parse(name string, data []byte) (*File, error) {
 		file.Skipped[0].Path = name
 	}
 	return file, nil
+}
+
+func skippedFile(name string, data []byte, reason string, opaque bool) *File {
+	return &File{Path: name, Data: data, Skipped: []Skipped{{Path: name, Reason: reason, Opaque: opaque}}}
 }
 
 // isTemplate tells a template from a broken manifest that has "{{" in some string, as alerting rules do.

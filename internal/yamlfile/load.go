@@ -63,7 +63,7 @@ type loader struct {
 }
 
 func (l *loader) skip(path, reason string) {
-	l.files = append(l.files, &File{Path: path, Skipped: []Skipped{{Path: path, Reason: reason}}})
+	l.files = append(l.files, skippedFile(path, nil, reason, false))
 }
 
 // visit reads a file or a folder. One that the user named is read whatever its name is.
@@ -129,7 +129,7 @@ func (l *loader) read(path string, from io.Reader) error {
 	case len(data) > maxFile:
 		return fault.Usagef("%s: larger than %d MiB. Split it, or leave it out", path, maxFile>>20)
 	case path != Stdin && bytes.Contains(data, []byte("{{")) && inChart(path):
-		l.files = append(l.files, &File{Path: path, Data: data, Skipped: []Skipped{{Path: path, Reason: templateReason, Opaque: kindKey.Match(data)}}})
+		l.files = append(l.files, skippedFile(path, data, templateReason, kindKey.Match(data)))
 		return nil
 	}
 	file, err := Parse(path, data)

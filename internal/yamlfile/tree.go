@@ -2,6 +2,7 @@ package yamlfile
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -322,9 +323,8 @@ func merged(value any) map[string]any {
 		list = []any{value}
 	}
 	content := map[string]any{}
-	for i := len(list) - 1; i >= 0; i-- {
-		source, _ := list[i].(map[string]any)
-		maps.Copy(content, source)
+	for _, source := range slices.Backward(list) {
+		maps.Copy(content, asItem(source, nil))
 	}
 	return content
 }

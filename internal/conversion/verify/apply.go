@@ -3,7 +3,6 @@ package verify
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -37,7 +36,7 @@ type entry struct {
 func entriesOf(obj object.Object) []entry {
 	var entries []entry
 	for _, e := range managedfields.Entries(obj) {
-		entries = append(entries, entry{manager: e.Text("manager"), version: object.Version(e.APIVersion()),
+		entries = append(entries, entry{manager: e.Text("manager"), version: versionOf(e),
 			applies: e.Text("operation") == "Apply" && e.Text("subresource") == "", fields: e.Map("fieldsV1")})
 	}
 	return entries
@@ -81,7 +80,7 @@ func (c *checker) probeApply(ctx context.Context, seen *population) error {
 func (c *checker) probeGroup(ctx context.Context, refs []object.Object) error {
 	for _, version := range c.def.Served() {
 		view, err := c.server.get(ctx, version, refs[0])
-		if _, failed := errors.AsType[failure](err); failed || rejected(err) {
+		if _, failed := asFailure(err); failed || rejected(err) {
 			continue // The other checks report it.
 		} else if err != nil {
 			return err
@@ -112,7 +111,7 @@ func (c *checker) probeGroup(ctx context.Context, refs []object.Object) error {
 
 // repeatApply returns the first error of many dry-run applies.
 func (s *server) repeatApply(ctx context.Context, config object.Object, manager string) error {
-	version, body := object.Version(config.APIVersion()), object.JSON(config)
+	version, body := versionOf(config), object.JSON(config)
 	for range applyRepeats / workers {
 		errs := inParallel(workers, func(int) error {
 			_, err := s.ask(ctx, version, func(client *kube.Client, r kube.Resource) (kube.Item, error) {
@@ -130,7 +129,7 @@ func (s *server) repeatApply(ctx context.Context, config object.Object, manager 
 func (c *checker) applyProblem(err error, e entry, version string) (problem, bool) {
 	what := fmt.Sprintf("server-side apply of a %s at %s by %q", c.kind(), version, e.manager)
 	cure := fmt.Sprintf("run `upgrade storage %s`, then apply at %s only", c.def.Name, c.def.Storage())
-	f, failed := errors.AsType[failure](err)
+	f, failed := asFailure(err)
 	switch {
 	case failed && strings.Contains(f.cause.Cause, "in input object"), !failed && kube.Says(err, "failed to prune fields"):
 		return problem{severity: c.curable(), code: applyMixed, path: managedfields.Path, message: what +
@@ -152,7 +151,7 @@ func (c *checker) applyProblem(err error, e entry, version string) (problem, boo
 func applied(view object.Object, e entry) object.Object {
 	content, _ := owned(map[string]any(view), e.fields).(map[string]any)
 	config := object.Object(content)
-	if object.Version(view.APIVersion()) != e.version {
+	if versionOf(view) != e.version {
 		for key, value := range view {
 			if _, owns := e.fields["f:"+key]; owns && key != "metadata" && key != "status" {
 				config[key] = value
@@ -160,7 +159,7 @@ func applied(view object.Object, e entry) object.Object {
 		}
 	}
 	config["apiVersion"], config["kind"] = view.APIVersion(), view.Kind()
-	return config.With(object.Keys("metadata", "name"), view.Name()).With(object.Keys("metadata", "namespace"), view.Namespace())
+	return config.With(namePath, view.Name()).With(namespacePath, view.Namespace())
 }
 
 // owned cuts a value down to a set of fields in the FieldsV1 form: "f:" and a key, "k:" and the keys

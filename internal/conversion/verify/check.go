@@ -14,6 +14,16 @@ import (
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
+var (
+	metadataPath  = object.Keys("metadata")
+	namePath      = metadataPath.Key("name")
+	namespacePath = metadataPath.Key("namespace")
+	specPath      = object.Keys("spec")
+	statusPath    = object.Keys("status")
+)
+
+func versionOf(obj object.Object) string { return object.Version(obj.APIVersion()) }
+
 // route takes one object to a version and back. The error is a failure, a rejection, or one that ends the check.
 type route func(ctx context.Context, obj object.Object, to string) (roundTrip, error)
 
@@ -43,6 +53,10 @@ func newChecker(def *crd.Definition, opts Options, fix, namespace string) *check
 
 func (c *checker) kind() string { return c.def.Spec.Names.Kind }
 
+func (c *checker) tolerance(version string) compare.Tolerance {
+	return compare.Tolerance{Ignore: c.opts.Ignore, Schema: c.def.Schema(version)}
+}
+
 func (c *checker) source(version string) *source {
 	if c.sources[version] == nil {
 		c.sources[version] = newSource(generate.New(c.def, version, c.opts.Seed), c.namespace)
@@ -67,13 +81,13 @@ func (c *checker) pairs() []direction {
 func (c *checker) judge(t roundTrip, from origin) []problem {
 	// The generator is made only if there is something to report: compiling a schema's rules takes time.
 	pattern := func(path object.Path) object.Path { return c.source(t.from).Pattern(path) }
-	return judge{roundTrip: t, def: c.def, origin: from, ignore: c.opts.Ignore, pattern: pattern, fix: c.fix}.problems()
+	return judge{roundTrip: t, def: c.def, origin: from, rules: c.tolerance(t.from), pattern: pattern, fix: c.fix}.problems()
 }
 
 // recordRoundTrip records the problems of a round trip, and returns the causes that are new.
 func (c *checker) recordRoundTrip(t roundTrip, from origin) []*cause {
 	if t.back != nil {
-		c.tally.passed[direction{t.from, t.to}]++
+		c.tally.passed[t.direction]++
 	}
 	problems := c.judge(t, from)
 	if len(problems) == 0 {
@@ -96,7 +110,7 @@ func (c *checker) recordFailure(f failure, who subject) (*cause, bool) {
 	if f.from != "" {
 		way = "from " + f.from + " to " + f.to
 	}
-	return c.record(problem{severity: report.Error, code: failureCodes[f.cause.Kind], direction: direction{f.from, f.to}, path: f.cause.Path, quoted: true,
+	return c.record(problem{severity: report.Error, code: failureCodes[f.cause.Kind], direction: f.direction, path: f.cause.Path, quoted: true,
 		message: fmt.Sprintf("the webhook fails to convert a %s %s: %s. %s", c.kind(), way, f.cause.Cause, c.fix)}, who)
 }
 
@@ -110,14 +124,14 @@ func (c *checker) send(ctx context.Context, via route, from origin, obj object.O
 	if from == fromSchema {
 		err = forGenerated(err)
 	}
-	source := c.source(object.Version(obj.APIVersion()))
+	source := c.source(versionOf(obj))
 	again := func(part object.Object) (roundTrip, error) {
 		if c.shrinks--; c.shrinks < 0 {
 			return roundTrip{}, errRecorded
 		}
 		return via(ctx, part, to)
 	}
-	if f, failed := errors.AsType[failure](err); failed && !rejected(err) {
+	if f, failed := asFailure(err); failed && !rejected(err) {
 		if found, isNew := c.recordFailure(f, subjectOf(from, obj)); isNew {
 			explain(found, source, obj, func(part object.Object) bool {
 				_, err := again(part)

@@ -24,7 +24,7 @@ type direct struct {
 	slowest time.Duration
 }
 
-func (d *direct) review(ctx context.Context, objs []object.Object, to string) (answers []webhook.Answer, err error) {
+func (d *direct) review(ctx context.Context, to string, objs ...object.Object) (answers []webhook.Answer, err error) {
 	call := func() error {
 		start := time.Now()
 		answers, err = d.hook.Review(ctx, objs, d.def.APIVersion(to))
@@ -43,13 +43,13 @@ func (d *direct) review(ctx context.Context, objs []object.Object, to string) (a
 		err = once()
 	}
 	if cause, ok := errors.AsType[*webhook.Error](err); ok {
-		return nil, failure{cause, object.Version(objs[0].APIVersion()), to}
+		return nil, failure{cause, direction{versionOf(objs[0]), to}}
 	}
 	return answers, err
 }
 
 func (d *direct) roundTrip(ctx context.Context, obj object.Object, to string) (roundTrip, error) {
-	roundTrips, err := d.roundTrips(ctx, []object.Object{obj}, to)
+	roundTrips, err := d.roundTrips(ctx, to, obj)
 	if err != nil {
 		return roundTrip{}, err
 	}
@@ -57,13 +57,13 @@ func (d *direct) roundTrip(ctx context.Context, obj object.Object, to string) (r
 }
 
 // roundTrips converts objects of one version there and back, in one review each way.
-func (d *direct) roundTrips(ctx context.Context, objs []object.Object, to string) ([]roundTrip, error) {
-	from := object.Version(objs[0].APIVersion())
+func (d *direct) roundTrips(ctx context.Context, to string, objs ...object.Object) ([]roundTrip, error) {
+	from := versionOf(objs[0])
 	asked := make([]object.Object, len(objs))
 	for i, obj := range objs {
 		asked[i] = withServerMetadata(obj)
 	}
-	there, err := d.review(ctx, asked, to)
+	there, err := d.review(ctx, to, asked...)
 	if err != nil {
 		return nil, err
 	}
@@ -72,16 +72,16 @@ func (d *direct) roundTrips(ctx context.Context, objs []object.Object, to string
 	for i, answer := range there {
 		converted[i] = d.def.Schema(to).Default(answer.Object)
 	}
-	back, err := d.review(ctx, converted, from)
+	back, err := d.review(ctx, from, converted...)
 	if err != nil {
 		return nil, err
 	}
 	roundTrips := make([]roundTrip, len(objs))
 	for i := range roundTrips {
-		t := roundTrip{from: from, to: to, original: asked[i], converted: converted[i], back: back[i].Object, sent: there[i].Sent}
+		t := roundTrip{direction: direction{from, to}, original: asked[i], converted: converted[i], back: back[i].Object, sent: there[i].Sent}
 		if wasPruned(there[i]) {
 			// If the webhook refuses what it made itself, the loss is put down to the webhook.
-			if again, err := d.review(ctx, []object.Object{there[i].Restored}, from); err == nil {
+			if again, err := d.review(ctx, from, there[i].Restored); err == nil {
 				t.unpruned, t.prunedBy = again[0].Restored, to
 			}
 		} else if wasPruned(back[i]) {

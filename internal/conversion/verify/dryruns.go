@@ -2,7 +2,6 @@ package verify
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -36,7 +35,7 @@ func (c *checker) awaitWebhook(ctx context.Context) error {
 	return c.server.client.Await(ctx, func() (err error) {
 		for _, obj := range []object.Object{source.Keep(whole, nil), whole} {
 			_, err = c.server.dryCreate(ctx, obj)
-			f, failed := errors.AsType[failure](err)
+			f, failed := asFailure(err)
 			if !failed && !rejected(err) {
 				return err
 			}
@@ -67,7 +66,7 @@ func (c *checker) throughServer(ctx context.Context, samples []object.Object) er
 		// This is the one partial object that a dry-run can send, where the schema does not require a spec.
 		bare := accepted[0].Without(specPath).Without(statusPath)
 		_, err = c.server.dryCreate(ctx, bare)
-		if f, failed := errors.AsType[failure](err); failed {
+		if f, failed := asFailure(err); failed {
 			c.recordPartial(f, specPath, bare)
 		} else if err != nil && !rejected(err) {
 			return err

@@ -50,7 +50,7 @@ func newSource(generator *generate.Generator, namespace string) *source {
 			continue
 		}
 		if namespace != "" {
-			obj = obj.With(object.Keys("metadata", "namespace"), namespace)
+			obj = obj.With(namespacePath, namespace)
 		}
 		s.objects = append(s.objects, withCanaries(obj))
 	}

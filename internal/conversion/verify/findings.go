@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -107,9 +108,9 @@ func (c *causes) record(p problem, s subject) (found *cause, isNew bool) {
 	return found, isNew
 }
 
-// note adds a finding that is not grouped with anything else.
-func (c *causes) note(severity report.Severity, code code, message string) *cause {
-	found := &cause{problem: problem{severity: severity, code: code, message: message}}
+// notef adds a finding that is not grouped with anything else.
+func (c *causes) notef(severity report.Severity, code code, format string, args ...any) *cause {
+	found := &cause{problem: problem{severity: severity, code: code, message: fmt.Sprintf(format, args...)}}
 	c.list = append(c.list, found)
 	return found
 }

@@ -18,7 +18,7 @@ type judge struct {
 	roundTrip
 	def    *crd.Definition
 	origin origin
-	ignore []object.Path
+	rules  compare.Tolerance
 	// pattern turns a place in the original into a path for the report.
 	pattern func(object.Path) object.Path
 	// fix tells the user to mend the webhook.
@@ -27,10 +27,6 @@ type judge struct {
 
 func (j judge) problems() []problem {
 	return slices.Concat(j.losses(), j.additions(), j.restored(), j.mistyped(), j.stash())
-}
-
-func (j judge) rules() compare.Tolerance {
-	return compare.Tolerance{Ignore: j.ignore, Schema: j.def.Schema(j.from)}
 }
 
 // converting starts a message.
@@ -46,10 +42,10 @@ func (j judge) losses() []problem {
 	if j.converted != nil {
 		// A label that comes back is still lost to every selector at the other version.
 		labels := object.Object{}.With(compare.Labels, j.original.Map("metadata", "labels"))
-		lost = j.rules().Lost(labels, j.converted)
+		lost = j.rules.Lost(labels, j.converted)
 	}
 	if j.back != nil {
-		lost = append(lost, j.rules().Lost(j.original, j.back)...)
+		lost = append(lost, j.rules.Lost(j.original, j.back)...)
 	}
 	if len(lost) == 0 {
 		return nil
@@ -57,7 +53,7 @@ func (j judge) losses() []problem {
 	byAdmission, byPruning := map[string]bool{}, func(object.Leaf) bool { return !j.def.HasWebhook() && j.sent == nil }
 	if j.control != nil {
 		if before, after, err := j.control(); err == nil {
-			byAdmission = places(j.rules().Lost(before, after))
+			byAdmission = places(j.rules.Lost(before, after))
 		}
 	}
 	// Admission may also rewrite a field that has another name at the storage version. A field that is gone
@@ -71,7 +67,7 @@ func (j judge) losses() []problem {
 		}
 	}
 	if j.unpruned != nil {
-		lostAnyway := places(j.rules().Lost(j.original, j.unpruned))
+		lostAnyway := places(j.rules.Lost(j.original, j.unpruned))
 		byPruning = func(leaf object.Leaf) bool { return !lostAnyway[leaf.Path.String()] }
 	}
 	var problems []problem
@@ -117,7 +113,7 @@ func holds(obj object.Object, leaf object.Leaf) bool {
 }
 
 func (j judge) pruned(leaf object.Leaf) problem {
-	p := problem{severity: report.Error, code: fieldPruned, direction: direction{j.from, j.to}, path: j.shown(leaf.Path, j.back)}
+	p := problem{severity: report.Error, code: fieldPruned, direction: j.direction, path: j.shown(leaf.Path, j.back)}
 	switch j.prunedBy {
 	case "":
 		p.message = fmt.Sprintf("%s loses %s: no webhook converts it, and the schema of %s prunes it. Add the field to that schema, or add a webhook",
@@ -140,9 +136,9 @@ func (j judge) dropped(leaf object.Leaf) problem {
 	case holds(j.converted, leaf):
 		p.direction = direction{j.to, j.from}
 	case leaf.Path.HasPrefix(compare.Labels):
-		p.direction, after = direction{j.from, j.to}, j.converted
+		p.direction, after = j.direction, j.converted
 	case hasPlace:
-		p.direction = direction{j.from, j.to}
+		p.direction = j.direction
 	}
 	p.path = j.shown(leaf.Path, after)
 	now, changed := after.Get(leaf.Path)
@@ -218,7 +214,7 @@ func (j judge) additions() []problem {
 		for _, later := range []object.Object{j.converted, j.back} {
 			for _, name := range slices.Sorted(maps.Keys(later.Map("metadata", key))) {
 				path := object.Keys("metadata", key, name)
-				if _, had := j.original.Get(path); !had && !path.Under(j.ignore) {
+				if _, had := j.original.Get(path); !had && !path.Under(j.rules.Ignore) {
 					problems = append(problems, problem{severity: report.Info, code: added, path: path,
 						message: fmt.Sprintf("%s adds %s", j.converting(direction{}), path)})
 				}
@@ -236,11 +232,10 @@ func (j judge) restored() []problem {
 	var problems []problem
 	for _, key := range []string{"finalizers", "ownerReferences", "managedFields", "generation", "resourceVersion", "creationTimestamp"} {
 		path := object.Keys("metadata", key)
-		if value, had := j.original.Get(path); had && value != nil && !path.Under(j.ignore) && !holds(j.sent, object.Leaf{Path: path, Value: value}) {
-			way := direction{j.from, j.to}
-			problems = append(problems, problem{severity: report.Warning, code: metadataChanged, direction: way, path: path,
+		if value, had := j.original.Get(path); had && value != nil && !path.Under(j.rules.Ignore) && !holds(j.sent, object.Leaf{Path: path, Value: value}) {
+			problems = append(problems, problem{severity: report.Warning, code: metadataChanged, direction: j.direction, path: path,
 				message: fmt.Sprintf("%s drops or changes %s. The API server restores it, but Go code that calls the conversion does not. Copy all of ObjectMeta",
-					j.converting(way), path)})
+					j.converting(j.direction), path)})
 		}
 	}
 	return problems
@@ -251,13 +246,12 @@ func (j judge) mistyped() []problem {
 		return nil
 	}
 	path := j.def.Schema(j.to).Mistyped(j.converted)
-	if path == nil || j.def.Schema(j.from).Mistyped(j.original) != nil || path.Under(j.ignore) {
+	if path == nil || j.def.Schema(j.from).Mistyped(j.original) != nil || path.Under(j.rules.Ignore) {
 		return nil
 	}
-	way := direction{j.from, j.to}
-	return []problem{{severity: report.Error, code: wrongType, direction: way, path: path.Pattern(),
+	return []problem{{severity: report.Error, code: wrongType, direction: j.direction, path: path.Pattern(),
 		message: fmt.Sprintf("%s gives %s a type that the schema of %s does not allow. Server-side apply then fails, and other writes erase managedFields. %s",
-			j.converting(way), path.Pattern(), j.to, j.fix)}}
+			j.converting(j.direction), path.Pattern(), j.to, j.fix)}}
 }
 
 // stash warns of a real object whose annotations are close to their limit at one version, and not at the other.

@@ -3,7 +3,6 @@ package verify
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -45,7 +44,7 @@ func (c *checker) listLive(ctx context.Context) (*population, error) {
 			}
 			query := kube.Query{Resource: kube.ResourceOf(c.def, version), Namespace: namespace, MetadataOnly: listed && c.direct == nil}
 			last, total, err := c.listStart(ctx, query, see)
-			f, failed := errors.AsType[failure](err)
+			f, failed := asFailure(err)
 			switch {
 			case failed:
 				err = c.findUnconvertible(ctx, query, last, f)
@@ -135,16 +134,12 @@ func (c *checker) cacheFails(ctx context.Context, resource kube.Resource, namesp
 // so their names are taken from a version that lists, and each is read alone.
 func (c *checker) findUnconvertible(ctx context.Context, query kube.Query, last object.Object, listed failure) error {
 	const enough = 10
-	version := query.Resource.Version()
+	version, plural := query.Resource.Version(), c.def.Spec.Names.Plural
 	suspects, err := c.namesAfter(ctx, query, last)
 	if err != nil {
 		return err
 	}
-	recordAs := func(f failure, who subject) {
-		c.record(problem{severity: report.Error, code: listFails, direction: direction{version, version}, quoted: true, message: fmt.Sprintf(
-			"no list of %s at %s works while this cannot be converted, and no controller can watch there: %s. %s, or change the object at a version that reads it",
-			c.def.Spec.Names.Plural, version, f.cause.Cause, c.fix)}, who)
-	}
+	p := problem{severity: report.Error, code: listFails, direction: direction{version, version}}
 	found := 0
 	for chunk := range slices.Chunk(suspects, 4*workers) {
 		errs := inParallel(len(chunk), func(i int) error {
@@ -152,9 +147,12 @@ func (c *checker) findUnconvertible(ctx context.Context, query kube.Query, last 
 			return err
 		})
 		for i, err := range errs {
-			if f, failed := errors.AsType[failure](err); failed {
+			if f, failed := asFailure(err); failed {
 				found++
-				recordAs(f, subjectOf(fromCluster, chunk[i]))
+				p.quoted = true
+				p.message = fmt.Sprintf("no list of %s at %s works while this cannot be converted, and no controller can watch there: "+
+					"%s. %s, or change the object at a version that reads it", plural, version, f.cause.Cause, c.fix)
+				c.record(p, subjectOf(fromCluster, chunk[i]))
 				c.recordFailure(f, subjectOf(fromCluster, chunk[i]))
 			} else if err != nil && !rejected(err) {
 				return err
@@ -165,8 +163,9 @@ func (c *checker) findUnconvertible(ctx context.Context, query kube.Query, last 
 		}
 	}
 	if found == 0 {
-		c.record(problem{severity: report.Error, code: listFails, direction: direction{version, version}, message: fmt.Sprintf(
-			"listing %s at %s fails, and no other version lists the object at fault: %s. %s", c.def.Spec.Names.Plural, version, listed.cause.Cause, c.fix)}, subject{})
+		p.message = fmt.Sprintf("listing %s at %s fails, and no other version lists the object at fault: %s. %s",
+			plural, version, listed.cause.Cause, c.fix)
+		c.record(p, subject{})
 	}
 	return nil
 }
@@ -184,7 +183,7 @@ func (c *checker) namesAfter(ctx context.Context, query kube.Query, last object.
 		var names []object.Object
 		for pager := kube.NewPager(c.server.client.Once(), other); !pager.Done() && len(names) < longestPage; {
 			page, err := c.nextPage(ctx, pager, other)
-			if _, failed := errors.AsType[failure](err); failed || rejected(err) {
+			if _, failed := asFailure(err); failed || rejected(err) {
 				break
 			} else if err != nil {
 				return nil, err

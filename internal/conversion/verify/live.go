@@ -87,18 +87,17 @@ func (s *server) read(ctx context.Context, ref object.Object, r *reading) error 
 
 func (s *server) readOnce(ctx context.Context, r *reading) error {
 	absorb := func(err error) error {
-		if f, failed := errors.AsType[failure](err); failed {
+		switch f, failed := asFailure(err); {
+		case failed:
 			r.failures = append(r.failures, f)
-			return nil
-		}
-		if kube.IsConflict(err) || kube.IsNotFound(err) {
+		case kube.IsConflict(err) || kube.IsNotFound(err):
 			return errMoved
-		}
-		if rejected(err) {
+		case rejected(err):
 			r.skipped = true
-			return nil
+		default:
+			return err
 		}
-		return err
+		return nil
 	}
 	// A GET is converted afresh, where a list may come from the cache. At the version in which the object
 	// is stored it is the truth, whatever the webhook does.
@@ -126,7 +125,7 @@ func (s *server) readOnce(ctx context.Context, r *reading) error {
 		}
 		// With every object stored in one version, a label that another view lacks was lost on the way there.
 		if stored != nil && len(s.def.OldStored()) == 0 {
-			r.roundTrips = append(r.roundTrips, roundTrip{from: storage, to: version, original: stored, converted: view})
+			r.roundTrips = append(r.roundTrips, roundTrip{direction: direction{storage, version}, original: stored, converted: view})
 		}
 		back, err := s.dryRewrite(ctx, view)
 		if err != nil {
@@ -135,7 +134,7 @@ func (s *server) readOnce(ctx context.Context, r *reading) error {
 			}
 			continue
 		}
-		t := roundTrip{from: version, to: storage, original: view, converted: stored, back: back}
+		t := roundTrip{direction: direction{version, storage}, original: view, converted: stored, back: back}
 		if stored != nil {
 			t.control = func() (before, after object.Object, err error) {
 				after, err = s.dryRewrite(ctx, stored)
@@ -149,7 +148,7 @@ func (s *server) readOnce(ctx context.Context, r *reading) error {
 
 // dryRewrite returns a live object as it would read after a write that changes nothing.
 func (s *server) dryRewrite(ctx context.Context, view object.Object) (object.Object, error) {
-	version := object.Version(view.APIVersion())
+	version := versionOf(view)
 	var forbidden error
 	back, err := roundtrip.Through(kube.ResourceOf(s.def, version), view, func(patch []byte, status bool) (object.Object, error) {
 		back, err := s.dryPatch(ctx, version, fromCluster, view, types.MergePatchType, patch, status)
@@ -174,8 +173,7 @@ func (c *checker) checkCache(ctx context.Context, r *reading) {
 		if cached == nil {
 			continue
 		}
-		rules := compare.Tolerance{Ignore: c.opts.Ignore, Schema: c.def.Schema(version)}
-		lacking := slices.DeleteFunc(rules.Lost(fresh, cached), func(leaf object.Leaf) bool {
+		lacking := slices.DeleteFunc(c.tolerance(version).Lost(fresh, cached), func(leaf object.Leaf) bool {
 			_, has := cached.Get(leaf.Path) // A value that merely differs may be a time of conversion.
 			return has
 		})

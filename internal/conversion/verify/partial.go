@@ -2,7 +2,6 @@ package verify
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,12 +18,6 @@ const (
 	maxPartialFailures = 30
 )
 
-var (
-	metadataPath = object.Keys("metadata")
-	specPath     = object.Keys("spec")
-	statusPath   = object.Keys("status")
-)
-
 // partials sends a webhook the objects that server-side apply makes. To work out who owns what, the API server
 // converts objects that hold one manager's fields alone, and validates none of them.
 type partials struct {
@@ -36,21 +29,18 @@ type partials struct {
 }
 
 func (p *partials) check(ctx context.Context, accepted []object.Object) error {
-	whole := accepted[0]
 	// Of a server's metadata, only what a manager can own is left.
-	whole = whole.Without(object.Keys("metadata", "namespace"))
+	whole := accepted[0].Without(namespacePath)
 	least := p.source(p.way.from).Keep(whole, nil)
 	for _, path := range []object.Path{metadataPath, specPath, statusPath} {
 		if _, has := whole.Get(path); !has {
 			continue
 		}
-		for _, cut := range []func(object.Object) object.Object{
-			func(obj object.Object) object.Object { return obj.Without(path) },
-			func(obj object.Object) object.Object { return obj.With(path, nil) },
-		} {
-			if err := p.try(ctx, path, cut(whole), cut(least)); err != nil {
-				return err
-			}
+		if err := p.try(ctx, path, whole.Without(path), least.Without(path)); err != nil {
+			return err
+		}
+		if err := p.try(ctx, path, whole.With(path, nil), least.With(path, nil)); err != nil {
+			return err
 		}
 	}
 	if status, has := whole["status"]; has && len(p.needed) == 0 {
@@ -100,7 +90,7 @@ func (p *partials) leaveOutFields(ctx context.Context, accepted []object.Object)
 		for _, field := range fresh {
 			batch = append(batch, small.Without(field))
 		}
-		if _, err := p.direct.review(ctx, batch, p.way.to); err == nil {
+		if _, err := p.direct.review(ctx, p.way.to, batch...); err == nil {
 			continue
 		} else if webhook.KindOf(err) == 0 {
 			return err
@@ -123,8 +113,8 @@ func (p *partials) leaveOutFields(ctx context.Context, accepted []object.Object)
 
 // try sends an object that lacks what is at a place. small is the example, if it fails in the same way.
 func (p *partials) try(ctx context.Context, place object.Path, obj, small object.Object) error {
-	_, err := p.direct.review(ctx, []object.Object{obj}, p.way.to)
-	f, failed := errors.AsType[failure](err)
+	_, err := p.direct.review(ctx, p.way.to, obj)
+	f, failed := asFailure(err)
 	if !failed {
 		return err
 	}
@@ -138,7 +128,7 @@ func (p *partials) try(ctx context.Context, place object.Path, obj, small object
 		p.needed = append(p.needed, place)
 	}
 	if found, isNew := p.recordPartial(f, p.source(p.way.from).Pattern(place), obj); isNew {
-		if _, err := p.direct.review(ctx, []object.Object{small}, p.way.to); webhook.KindOf(err) == f.cause.Kind {
+		if _, err := p.direct.review(ctx, p.way.to, small); webhook.KindOf(err) == f.cause.Kind {
 			found.example = small
 		}
 	}
@@ -147,12 +137,12 @@ func (p *partials) try(ctx context.Context, place object.Path, obj, small object
 
 // recordPartial records a failure on an object that lacks what is at path.
 func (c *checker) recordPartial(f failure, path object.Path, obj object.Object) (*cause, bool) {
-	what := fmt.Sprintf("a %s %s that lacks %s", c.kind(), object.Version(obj.APIVersion()), path)
+	what := fmt.Sprintf("a %s %s that lacks %s", c.kind(), versionOf(obj), path)
 	if len(path) == 0 {
-		what = fmt.Sprintf("a %s %s that has only a status", c.kind(), object.Version(obj.APIVersion()))
+		what = fmt.Sprintf("a %s %s that has only a status", c.kind(), versionOf(obj))
 	}
 	const why = "Server-side apply sends such objects, whatever the schema requires"
-	p := problem{severity: report.Warning, code: partialRefused, direction: direction{f.from, f.to}, path: path,
+	p := problem{severity: report.Warning, code: partialRefused, direction: f.direction, path: path,
 		message: fmt.Sprintf("the webhook refuses %s: %s. %s. Convert what is there, and leave validation to admission", what, f.cause.Cause, why)}
 	switch f.cause.Kind {
 	case webhook.Crashed:

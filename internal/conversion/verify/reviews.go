@@ -55,8 +55,8 @@ func (c *checker) dial(ctx context.Context) error {
 	// cert-manager and its kind renew with a third of the lifetime left. At a fifth, renewal has failed.
 	const month = 30 * 24 * time.Hour
 	if cert := hook.Certificate; time.Until(cert.NotAfter) < min(cert.NotAfter.Sub(cert.NotBefore)/5, month) {
-		c.note(report.Warning, certExpiring, fmt.Sprintf("the certificate of the webhook of %s (%s) expires at %s. Renew it",
-			c.kind(), c.def.Webhook(), cert.NotAfter.UTC().Format(time.RFC3339)))
+		c.notef(report.Warning, certExpiring, "the certificate of the webhook of %s (%s) expires at %s. Renew it",
+			c.kind(), c.def.Webhook(), cert.NotAfter.UTC().Format(time.RFC3339))
 	}
 	return nil
 }
@@ -69,8 +69,8 @@ func (c *checker) withoutDirect(err error) error {
 		return err
 	}
 	if c.direct.slowest > 0 {
-		c.note(report.Warning, directLost, fmt.Sprintf(
-			"the webhook of %s stopped answering direct calls: %s. See in its log whether an object made it exit", c.kind(), cause))
+		c.notef(report.Warning, directLost,
+			"the webhook of %s stopped answering direct calls: %s. See in its log whether an object made it exit", c.kind(), cause)
 	}
 	c.direct, c.tally.noDirect = nil, cause
 	return nil
@@ -88,7 +88,7 @@ func (c *checker) directly(ctx context.Context, samples []object.Object) error {
 		}
 		// Where no generated object passes, a sample is the model for the others.
 		for _, obj := range samples {
-			if len(accepted) == 0 && object.Version(obj.APIVersion()) == way.from {
+			if len(accepted) == 0 && versionOf(obj) == way.from {
 				if _, err := c.direct.roundTrip(ctx, obj, way.to); err == nil {
 					accepted = append(accepted, obj)
 				}
@@ -113,8 +113,8 @@ func (c *checker) checkBatch(ctx context.Context, accepted []object.Object, way 
 	var batch, alone []object.Object
 	for i := range 2 * min(len(accepted), 3) {
 		obj := accepted[i%len(accepted)]
-		obj = withServerMetadata(obj.With(object.Keys("metadata", "name"), fmt.Sprintf("%s-%d", obj.Name(), 9-i)))
-		answers, err := c.direct.review(ctx, []object.Object{obj}, way.to)
+		obj = withServerMetadata(obj.With(namePath, fmt.Sprintf("%s-%d", obj.Name(), 9-i)))
+		answers, err := c.direct.review(ctx, way.to, obj)
 		if webhook.KindOf(err) != 0 {
 			continue
 		} else if err != nil {
@@ -126,8 +126,8 @@ func (c *checker) checkBatch(ctx context.Context, accepted []object.Object, way 
 		return nil
 	}
 	who := subjectOf(fromSchema, batch[0])
-	answers, err := c.direct.review(ctx, batch, way.to)
-	if f, failed := errors.AsType[failure](err); failed {
+	answers, err := c.direct.review(ctx, way.to, batch...)
+	if f, failed := asFailure(err); failed {
 		f.cause.Cause = "in a review of several objects, " + f.cause.Cause
 		c.recordFailure(f, who)
 		return nil
@@ -140,7 +140,7 @@ func (c *checker) checkBatch(ctx context.Context, accepted []object.Object, way 
 		if object.Holds(single, together) && object.Holds(together, single) {
 			continue // At most the order of a list differs.
 		}
-		again, err := c.direct.review(ctx, batch[i:i+1], way.to)
+		again, err := c.direct.review(ctx, way.to, batch[i])
 		if err != nil || !object.Equal(single, again[0].Object.Without(compare.Annotations)) {
 			continue // It differs from call to call.
 		}
@@ -156,7 +156,7 @@ func (c *checker) checkBatch(ctx context.Context, accepted []object.Object, way 
 // directLive converts live objects of one version to each of the others and back, in batches.
 func (c *checker) directLive(ctx context.Context, objs []object.Object) error {
 	for _, way := range c.pairs() {
-		if c.direct == nil || len(objs) == 0 || way.from != object.Version(objs[0].APIVersion()) {
+		if c.direct == nil || len(objs) == 0 || way.from != versionOf(objs[0]) {
 			continue
 		}
 		if err := c.withoutDirect(c.directBatch(ctx, objs, way.to)); err != nil {
@@ -172,8 +172,8 @@ func (c *checker) directBatch(ctx context.Context, objs []object.Object, to stri
 	if c.tally.liveFailures >= enough {
 		return nil
 	}
-	roundTrips, err := c.direct.roundTrips(ctx, objs, to)
-	f, failed := errors.AsType[failure](err)
+	roundTrips, err := c.direct.roundTrips(ctx, to, objs...)
+	f, failed := asFailure(err)
 	switch {
 	case failed && len(objs) > 1:
 		c.tally.liveFailures++

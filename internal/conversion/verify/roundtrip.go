@@ -11,7 +11,7 @@ import (
 // roundTrip is one object converted to another version and back.
 // converted or back is nil where the route does not show it.
 type roundTrip struct {
-	from, to                  string
+	direction
 	original, converted, back object.Object
 
 	// sent is converted as the webhook sent it, with the metadata that the API server then replaces.
@@ -27,12 +27,14 @@ type roundTrip struct {
 
 // failure is a conversion that failed, and its direction where that is known.
 type failure struct {
-	cause    *webhook.Error
-	from, to string
+	cause *webhook.Error
+	direction
 }
 
 func (f failure) Error() string { return f.cause.Error() }
 func (f failure) Unwrap() error { return f.cause }
+
+func asFailure(err error) (failure, bool) { return errors.AsType[failure](err) }
 
 // forGenerated turns into a rejection what is no fault in a generated object: a refusal, and a stash
 // that overflows on an object with every field set.

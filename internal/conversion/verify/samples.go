@@ -7,7 +7,6 @@ import (
 	"io"
 	"slices"
 
-	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -60,20 +59,20 @@ func (c *checker) samples(ctx context.Context) ([]object.Object, error) {
 		if !isOf(c.def, obj) {
 			continue
 		}
-		version, who := object.Version(obj.APIVersion()), subjectOf(fromSample, obj)
+		version, who := versionOf(obj), subjectOf(fromSample, obj)
 		if !c.def.Lists(version) {
 			return nil, fault.Usagef("%s has apiVersion %s, which CRD %s does not list. Correct the sample, or leave it out", who.name, obj.APIVersion(), c.def.Name)
 		}
-		obj = obj.Unassigned().Without(managedfields.Path).Without(object.Keys("metadata", "namespace"))
+		obj = obj.Unassigned().Without(managedfields.Path).Without(namespacePath)
 		if c.namespace != "" {
-			obj = obj.With(object.Keys("metadata", "namespace"), c.namespace)
+			obj = obj.With(namespacePath, c.namespace)
 		}
 		if obj.Name() == "" {
-			obj = obj.With(object.Keys("metadata", "name"), "sample")
+			obj = obj.With(namePath, "sample")
 		}
 		schema := c.def.Schema(version)
 		kept := schema.Default(schema.Prune(obj))
-		for _, leaf := range (compare.Tolerance{Ignore: c.opts.Ignore, Schema: schema}).Lost(obj, kept) {
+		for _, leaf := range c.tolerance(version).Lost(obj, kept) {
 			c.record(c.prunedOnEntry(leaf.Path, version), who)
 		}
 		if errs := schema.Validate(ctx, kept); len(errs) > 0 {
@@ -95,14 +94,14 @@ func (c *checker) prunedOnEntry(place object.Path, version string) problem {
 }
 
 func (c *checker) rejectSample(obj object.Object, why error) {
-	c.note(report.Warning, sampleRejected, fmt.Sprintf("it cannot be created, so it was left out: %s. Correct the sample", why)).
+	c.notef(report.Warning, sampleRejected, "it cannot be created, so it was left out: %s. Correct the sample", why).
 		subject = subjectOf(fromSample, obj)
 }
 
 // sendSamples checks the samples of one version on a route.
 func (c *checker) sendSamples(ctx context.Context, via route, samples []object.Object, way direction) error {
 	for _, obj := range samples {
-		if object.Version(obj.APIVersion()) != way.from {
+		if versionOf(obj) != way.from {
 			continue
 		}
 		switch _, err := c.send(ctx, via, fromSample, obj, way.to); {

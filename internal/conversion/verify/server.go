@@ -2,7 +2,6 @@ package verify
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"sync/atomic"
 
@@ -43,7 +42,7 @@ func (s *server) ask(ctx context.Context, version string, send request) (obj obj
 			return err
 		case kube.Says(err, "conversion webhook for"):
 			if cause := webhook.Relayed(err.Error()); cause != nil {
-				return failure{cause: cause, to: version}
+				return failure{cause, direction{to: version}}
 			}
 			return kube.NotYet(down{err})
 		case kube.Says(err, "failed calling webhook") && kube.Says(err, ": EOF", "stream error"):
@@ -64,7 +63,7 @@ func (s *server) askAndConfirm(ctx context.Context, version string, from origin,
 	var last *webhook.Error
 	for try := 1; ; try++ {
 		obj, err := s.ask(ctx, version, send)
-		f, failed := errors.AsType[failure](err)
+		f, failed := asFailure(err)
 		if err == nil && last != nil {
 			s.flaky.Store(last)
 		}
@@ -90,14 +89,14 @@ func (s *server) dryPatch(ctx context.Context, version string, from origin, ref 
 }
 
 func (s *server) dryCreate(ctx context.Context, obj object.Object) (object.Object, error) {
-	version := object.Version(obj.APIVersion())
+	version := versionOf(obj)
 	create := func(client *kube.Client, r kube.Resource) (kube.Item, error) {
 		return client.Create(ctx, r, obj, kube.Write{DryRun: true})
 	}
 	created, err := s.askAndConfirm(ctx, version, fromSchema, create)
 	// A sample often has the name of a live object.
 	if kube.IsConflict(err) {
-		obj = obj.With(object.Keys("metadata", "name"), obj.Name()+"-verify")
+		obj = obj.With(namePath, obj.Name()+"-verify")
 		return s.askAndConfirm(ctx, version, fromSchema, create)
 	}
 	return created, err
@@ -105,7 +104,7 @@ func (s *server) dryCreate(ctx context.Context, obj object.Object) (object.Objec
 
 // dryRun returns the part of an object that could be sent, and what the server would answer after storing it.
 func (s *server) dryRun(ctx context.Context, obj object.Object) (sent, back object.Object, err error) {
-	version := object.Version(obj.APIVersion())
+	version := versionOf(obj)
 	status, hasStatus := obj["status"]
 	if !hasStatus || !kube.ResourceOf(s.def, version).HasStatus {
 		back, err = s.dryCreate(ctx, obj)
@@ -129,7 +128,7 @@ func (s *server) dryRun(ctx context.Context, obj object.Object) (sent, back obje
 // roundTrip converts an object by a dry-run. to must be the storage version.
 func (s *server) roundTrip(ctx context.Context, obj object.Object, to string) (roundTrip, error) {
 	sent, back, err := s.dryRun(ctx, obj)
-	t := roundTrip{from: object.Version(obj.APIVersion()), to: to, original: sent, back: back}
+	t := roundTrip{direction: direction{versionOf(obj), to}, original: sent, back: back}
 	if s.def.Serves(to) {
 		t.control = func() (before, after object.Object, err error) {
 			return s.dryRun(ctx, s.def.Schema(to).Prune(sent.With(object.Keys("apiVersion"), s.def.APIVersion(to))))

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"bytes"
 	"encoding/base64"
 	"fmt"
 	"maps"
@@ -44,7 +43,7 @@ func pack(set spec.Set, format Format, findings *fault.Findings) (files, error) 
 		if isNotText.Match(m.Source) {
 			binary[name] = base64.StdEncoding.EncodeToString(m.Source)
 		} else {
-			text[name] = block(m.Source)
+			text[name] = block(string(m.Source))
 		}
 		applied += len(name) + max(len(binary[name]), len(quote(string(m.Source))))
 	}
@@ -74,17 +73,12 @@ func section(key string, entries map[string]string) string {
 }
 
 // block writes a file as a literal block, where that gives back the same bytes, and else in quotes.
-func block(source []byte) string {
-	body, ends := bytes.CutSuffix(source, []byte("\n"))
-	if !ends || len(body) == 0 || bytes.ContainsAny(body[:1], " \t\n") || bytes.ContainsAny(body[len(body)-1:], " \t\n") {
-		return quote(string(source))
+func block(source string) string {
+	body, ends := strings.CutSuffix(source, "\n")
+	if !ends || body == "" || strings.Trim(body, " \t\n") != body {
+		return quote(source)
 	}
-	var out strings.Builder
-	out.WriteString("|")
-	for line := range strings.SplitSeq(string(body), "\n") {
-		if out.WriteString("\n"); line != "" {
-			out.WriteString("    " + line)
-		}
-	}
-	return out.String()
+	return "|\n" + filledLine.ReplaceAllString(body, "    $0")
 }
+
+var filledLine = regexp.MustCompile(`.+`)

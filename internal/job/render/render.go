@@ -173,8 +173,6 @@ func Render(o Options, findings *fault.Findings) ([]byte, error) {
 
 func (o Options) check() error {
 	switch {
-	case !slices.Contains([]Format{Plain, Helm, ArgoCD}, o.Format):
-		return fault.Usagef("--format %q is not known. Use plain, helm or argocd", o.Format)
 	case strings.Contains(o.Image, "{{"):
 		return fault.Usagef("--image takes no template. Give a default here; a chart's value %s.image overrides it", o.ValuesKey)
 	case o.Image == "" || strings.ContainsAny(o.Image, " \t\r\n"):

@@ -85,7 +85,8 @@ func (c *astChecker) query(q *gojq.Query) {
 		q.Term, q.Left, q.Op, q.Right = group(product(q.Left, q.Right)).Term, nil, 0, nil
 	case gojq.OpUpdateMul:
 		const factor = "$%factor"
-		update := &gojq.Query{Left: q.Left, Op: gojq.OpModify, Right: product(identity(), call(factor))}
+		identity := queryOf(gojq.Term{Type: gojq.TermTypeIdentity})
+		update := &gojq.Query{Left: q.Left, Op: gojq.OpModify, Right: product(identity, call(factor))}
 		q.Left, q.Op, q.Patterns, q.Right = q.Right, gojq.OpPipe, []*gojq.Pattern{{Name: factor}}, update
 	case gojq.OpEq, gojq.OpNe, gojq.OpLt, gojq.OpLe, gojq.OpGt, gojq.OpGe, gojq.OpSub:
 		// A comparison walks no further than its smaller side.
@@ -103,8 +104,8 @@ func (c *astChecker) query(q *gojq.Query) {
 // product is left * right, with both factors checked first.
 func product(left, right *gojq.Query) *gojq.Query {
 	item := func(i string) *gojq.Query {
-		number := &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeNumber, Number: i}}
-		return &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeIndex, Index: &gojq.Index{Start: number}}}
+		number := queryOf(gojq.Term{Type: gojq.TermTypeNumber, Number: i})
+		return queryOf(gojq.Term{Type: gojq.TermTypeIndex, Index: &gojq.Index{Start: number}})
 	}
 	return pipe(call(factorsCheck, left, right), &gojq.Query{Left: item("0"), Op: gojq.OpMul, Right: item("1")})
 }
@@ -135,7 +136,7 @@ func addIndexCheck(index *gojq.Index) {
 func wrap(t *gojq.Term, around func(*gojq.Query) *gojq.Query) {
 	inner := *t
 	inner.SuffixList = nil
-	*t = gojq.Term{Type: gojq.TermTypeQuery, Query: around(&gojq.Query{Term: &inner}), SuffixList: t.SuffixList}
+	*t = gojq.Term{Type: gojq.TermTypeQuery, Query: around(queryOf(inner)), SuffixList: t.SuffixList}
 }
 
 func (c *astChecker) builtin(t *gojq.Term) {
@@ -210,7 +211,7 @@ func addCallChecks(t *gojq.Term) {
 		through(len(f.Args)-1, printCheck)
 	case "add":
 		if len(f.Args) == 1 {
-			items := &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeArray, Array: &gojq.Array{Query: f.Args[0]}}}
+			items := queryOf(gojq.Term{Type: gojq.TermTypeArray, Array: &gojq.Array{Query: f.Args[0]}})
 			each := call(sumCheck)
 			each.Term.SuffixList = []*gojq.Suffix{{Iter: true}}
 			f.Args[0] = pipe(items, each)
@@ -235,7 +236,7 @@ func addCallChecks(t *gojq.Term) {
 	case "floor", "ceil", "round", "trunc":
 		// gojq rounds by way of float64, which would change an integer past 2^53.
 		wrap(t, func(q *gojq.Query) *gojq.Query {
-			return &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeIf, If: &gojq.If{Cond: call(isFraction), Then: q}}}
+			return queryOf(gojq.Term{Type: gojq.TermTypeIf, If: &gojq.If{Cond: call(isFraction), Then: q}})
 		})
 	}
 }

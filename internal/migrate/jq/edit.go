@@ -22,10 +22,11 @@ func NewEdit(operations ...Operation) *Edit {
 
 // Apply runs each operation once. The result may share maps and lists with obj and with other results.
 func (e *Edit) Apply(ctx context.Context, env Env, obj object.Object) (object.Object, error) {
-	return e.apply(ctx, env, obj, nil)
+	return e.apply(ctx, env, obj, func(object.Object) {})
 }
 
-func (e *Edit) apply(ctx context.Context, env Env, obj object.Object, observe func(Site, object.Object, object.Object)) (object.Object, error) {
+// apply shows observe the result of each operation.
+func (e *Edit) apply(ctx context.Context, env Env, obj object.Object, observe func(object.Object)) (object.Object, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -41,9 +42,7 @@ func (e *Edit) apply(ctx context.Context, env Env, obj object.Object, observe fu
 		if err != nil {
 			return nil, err
 		}
-		if observe != nil {
-			observe(op.site, obj, result)
-		}
+		observe(result)
 		obj = result
 	}
 	return obj, nil
@@ -67,12 +66,8 @@ func (e *Edit) Settled(ctx context.Context, env Env, where *Condition, obj objec
 			return result, nil
 		}
 	}
-	type pass struct {
-		site          Site
-		before, after object.Object
-	}
-	passes := make([]pass, 0, len(e.operations))
-	again, err := e.apply(ctx, env, result, func(site Site, before, after object.Object) { passes = append(passes, pass{site, before, after}) })
+	var stages []object.Object
+	again, err := e.apply(ctx, env, result, func(after object.Object) { stages = append(stages, after) })
 	if err != nil {
 		return nil, onOwnResult(err)
 	}
@@ -80,12 +75,12 @@ func (e *Edit) Settled(ctx context.Context, env Env, where *Condition, obj objec
 		return result, nil
 	}
 	path := object.Diff(result, again)[0].Path
-	culprit := slices.IndexFunc(passes, func(p pass) bool {
-		was, had := p.before.Get(path)
-		is, has := p.after.Get(path)
+	was, had := result.Get(path)
+	culprit := slices.IndexFunc(stages, func(after object.Object) bool {
+		is, has := after.Get(path)
 		return had != has || !object.Equal(was, is)
 	})
-	return nil, passes[culprit].site.refusef("the edit does not settle: applied to its own result, it changes %s again, "+
+	return nil, e.operations[culprit].site.refusef("the edit does not settle: applied to its own result, it changes %s again, "+
 		"so a resumed run would too. Make it leave migrated objects alone, with a condition or with where", path)
 }
 

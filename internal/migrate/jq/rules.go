@@ -20,19 +20,14 @@ func checkIdentity(site Site, before, after object.Object) error {
 	if object.SameMap(old, metadata) {
 		return nil
 	}
-	var changed []string
-	for _, side := range []object.Object{old, metadata} {
-		for key := range side {
-			if !object.Equal(old[key], metadata[key]) {
-				changed = append(changed, key)
-			}
-		}
-	}
-	slices.Sort(changed)
-	for _, key := range changed {
-		if path := object.Keys("metadata", key); key == "name" || key == "namespace" {
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(metadata))
+	slices.Sort(keys)
+	for _, key := range keys {
+		switch path := object.Keys("metadata", key); {
+		case object.Equal(old[key], metadata[key]):
+		case key == "name" || key == "namespace":
 			return site.refusef("changes %s: %s", path, advice)
-		} else if object.IsAssigned(path) {
+		case object.IsAssigned(path):
 			return site.refusef("changes %s, which is part of the object's identity and only the server sets; leave it as it is", path)
 		}
 	}

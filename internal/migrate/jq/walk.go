@@ -137,16 +137,14 @@ func (w walker) term(t *gojq.Term, s scope) {
 	w.onTerm(t, s)
 }
 
-func call(name string, args ...*gojq.Query) *gojq.Query {
-	return &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeFunc, Func: &gojq.Func{Name: name, Args: args}}}
-}
+func queryOf(t gojq.Term) *gojq.Query { return &gojq.Query{Term: &t} }
 
-func identity() *gojq.Query { return &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeIdentity}} }
+func call(name string, args ...*gojq.Query) *gojq.Query {
+	return queryOf(gojq.Term{Type: gojq.TermTypeFunc, Func: &gojq.Func{Name: name, Args: args}})
+}
 
 // group keeps the definitions and labels of q from reaching what follows it.
-func group(q *gojq.Query) *gojq.Query {
-	return &gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeQuery, Query: q}}
-}
+func group(q *gojq.Query) *gojq.Query { return queryOf(gojq.Term{Type: gojq.TermTypeQuery, Query: q}) }
 
 func pipe(left, right *gojq.Query) *gojq.Query {
 	return &gojq.Query{Left: group(left), Op: gojq.OpPipe, Right: right}

@@ -41,23 +41,18 @@ type fileName struct {
 	isYAML, isTest bool
 }
 
-// numbered allows only what the key of a ConfigMap can hold.
-var numbered = regexp.MustCompile(`^([0-9]+)_([-._A-Za-z0-9]+)$`)
+var (
+	yamlSuffix = regexp.MustCompile(`(?i)(\.test)?\.ya?ml$`)
+	// numbered allows only what the key of a ConfigMap can hold.
+	numbered = regexp.MustCompile(`^([0-9]+)_([-._A-Za-z0-9]+)$`)
+)
 
 func parseName(base string) fileName {
-	cut := func(suffix string) bool {
-		ext := path.Ext(base)
-		found := strings.EqualFold(ext, suffix)
-		if found {
-			base = strings.TrimSuffix(base, ext)
-		}
-		return found
+	f := fileName{name: base}
+	if match := yamlSuffix.FindStringSubmatch(base); match != nil {
+		f = fileName{name: strings.TrimSuffix(base, match[0]), isYAML: true, isTest: match[1] != ""}
 	}
-	var f fileName
-	f.isYAML = cut(".yaml") || cut(".yml")
-	f.isTest = f.isYAML && cut(".test")
-	f.name = base
-	if match := numbered.FindStringSubmatch(base); match != nil {
+	if match := numbered.FindStringSubmatch(f.name); match != nil {
 		if version, err := ParseVersion(match[1]); err == nil && version > 0 {
 			f.version, f.name = version, match[2]
 		}

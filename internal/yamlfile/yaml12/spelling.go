@@ -1,6 +1,6 @@
 package yaml12
 
-import "encoding/json"
+import "github.com/upgrade/upgrade/internal/api/object"
 
 // spellings holds how a text wrote the keys and values that another version of YAML may read otherwise.
 type spellings struct {
@@ -12,10 +12,7 @@ type spellings struct {
 // keyed is a value, as JSON, under the nearest key.
 type keyed struct{ key, value string }
 
-func keyedOf(key string, value any) keyed {
-	data, _ := json.Marshal(value) // A scalar always encodes.
-	return keyed{key, string(data)}
-}
+func keyedOf(key string, value any) keyed { return keyed{key, string(object.JSON(value))} }
 
 // spellingsOf learns from the texts that a value is most like, and returns that text if there is just one.
 func spellingsOf(value any, texts []*Node) (s spellings, source *Node) {
