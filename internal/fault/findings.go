@@ -145,7 +145,8 @@ func (f *Findings) List() []report.Finding {
 	rank := map[report.Severity]int{report.Error: 0, report.Warning: 1, report.Info: 2}
 	slices.SortFunc(list, func(a, b report.Finding) int {
 		return cmp.Or(rank[a.Severity]-rank[b.Severity], cmp.Compare(a.Code, b.Code),
-			cmp.Compare(a.Object, b.Object), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Message, b.Message), a.Count-b.Count)
+			cmp.Compare(a.Object, b.Object), cmp.Compare(a.Path, b.Path),
+			cmp.Compare(a.Message, b.Message), a.Count-b.Count)
 	})
 	return list
 }

@@ -31,7 +31,8 @@ func splitJSON(content string) ([]*doc, error) {
 			return nil, text.Errorf(1+strings.Count(before, "\n"),
 				"not valid JSON. Look for a missing or extra comma, a comment, a wrong quote, NaN or Infinity")
 		} else if err != nil {
-			return nil, text.Errorf(strings.Count(ended(content), "\n"), "the JSON ends too early. Close its braces, or restore the file")
+			return nil, text.Errorf(strings.Count(ended(content), "\n"),
+				"the JSON ends too early. Close its braces, or restore the file")
 		}
 		end := int(decoder.InputOffset())
 		d := &doc{marker: content[offset : end-len(raw)], body: string(raw)}

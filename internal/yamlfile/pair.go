@@ -103,9 +103,8 @@ func (ed *editor) current(n *node) (any, bool) {
 			}
 		}
 		return list, true
-	default:
-		return n.value, true
 	}
+	return n.value, true
 }
 
 // best returns the first index with the highest score above 0, or -1.

@@ -52,7 +52,8 @@ func splitYAML(content string) ([]*doc, error) {
 		case end < 0 && (endMarker.MatchString(line) || strings.HasPrefix(line, "%YAML ")):
 			end = offset
 		case end >= 0 && !isFiller(line) && !endMarker.MatchString(line) && line[0] != '%':
-			return nil, text.Errorf(number, `a document starts without "---", so kubectl would not read it. Add a "---" line`)
+			return nil, text.Errorf(number,
+				`a document starts without "---", so kubectl would not read it. Add a "---" line`)
 		}
 		offset += len(line)
 	}

@@ -69,9 +69,11 @@ func (a *app) readCRDs(paths []string) ([]*crd.Definition, error) {
 		case err != nil:
 			return nil, fault.Usagef("%s: %w", item.Position, err)
 		case item.Object.APIVersion() != kube.CRDs.APIVersion:
-			return nil, fault.Usagef("%s: Kubernetes no longer serves %s. Convert the CRD to %s", item.Position, item.Object.APIVersion(), kube.CRDs.APIVersion)
+			return nil, fault.Usagef("%s: Kubernetes no longer serves %s. Convert the CRD to %s",
+				item.Position, item.Object.APIVersion(), kube.CRDs.APIVersion)
 		case def.Name == "" || def.Storage() == "":
-			return nil, fault.Usagef("%s: the CRD lacks a name or a storage version. If it is a patch, pass the rendered manifests", item.Position)
+			return nil, fault.Usagef("%s: the CRD lacks a name or a storage version. "+
+				"If it is a patch, pass the rendered manifests", item.Position)
 		}
 		definitions = append(definitions, def)
 	}

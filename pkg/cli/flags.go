@@ -65,26 +65,14 @@ func (f *flags) addCluster(set *pflag.FlagSet) {
 	set.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `FILE`; without it KUBECONFIG, ~/.kube/config or the pod's own account")
 	set.StringVar(&f.context, "context", "", "the kubeconfig's context to use")
 	set.StringVar(&f.as, "as", "", "the `USER` to impersonate")
-	f.addNamespace(set)
-	f.addWaits(set)
-	f.addLoad(set)
-	f.addSidecar(set)
-}
-
-func (f *flags) addNamespace(set *pflag.FlagSet) {
 	set.VarP(optional(&f.run.Home.Namespace, "string", spec.CheckNamespace), "namespace", "n",
 		"where the ledger, the lock and --wait-for are; it never filters objects (default: the pod's)")
-}
-
-func (f *flags) addWaits(set *pflag.FlagSet) {
 	set.Var(duration(&f.timeout, 0, 0), "timeout", "limit on the whole command (default none)")
 	set.Var(duration(&f.client.WaitTimeout, kube.DefaultWaitTimeout, time.Millisecond), "wait-timeout", "limit on any one wait or outage")
 	set.Var(list(&f.run.WaitFor, "KIND/NAME", ready.ParseTarget), "wait-for", "a workload or a CRD that must be ready first; repeatable")
-}
-
-func (f *flags) addLoad(set *pflag.FlagSet) {
 	set.Var(atLeast(&f.client.Concurrency, kube.DefaultConcurrency, 1), "concurrency", "most requests in flight; below that it follows the server's latency")
 	set.Var(rateValue(&f.client.QPS), "qps", "most requests a second (default no limit)")
+	f.addSidecar(set)
 }
 
 func (f *flags) addName(set *pflag.FlagSet, name string) {

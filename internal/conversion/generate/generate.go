@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/object"
 )
@@ -292,9 +294,4 @@ func (s *search) mend(fields map[string]any, anyKey bool, added []string) bool {
 }
 
 // number reads a bound of a schema. One that is absent, or negative as only a manifest can have it, is 0.
-func number(limit *int64) int {
-	if limit == nil {
-		return 0
-	}
-	return int(max(*limit, 0))
-}
+func number(limit *int64) int { return int(max(ptr.Deref(limit, 0), 0)) }

@@ -1,6 +1,7 @@
 package generate
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"regexp"
@@ -61,10 +62,8 @@ func newRoot(schema *crd.Schema) *node {
 }
 
 func newNode(path object.Path, schema *structural.Structural, rules *cel.Validator) *node {
-	n := &node{schema: schema, limits: schema.ValueValidation, pattern: path.String(), kept: map[string]int{}, others: map[string][]any{}}
-	if n.limits == nil {
-		n.limits = &structural.ValueValidation{}
-	}
+	n := &node{schema: schema, pattern: path.String(), kept: map[string]int{}, others: map[string][]any{}}
+	n.limits = cmp.Or(schema.ValueValidation, &structural.ValueValidation{})
 	if rules == nil {
 		rules = &cel.Validator{}
 	} else if len(schema.XValidations) > 0 {

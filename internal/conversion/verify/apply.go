@@ -112,10 +112,11 @@ func (c *checker) probeGroup(ctx context.Context, refs []object.Object) error {
 // repeatApply returns the first error of many dry-run applies.
 func (s *server) repeatApply(ctx context.Context, config object.Object, manager string) error {
 	version, body := versionOf(config), object.JSON(config)
+	how := kube.Write{DryRun: true, Manager: manager, Force: true}
 	for range applyRepeats / workers {
 		errs := inParallel(workers, func(int) error {
 			_, err := s.ask(ctx, version, func(client *kube.Client, r kube.Resource) (kube.Item, error) {
-				return client.Patch(ctx, r, config, types.ApplyPatchType, body, kube.Write{DryRun: true, Manager: manager, Force: true})
+				return client.Patch(ctx, r, config, types.ApplyPatchType, body, how)
 			})
 			return err
 		})

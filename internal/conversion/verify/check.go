@@ -46,7 +46,8 @@ type checker struct {
 
 func newChecker(def *crd.Definition, opts Options, fix, namespace string) *checker {
 	return &checker{
-		def: def, opts: opts, fix: fix, namespace: namespaceFor(def, namespace), sources: map[string]*source{}, shrinks: 800,
+		def: def, opts: opts, fix: fix, namespace: namespaceFor(def, namespace),
+		sources: map[string]*source{}, shrinks: 800,
 		tally: tally{passed: map[direction]int{}, samples: map[string]bool{}, liveDirect: map[object.Key]bool{}},
 	}
 }
@@ -81,7 +82,8 @@ func (c *checker) pairs() []direction {
 func (c *checker) judge(t roundTrip, from origin) []problem {
 	// The generator is made only if there is something to report: compiling a schema's rules takes time.
 	pattern := func(path object.Path) object.Path { return c.source(t.from).Pattern(path) }
-	return judge{roundTrip: t, def: c.def, origin: from, rules: c.tolerance(t.from), pattern: pattern, fix: c.fix}.problems()
+	j := judge{roundTrip: t, def: c.def, origin: from, rules: c.tolerance(t.from), pattern: pattern, fix: c.fix}
+	return j.problems()
 }
 
 // recordRoundTrip records the problems of a round trip, and returns the causes that are new.
@@ -110,7 +112,8 @@ func (c *checker) recordFailure(f failure, who subject) (*cause, bool) {
 	if f.from != "" {
 		way = "from " + f.from + " to " + f.to
 	}
-	return c.record(problem{severity: report.Error, code: failureCodes[f.cause.Kind], direction: f.direction, path: f.cause.Path, quoted: true,
+	return c.record(problem{severity: report.Error, code: failureCodes[f.cause.Kind], direction: f.direction,
+		path: f.cause.Path, quoted: true,
 		message: fmt.Sprintf("the webhook fails to convert a %s %s: %s. %s", c.kind(), way, f.cause.Cause, c.fix)}, who)
 }
 

@@ -78,7 +78,8 @@ func (d *direct) roundTrips(ctx context.Context, to string, objs ...object.Objec
 	}
 	roundTrips := make([]roundTrip, len(objs))
 	for i := range roundTrips {
-		t := roundTrip{direction: direction{from, to}, original: asked[i], converted: converted[i], back: back[i].Object, sent: there[i].Sent}
+		t := roundTrip{direction: direction{from, to}, original: asked[i], converted: converted[i],
+			back: back[i].Object, sent: there[i].Sent}
 		if wasPruned(there[i]) {
 			// If the webhook refuses what it made itself, the loss is put down to the webhook.
 			if again, err := d.review(ctx, from, there[i].Restored); err == nil {

@@ -107,7 +107,8 @@ func (c *checker) findStatusHost(ctx context.Context, version string) error {
 			return kube.First(ctx, client, kube.Query{Resource: r, Namespace: namespace, MetadataOnly: true})
 		})
 		if err == nil && first != nil {
-			if _, err = s.dryPatch(ctx, version, fromSchema, first, types.MergePatchType, []byte("{}"), true); err == nil {
+			_, err = s.dryPatch(ctx, version, fromSchema, first, types.MergePatchType, []byte("{}"), true)
+			if err == nil {
 				s.statusHost = first
 				return nil
 			}

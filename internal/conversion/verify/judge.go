@@ -232,8 +232,10 @@ func (j judge) restored() []problem {
 	var problems []problem
 	for _, key := range []string{"finalizers", "ownerReferences", "managedFields", "generation", "resourceVersion", "creationTimestamp"} {
 		path := object.Keys("metadata", key)
-		if value, had := j.original.Get(path); had && value != nil && !path.Under(j.rules.Ignore) && !holds(j.sent, object.Leaf{Path: path, Value: value}) {
-			problems = append(problems, problem{severity: report.Warning, code: metadataChanged, direction: j.direction, path: path,
+		value, _ := j.original.Get(path)
+		if value != nil && !path.Under(j.rules.Ignore) && !holds(j.sent, object.Leaf{Path: path, Value: value}) {
+			problems = append(problems, problem{severity: report.Warning, code: metadataChanged,
+				direction: j.direction, path: path,
 				message: fmt.Sprintf("%s drops or changes %s. The API server restores it, but Go code that calls the conversion does not. Copy all of ObjectMeta",
 					j.converting(j.direction), path)})
 		}

@@ -42,7 +42,8 @@ func (c *checker) listLive(ctx context.Context) (*population, error) {
 			if listed {
 				see = nil
 			}
-			query := kube.Query{Resource: kube.ResourceOf(c.def, version), Namespace: namespace, MetadataOnly: listed && c.direct == nil}
+			query := kube.Query{Resource: kube.ResourceOf(c.def, version), Namespace: namespace}
+			query.MetadataOnly = listed && c.direct == nil
 			last, total, err := c.listStart(ctx, query, see)
 			f, failed := asFailure(err)
 			switch {
@@ -150,8 +151,9 @@ func (c *checker) findUnconvertible(ctx context.Context, query kube.Query, last 
 			if f, failed := asFailure(err); failed {
 				found++
 				p.quoted = true
-				p.message = fmt.Sprintf("no list of %s at %s works while this cannot be converted, and no controller can watch there: "+
-					"%s. %s, or change the object at a version that reads it", plural, version, f.cause.Cause, c.fix)
+				p.message = fmt.Sprintf("no list of %s at %s works while this cannot be converted, "+
+					"and no controller can watch there: %s. %s, or change the object at a version that reads it",
+					plural, version, f.cause.Cause, c.fix)
 				c.record(p, subjectOf(fromCluster, chunk[i]))
 				c.recordFailure(f, subjectOf(fromCluster, chunk[i]))
 			} else if err != nil && !rejected(err) {

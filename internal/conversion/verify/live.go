@@ -125,7 +125,8 @@ func (s *server) readOnce(ctx context.Context, r *reading) error {
 		}
 		// With every object stored in one version, a label that another view lacks was lost on the way there.
 		if stored != nil && len(s.def.OldStored()) == 0 {
-			r.roundTrips = append(r.roundTrips, roundTrip{direction: direction{storage, version}, original: stored, converted: view})
+			oneWay := roundTrip{direction: direction{storage, version}, original: stored, converted: view}
+			r.roundTrips = append(r.roundTrips, oneWay)
 		}
 		back, err := s.dryRewrite(ctx, view)
 		if err != nil {

@@ -69,8 +69,8 @@ func (c *checker) withoutDirect(err error) error {
 		return err
 	}
 	if c.direct.slowest > 0 {
-		c.notef(report.Warning, directLost,
-			"the webhook of %s stopped answering direct calls: %s. See in its log whether an object made it exit", c.kind(), cause)
+		c.notef(report.Warning, directLost, "the webhook of %s stopped answering direct calls: %s. "+
+			"See in its log whether an object made it exit", c.kind(), cause)
 	}
 	c.direct, c.tally.noDirect = nil, cause
 	return nil

@@ -36,15 +36,14 @@ func ReadSamples(paths []string, stdin io.Reader) ([]object.Object, error) {
 
 // MatchSamples fails if there are samples, and none is of a kind that is checked.
 func MatchSamples(samples []object.Object, defs []*crd.Definition) error {
-	for _, def := range defs {
-		if slices.ContainsFunc(samples, func(obj object.Object) bool { return isOf(def, obj) }) {
-			return nil
-		}
+	sampled := func(def *crd.Definition) bool {
+		return slices.ContainsFunc(samples, func(obj object.Object) bool { return isOf(def, obj) })
 	}
-	if len(samples) == 0 || len(defs) == 0 {
+	if len(samples) == 0 || len(defs) == 0 || slices.ContainsFunc(defs, sampled) {
 		return nil
 	}
-	return fault.Usagef("no sample is of a kind that is checked, such as %s in %s. Check their apiVersion and kind", defs[0].Spec.Names.Kind, defs[0].Spec.Group)
+	return fault.Usagef("no sample is of a kind that is checked, such as %s in %s. Check their apiVersion and kind",
+		defs[0].Spec.Names.Kind, defs[0].Spec.Group)
 }
 
 func isOf(def *crd.Definition, obj object.Object) bool {

@@ -48,7 +48,8 @@ func (c *checker) summarize() {
 	case len(c.pairs()) == 0:
 		c.notef(report.Info, checked, "%s has one version in use, so nothing is converted.%s", c.kind(), listed)
 	case c.direct == nil && (c.server == nil || !c.def.HasWebhook()):
-		c.notef(report.Info, checked, "%s has no conversion webhook, so the schemas of its versions were compared.%s", c.kind(), listed)
+		c.notef(report.Info, checked, "%s has no conversion webhook, so the schemas of its versions were compared.%s",
+			c.kind(), listed)
 	default:
 		c.requireRoundTrips()
 		c.notef(report.Info, checked, "%s%s%s", c.routes(), listed, c.coverage())
@@ -80,12 +81,14 @@ func (c *checker) requireRoundTrips() {
 		if err := c.source(way.from).rejection; err != nil {
 			why = "generated objects were rejected: " + err.Error()
 		}
-		c.notef(report.Error, nothingChecked, "no %s got from %s to %s and back, so nothing is known of that conversion (%s). "+
-			"If it should refuse these, give a valid %[2]s object as a sample", c.kind(), way.from, way.to, why)
+		c.notef(report.Error, nothingChecked,
+			"no %s got from %s to %s and back, so nothing is known of that conversion (%s). "+
+				"If it should refuse these, give a valid %[2]s object as a sample", c.kind(), way.from, way.to, why)
 	}
 	if len(c.tried()) == 0 {
-		c.notef(report.Warning, nothingChecked, "%s may still be stored in %s, which is not served, so only a direct call can check its conversion. "+
-			"Forward the webhook's port and pass --webhook-url", c.kind(), strings.Join(c.def.OldStored(), " and "))
+		c.notef(report.Warning, nothingChecked, "%s may still be stored in %s, which is not served, "+
+			"so only a direct call can check its conversion. Forward the webhook's port and pass --webhook-url",
+			c.kind(), strings.Join(c.def.OldStored(), " and "))
 	}
 }
 
@@ -141,7 +144,8 @@ func (c *checker) coverage() string {
 		if len(missed) > named {
 			names += fmt.Sprintf(" and %d more", len(missed)-named)
 		}
-		c.notef(severity, notExercised, "no generated %s %s was accepted with %s. %s. Give a sample that has them", c.kind(), version.Name, names, why)
+		c.notef(severity, notExercised, "no generated %s %s was accepted with %s. %s. Give a sample that has them",
+			c.kind(), version.Name, names, why)
 	}
 	if len(shares) == 0 {
 		return ""
@@ -184,14 +188,17 @@ func (c *checker) noteSpeed() {
 		slow, took = route.hook.Timeout/3, route.slowest
 	}
 	if took > slow {
-		c.notef(report.Warning, webhookSlow, "converting a %s took %s. The API server waits 30s for a call, and a write makes several. "+
-			"Take network calls out of the conversion, or give its pods more CPU", c.kind(), took.Round(100*time.Millisecond))
+		c.notef(report.Warning, webhookSlow, "converting a %s took %s. "+
+			"The API server waits 30s for a call, and a write makes several. "+
+			"Take network calls out of the conversion, or give its pods more CPU",
+			c.kind(), took.Round(100*time.Millisecond))
 	}
 	if c.server == nil {
 		return
 	}
 	if cause := c.server.flaky.Load(); cause != nil {
 		c.notef(report.Warning, webhookFlaky, "the webhook failed on a %s and then converted it: %s. "+
-			"A write that meets such a failure can erase managedFields. Look for a pod that restarts or is of another release", c.kind(), cause.Cause)
+			"A write that meets such a failure can erase managedFields. "+
+			"Look for a pod that restarts or is of another release", c.kind(), cause.Cause)
 	}
 }

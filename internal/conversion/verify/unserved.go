@@ -35,14 +35,15 @@ func Unserved(ctx context.Context, hook *webhook.Client, def *crd.Definition, fr
 	var lost, unlikely []object.Leaf
 	seen := map[string]bool{}
 	walk.try = func(obj object.Object) error {
-		roundTrip, err := route.roundTrip(ctx, obj, to)
+		t, err := route.roundTrip(ctx, obj, to)
 		if err != nil {
 			return forGenerated(err)
 		}
 		walk.Mark(walk.exercised, obj)
-		for _, leaf := range rules.Stored(obj, roundTrip.converted, def.Schema(from).Default(roundTrip.back)) {
+		for _, leaf := range rules.Stored(obj, t.converted, def.Schema(from).Default(t.back)) {
 			// No real object need have such a value.
-			if now, _ := roundTrip.back.Get(leaf.Path); isRounded(leaf, now) || leaf.Path[len(leaf.Path)-1].Key == generate.FreeKey {
+			now, _ := t.back.Get(leaf.Path)
+			if isRounded(leaf, now) || leaf.Path[len(leaf.Path)-1].Key == generate.FreeKey {
 				unlikely = append(unlikely, leaf)
 				continue
 			}
@@ -59,7 +60,8 @@ func Unserved(ctx context.Context, hook *webhook.Client, def *crd.Definition, fr
 	if err := walk.explore(); err != nil {
 		return nil, fmt.Errorf("converting a generated %s from %s to %s and back: %w", def.Spec.Names.Kind, from, to, err)
 	}
-	if fields := len(walk.Fields()); len(lost) == 0 && (len(walk.accepted) == 0 || 100*len(walk.exercised) < enoughPercent*fields) {
+	fields := len(walk.Fields())
+	if len(lost) == 0 && (len(walk.accepted) == 0 || 100*len(walk.exercised) < enoughPercent*fields) {
 		cause := "no generated object passes the schema's rules with the others"
 		if walk.rejection != nil {
 			cause = walk.rejection.Error()

@@ -156,7 +156,8 @@ func (c *checker) finish(err error, findings *fault.Findings) error {
 		if cause.untrusted() {
 			which, advice = certInvalid, "Renew the certificate, or put its authority in the CRD's caBundle"
 		}
-		c.notef(report.Error, which, "the webhook of %s (%s) gives no answer: %s. %s", c.kind(), c.def.Webhook(), cause, advice)
+		c.notef(report.Error, which, "the webhook of %s (%s) gives no answer: %s. %s",
+			c.kind(), c.def.Webhook(), cause, advice)
 		return fault.Retryf("the conversion webhook of CRD %s (%s) is down: %w", c.def.Name, c.def.Webhook(), err)
 	}
 	if err != nil {

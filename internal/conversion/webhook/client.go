@@ -2,6 +2,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -10,11 +11,11 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/fault"
@@ -104,15 +105,8 @@ func configured(config apiextensionsv1.WebhookClientConfig) (*url.URL, error) {
 	if service == nil {
 		return nil, errors.New("it names neither a url nor a service")
 	}
-	port := 443
-	if service.Port != nil {
-		port = int(*service.Port)
-	}
-	address := &url.URL{Scheme: "https", Host: net.JoinHostPort(service.Name+"."+service.Namespace+".svc", strconv.Itoa(port))}
-	if service.Path != nil {
-		address.Path = *service.Path
-	}
-	return address, nil
+	host := net.JoinHostPort(service.Name+"."+service.Namespace+".svc", fmt.Sprint(ptr.Deref(service.Port, 443)))
+	return &url.URL{Scheme: "https", Host: host, Path: ptr.Deref(service.Path, "")}, nil
 }
 
 func newClient(def *crd.Definition, address *url.URL, transport http.RoundTripper) *Client {
@@ -134,10 +128,7 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 // handshake shows that the webhook is up and trusted, and sends it nothing.
 func (c *Client) handshake(ctx context.Context) (*x509.Certificate, error) {
-	host := c.address.Host
-	if c.address.Port() == "" {
-		host = net.JoinHostPort(c.address.Hostname(), "443")
-	}
+	host := net.JoinHostPort(c.address.Hostname(), cmp.Or(c.address.Port(), "443"))
 	conn, err := c.dialer.DialContext(ctx, "tcp", host)
 	if err != nil {
 		return nil, c.unreachable(ctx, err)

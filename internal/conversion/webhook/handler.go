@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -58,8 +59,4 @@ type recorder struct {
 
 func (r *recorder) Header() http.Header { return r.header }
 
-func (r *recorder) WriteHeader(code int) {
-	if r.code == 0 {
-		r.code = code
-	}
-}
+func (r *recorder) WriteHeader(code int) { r.code = cmp.Or(r.code, code) }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/utils/ptr"
 
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -120,17 +121,9 @@ func createOne(ctx context.Context, client *kube.Client, def *crd.Definition, na
 
 // least returns a small value that is likely to satisfy a schema. It does not try to meet patterns or rules.
 func least(node *structural.Structural) any {
-	limits := node.ValueValidation
-	if limits == nil {
-		limits = &structural.ValueValidation{}
-	}
-	atLeast := func(bound *int64, otherwise int64) int {
-		const most = 256
-		if bound != nil {
-			otherwise = max(otherwise, min(*bound, most))
-		}
-		return int(otherwise)
-	}
+	const longest = 256
+	limits := ptr.Deref(node.ValueValidation, structural.ValueValidation{})
+	atLeast := func(bound *int64, floor int64) int { return int(max(floor, min(ptr.Deref(bound, 0), longest))) }
 	switch {
 	case node.Default.Object != nil:
 		return node.Default.Object

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/itchyny/gojq"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/upgrade/upgrade/internal/api/object"
 )
@@ -248,13 +247,15 @@ func (c *astChecker) read(f *gojq.Func) {
 		if site.list {
 			last = "labelSelector"
 		}
-		c.failf("%s takes four arguments, with semicolons between them: %s(apiVersion; kind; namespace; %s)", f.Name, f.Name, last)
+		c.failf("%s takes four arguments, with semicolons between them: %s(apiVersion; kind; namespace; %s)",
+			f.Name, f.Name, last)
 		return
 	}
 	site.apiVersion, _ = literalText(f.Args[0])
 	site.kind, _ = literalText(f.Args[1])
 	if site.apiVersion == "" || site.kind == "" {
-		c.failf("the apiVersion and kind of %s must be string literals, so that the rights it needs can be derived", f.Name)
+		c.failf("the apiVersion and kind of %s must be string literals, "+
+			"so that the rights it needs can be derived", f.Name)
 	} else if err := cmp.Or(CheckAPIVersion(site.apiVersion), CheckKind(site.kind)); err != nil {
 		c.failf("%s: %w", f.Name, err)
 	}
@@ -262,7 +263,7 @@ func (c *astChecker) read(f *gojq.Func) {
 	if !site.list {
 		site.name = c.argument(f.Args[3])
 	}
-	c.readsSecret = c.readsSecret || schema.GroupKind{Group: object.Group(site.apiVersion), Kind: site.kind} == object.Secret
+	c.readsSecret = c.readsSecret || object.Object{"apiVersion": site.apiVersion, "kind": site.kind}.IsSecret()
 	c.reads = append(c.reads, site)
 }
 

@@ -25,8 +25,8 @@ func (e *Edit) Apply(ctx context.Context, env Env, obj object.Object) (object.Ob
 	return e.apply(ctx, env, obj, func(object.Object) {})
 }
 
-// apply shows observe the result of each operation.
-func (e *Edit) apply(ctx context.Context, env Env, obj object.Object, observe func(object.Object)) (object.Object, error) {
+// apply passes to see the result of each operation.
+func (e *Edit) apply(ctx context.Context, env Env, obj object.Object, see func(object.Object)) (object.Object, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
@@ -42,7 +42,7 @@ func (e *Edit) apply(ctx context.Context, env Env, obj object.Object, observe fu
 		if err != nil {
 			return nil, err
 		}
-		observe(result)
+		see(result)
 		obj = result
 	}
 	return obj, nil
@@ -80,8 +80,9 @@ func (e *Edit) Settled(ctx context.Context, env Env, where *Condition, obj objec
 		is, has := after.Get(path)
 		return had != has || !object.Equal(was, is)
 	})
-	return nil, e.operations[culprit].site.refusef("the edit does not settle: applied to its own result, it changes %s again, "+
-		"so a resumed run would too. Make it leave migrated objects alone, with a condition or with where", path)
+	return nil, e.operations[culprit].site.refusef("the edit does not settle: applied to its own result, "+
+		"it changes %s again, so a resumed run would too. "+
+		"Make it leave migrated objects alone, with a condition or with where", path)
 }
 
 // onOwnResult explains a refusal on the second pass, whose input is not the object that the user can see.

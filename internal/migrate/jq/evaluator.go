@@ -60,7 +60,8 @@ func (p *Program) run(ctx context.Context, env Env, site Site, obj object.Object
 		}
 	}
 	env.Secret = env.Secret || p.readsSecret || obj.IsSecret()
-	l := &limits{Context: ctx, site: site, input: obj, limit: cmp.Or(env.timeLimit, maxTime), start: time.Now(), nextLook: lookInterval}
+	l := &limits{Context: ctx, site: site, input: obj, limit: cmp.Or(env.timeLimit, maxTime),
+		start: time.Now(), nextLook: lookInterval}
 	e.evaluation = evaluation{env: env, site: site, limits: l}
 
 	// A single instruction can take quadratic time, and cannot be interrupted.
@@ -98,7 +99,9 @@ func (e *evaluator) serve(obj object.Object, limit int, done chan<- outcome) {
 		if cause := recover(); cause != nil {
 			result = outcome{err: e.site.failed(e.env, "jq crashed: %v", cause)}
 		}
-		e.held.release()
+		if e.held != nil {
+			e.held.turn.Release(1)
+		}
 		done <- result
 	}()
 	result.values, result.err = e.evaluate(obj, limit)

@@ -9,6 +9,7 @@ import (
 	"weak"
 
 	"github.com/itchyny/gojq"
+	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -96,8 +97,8 @@ func (e *evaluator) list(_ any, args []any) any {
 		cache = e.program.lists.Load()
 	}
 	if e.program.deletes && e.held == nil {
-		if err := cache.hold(e.limits.Context); err != nil {
-			return e.limits.halt(err)
+		if cache.turn.Acquire(e.limits.Context, 1) != nil {
+			return e.limits.halt(context.Cause(e.limits.Context))
 		}
 		e.held = cache
 	}
@@ -121,7 +122,7 @@ const (
 // past a garbage collection. gojq's delpaths writes to the maps that it walks,
 // so evaluations that may call it use the cache one at a time.
 type listCache struct {
-	turn    chan struct{}
+	turn    *semaphore.Weighted
 	mu      sync.Mutex
 	entries map[request]weak.Pointer[convertedList]
 }
@@ -131,22 +132,7 @@ type convertedList struct {
 	items  []any
 }
 
-func newListCache() *listCache { return &listCache{turn: make(chan struct{}, 1)} }
-
-func (c *listCache) hold(ctx context.Context) error {
-	select {
-	case c.turn <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func (c *listCache) release() {
-	if c != nil {
-		<-c.turn
-	}
-}
+func newListCache() *listCache { return &listCache{turn: semaphore.NewWeighted(1)} }
 
 func (c *listCache) convert(r request, objects []object.Object, own bool) []any {
 	c.mu.Lock()
@@ -182,7 +168,7 @@ func (e *evaluator) fromYAML(input any, _ []any) any {
 	}
 	var value any
 	if root != nil {
-		value = jqValue(root.Value(), false)
+		value, _ = toJQ(root.Value(), false)
 	}
 	e.parsed = append(e.parsed, parsedYAML{text, value, root})
 	return value
@@ -200,7 +186,8 @@ func (e *evaluator) toYAML(input any, _ []any) any {
 	}
 	// Indentation makes the text of a deep value quadratic in its size.
 	if (&scale{left: yaml12.MaxValues * nodeWeight}).weigh(input, maxDepth-yaml12.MaxDepth) != nil {
-		return e.pass(nil, fmt.Errorf("gives toyaml more than %d values or %d levels", yaml12.MaxValues, yaml12.MaxDepth))
+		return e.pass(nil, fmt.Errorf("gives toyaml more than %d values or %d levels",
+			yaml12.MaxValues, yaml12.MaxDepth))
 	}
 	const mostCompared = 8
 	var texts []*yaml12.Node

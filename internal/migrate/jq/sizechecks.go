@@ -38,7 +38,9 @@ func (e *evaluator) sizeChecks() []gojq.CompilerOption {
 		return gojq.WithFunction(name, 0, 0, func(input any, _ []any) any { return e.pass(input, check(input)) })
 	}
 	onArgument := func(name string, check func(input, arg any) error) gojq.CompilerOption {
-		return gojq.WithFunction(name, 1, 1, func(input any, args []any) any { return e.pass(args[0], check(input, args[0])) })
+		return gojq.WithFunction(name, 1, 1, func(input any, args []any) any {
+			return e.pass(args[0], check(input, args[0]))
+		})
 	}
 	return []gojq.CompilerOption{
 		onInput(lengthCheck, func(value any) error { return checkLength(lengths(value)) }),

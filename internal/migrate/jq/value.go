@@ -20,56 +20,54 @@ import (
 // toJQ gives a value the types of gojq, to which an int64 is not a number. Unless own is set,
 // the result shares with value every map and list that holds no integer.
 func toJQ(value any, own bool) (result any, copied bool) {
-	switch value := value.(type) {
+	switch typed := value.(type) {
 	case int64:
-		if int64(int(value)) != value {
-			return big.NewInt(value), true
+		if int64(int(typed)) != typed {
+			return big.NewInt(typed), true
 		}
-		return int(value), true
+		return int(typed), true
 	case object.Object:
-		result, _ = toJQ(map[string]any(value), own)
-		return result, true
+		return jqValue(typed, own), true
 	case map[string]any:
-		content := value
-		if copied = own; own {
-			content = maps.Clone(value)
+		var content map[string]any
+		if own {
+			content = maps.Clone(typed)
 		}
-		for key, item := range value {
+		for key, item := range typed {
 			if converted, differs := toJQ(item, own); differs {
-				if !copied {
-					content, copied = maps.Clone(value), true
+				if content == nil {
+					content = maps.Clone(typed)
 				}
 				content[key] = converted
 			}
 		}
-		return content, copied
-	case []any:
-		list := value
-		if copied = own; own {
-			list = slices.Clone(value)
+		if content != nil {
+			return content, true
 		}
-		for i, item := range value {
+	case []any:
+		var list []any
+		if own {
+			list = slices.Clone(typed)
+		}
+		for i, item := range typed {
 			if converted, differs := toJQ(item, own); differs {
-				if !copied {
-					list, copied = slices.Clone(value), true
+				if list == nil {
+					list = slices.Clone(typed)
 				}
 				list[i] = converted
 			}
 		}
-		if copied {
+		if list != nil {
 			return list, true
 		}
-		return nil, false
 	}
 	return value, false
 }
 
-// jqValue is toJQ for a whole value.
-func jqValue(value any, own bool) any {
-	if converted, copied := toJQ(value, own); copied {
-		return converted
-	}
-	return value
+// jqValue is toJQ for a whole object.
+func jqValue(obj map[string]any, own bool) any {
+	converted, _ := toJQ(obj, own)
+	return converted
 }
 
 // badValue is a value that no object can hold. Its text quotes no value.

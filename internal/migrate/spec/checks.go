@@ -45,7 +45,8 @@ func CheckStorageVersion(text string) error {
 // CheckNamespace refuses what no namespace could have as its name.
 func CheckNamespace(text string) error {
 	if len(validation.IsDNS1123Label(text)) > 0 {
-		return fmt.Errorf("%.100q is not the name of a namespace, which has at most 63 lower-case letters, digits and dashes", text)
+		return fmt.Errorf("%.100q is not the name of a namespace, "+
+			"which has at most 63 lower-case letters, digits and dashes", text)
 	}
 	return nil
 }
@@ -53,7 +54,8 @@ func CheckNamespace(text string) error {
 // CheckParamName refuses what no migration could declare as a param.
 func CheckParamName(text string) error {
 	if !paramName.MatchString(text) {
-		return fmt.Errorf("%.60q cannot name a param; use letters, digits, underscores and dashes, and start with a letter", text)
+		return fmt.Errorf("%.60q cannot name a param; "+
+			"use letters, digits, underscores and dashes, and start with a letter", text)
 	}
 	return nil
 }

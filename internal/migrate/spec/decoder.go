@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -100,14 +101,7 @@ func (d *decoder) record(e entry, keys []string) record {
 }
 
 func (r record) optional(key string) entry {
-	if r.Value != nil {
-		for _, field := range r.Value.Fields {
-			if field.Key == key {
-				return field
-			}
-		}
-	}
-	return entry{Key: key, Line: r.Line}
+	return cmp.Or(r.Value.Field(key), entry{Key: key, Line: r.Line})
 }
 
 func (r record) required(key string) entry {

@@ -95,14 +95,18 @@ func (m *Migration) Bind(given map[string]string) (*Migration, error) {
 	bound.Params = make(map[string]string, len(m.Declared))
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(m.Declared)) {
-		if value, ok := given[name]; !utf8.ValidString(value) {
-			errs = append(errs, errorAt(m.File, m.paramLine(name), "the value of the param %s is not UTF-8 text; encode it as base64", name))
-		} else if ok {
+		line := m.parsed.root.Get("params").Field(name).Line
+		switch value, ok := given[name]; {
+		case !utf8.ValidString(value):
+			errs = append(errs,
+				errorAt(m.File, line, "the value of the param %s is not UTF-8 text; encode it as base64", name))
+		case ok:
 			bound.Params[name] = value
-		} else if value := m.Declared[name]; value != nil {
-			bound.Params[name] = *value
-		} else {
-			errs = append(errs, errorAt(m.File, m.paramLine(name), "the param %s is required; give it with --param %[1]s=VALUE", name))
+		case m.Declared[name] != nil:
+			bound.Params[name] = *m.Declared[name]
+		default:
+			errs = append(errs,
+				errorAt(m.File, line, "the param %s is required; give it with --param %[1]s=VALUE", name))
 		}
 	}
 	if len(errs) == 0 && len(m.Declared) > 0 {
@@ -112,10 +116,6 @@ func (m *Migration) Bind(given map[string]string) (*Migration, error) {
 		return nil, together(errs)
 	}
 	return &bound, nil
-}
-
-func (m *Migration) paramLine(name string) int {
-	return record{entry: entry{Line: 1, Value: m.parsed.root.Get("params")}}.optional(name).Line
 }
 
 // ParamHashes stands for the params of a bound migration, so that a ledger can tell a change without holding them.

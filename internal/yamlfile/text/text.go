@@ -62,7 +62,9 @@ func Decode(data []byte) (text string, form Form, err error) {
 		}
 	}
 	// Nothing was lost only if the text encodes to the same bytes again.
-	form.encoding = slices.IndexFunc(encodings, func(e encoding.Encoding) bool { return bytes.Equal(encode(e, decoded), data) })
+	form.encoding = slices.IndexFunc(encodings, func(e encoding.Encoding) bool {
+		return bytes.Equal(encode(e, decoded), data)
+	})
 	if form.encoding < 0 {
 		before, _, _ := strings.Cut(text, "\ufffd")
 		return "", Form{}, errorAfter(before, "the file is UTF-16, but damaged or cut short. Save it as UTF-8")
@@ -90,28 +92,20 @@ func toLF(text string) (converted string, ends []string) {
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), anyLineEnd.FindAllString(text, -1)
 }
 
-// lineEnd returns what ended a line of the decoded text, counted from 0. Past the last, it returns the last one's.
-func (f Form) lineEnd(line int) string {
-	if len(f.ends) == 0 {
-		return "\n"
-	}
-	return f.ends[min(max(line, 0), len(f.ends)-1)]
-}
-
 // Encode is the inverse of Decode. For a changed text, origin maps each of its lines to the line of the decoded
 // text whose end it takes, so that a file with mixed line ends keeps them. nil maps each line to itself.
 func (f Form) Encode(text string, origin []int) []byte {
 	var out bytes.Buffer
-	line := 0
-	for content := range strings.Lines(text) {
-		content, ended := strings.CutSuffix(content, "\n")
-		out.WriteString(content)
-		if ended && line < len(origin) {
-			out.WriteString(f.lineEnd(origin[line]))
-		} else if ended {
-			out.WriteString(f.lineEnd(line))
+	for i, line := range slices.Collect(strings.Lines(text)) {
+		content, ended := strings.CutSuffix(line, "\n")
+		if i < len(origin) {
+			i = origin[i]
 		}
-		line++
+		if ended && f.ends != nil {
+			// A line past the last takes the last one's end.
+			line = content + f.ends[min(max(i, 0), len(f.ends)-1)]
+		}
+		out.WriteString(line)
 	}
 	return encode(encodings[f.encoding], out.Bytes())
 }

@@ -40,7 +40,8 @@ var causes = []struct{ problem, reason string }{
 	{"map merge", badMerge},
 	{"unsupported value", notJSON},
 	{"mapping values are not allowed", `a misplaced ":". Check the indentation, and put text that holds ": " in quotes`},
-	{"could not find expected ':'", `a key with no ": " after it, on this line or just above. Add the colon and a space`},
+	{"could not find expected ':'",
+		`a key with no ": " after it, on this line or just above. Add the colon and a space`},
 	{"unexpected end of stream", "a quote that is never closed. Close it"},
 	{"escape", "an unknown escape inside double quotes. Double the backslash, or use single quotes"},
 	{"cannot start any token", "a value that starts with a reserved character. Put it in quotes"},
@@ -146,7 +147,8 @@ func checkCharacters(content string, line int) error {
 			line++
 		case r == '\t', r == '\r':
 		case unicode.IsControl(r), r == '\u2028', r == '\u2029', r == '\ufffe', r == '\uffff':
-			return text.Errorf(line, `a control character (%U). Remove it, or write it as "\u%04x" in double quotes`, r, r)
+			return text.Errorf(line,
+				`a control character (%U). Remove it, or write it as "\u%04x" in double quotes`, r, r)
 		}
 	}
 	return nil
@@ -159,7 +161,8 @@ func Invisible(content string) string {
 		case r < utf8.RuneSelf:
 		case r == '\u00a0':
 			return "a non-breaking space (U+00A0)"
-		case unicode.IsSpace(r), unicode.Is(unicode.Bidi_Control, r), strings.ContainsRune("\u200b\u2060\ufeff\u00ad", r):
+		case unicode.IsSpace(r), unicode.Is(unicode.Bidi_Control, r),
+			strings.ContainsRune("\u200b\u2060\ufeff\u00ad", r):
 			return fmt.Sprintf("an invisible character (%U)", r)
 		}
 	}
@@ -169,7 +172,8 @@ func Invisible(content string) string {
 // CheckVisible refuses a part of a line that has an Invisible character.
 func CheckVisible(content string, line int) error {
 	if name := Invisible(content); name != "" {
-		return text.Errorf(line, "%s, as text copied from a web page has. Type plain spaces, or put the text in quotes", name)
+		return text.Errorf(line, "%s, as text copied from a web page has. "+
+			"Type plain spaces, or put the text in quotes", name)
 	}
 	return nil
 }

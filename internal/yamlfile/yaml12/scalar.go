@@ -24,7 +24,8 @@ func checkTag(source *yaml.Node) error {
 	if source.Style&yaml.TaggedStyle == 0 || slices.Contains(core, source.Tag) {
 		return nil
 	}
-	return text.Errorf(source.Line, `YAML reads %.60q as a tag, and tags are not supported; put text that starts with "!" in quotes`, source.Tag)
+	return text.Errorf(source.Line,
+		`YAML reads %.60q as a tag, and tags are not supported; put text that starts with "!" in quotes`, source.Tag)
 }
 
 // findBareTags finds what the parser leaves no trace of: it reads "! legacy" as "legacy", the opposite label selector.
@@ -73,8 +74,9 @@ func (b *builder) scalar(n *Node, source *yaml.Node) error {
 func (n *Node) number() (err error) {
 	switch {
 	case leadingZero.MatchString(n.Text):
-		return text.Errorf(n.Line, "%.60s has a leading zero: YAML 1.1 reads such a number as octal, and 1.2 as decimal. "+
-			"Write octal as 0o755, decimal without the zero, or text in quotes", n.Text)
+		return text.Errorf(n.Line,
+			"%.60s has a leading zero: YAML 1.1 reads such a number as octal, and 1.2 as decimal. "+
+				"Write octal as 0o755, decimal without the zero, or text in quotes", n.Text)
 	case notFinite.MatchString(n.Text):
 		return text.Errorf(n.Line, notJSON)
 	case integer.MatchString(n.Text):

@@ -74,17 +74,20 @@ func (n *Node) Value() any {
 	}
 }
 
-// Get returns the value of a key, or nil if n is nil, is no map or lacks the key.
-func (n *Node) Get(key string) *Node {
+// Field returns the entry of a key. It is zero if n is nil, is no map or lacks the key.
+func (n *Node) Field(key string) Field {
 	if n != nil {
 		for _, field := range n.Fields {
 			if field.Key == key {
-				return field.Value
+				return field
 			}
 		}
 	}
-	return nil
+	return Field{}
 }
+
+// Get returns the value of that entry.
+func (n *Node) Get(key string) *Node { return n.Field(key).Value }
 
 // Parse reads text that a program may have written. It returns the one document that is not empty,
 // or nil if there is none. Every error is a *text.Error.
@@ -119,7 +122,8 @@ func parse(content string, strict bool) (*Node, error) {
 			continue
 		}
 		if root != nil {
-			return nil, text.Errorf(document.Line, `a second YAML document starts here, and only one is read; remove the "---" or split the file`)
+			return nil, text.Errorf(document.Line,
+				`a second YAML document starts here, and only one is read; remove the "---" or split the file`)
 		}
 		b := builder{strict: strict, anchored: map[*yaml.Node]*Node{}}
 		if strict {
@@ -207,7 +211,8 @@ func (n *Node) count(child *Node, key string, line int) error {
 }
 
 func tooMany(line int) error {
-	return text.Errorf(line, "with aliases expanded, the text passes the limit of %d values or %d MiB", MaxValues, maxExpanded>>20)
+	return text.Errorf(line, "with aliases expanded, the text passes the limit of %d values or %d MiB",
+		MaxValues, maxExpanded>>20)
 }
 
 func (b *builder) list(n *Node, source *yaml.Node, depth int) error {
@@ -292,8 +297,8 @@ func (b *builder) checkKey(parent, key, value *yaml.Node) error {
 		return err
 	}
 	if parent.Style&yaml.FlowStyle != 0 && isEmpty(value) {
-		return text.Errorf(key.Line, "%.60q is a key with no value. Inside { }, a comma ends a value and a colon needs a space after it: "+
-			"put a value that holds a comma in quotes", key.Value)
+		return text.Errorf(key.Line, "%.60q is a key with no value. Inside { }, a comma ends a value "+
+			"and a colon needs a space after it: put a value that holds a comma in quotes", key.Value)
 	}
 	if key.Style == 0 {
 		return checkPlain(key)
