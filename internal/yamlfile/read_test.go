@@ -43,7 +43,7 @@ func TestABrokenManifestIsAnErrorWithLineAndCauseButNoValue(t *testing.T) {
 	for content, want := range map[string]string{
 		header + "data:\n\tk: hunter2\n":                                "f:5: a tab",
 		header + "data:\n  a: b\n\tk: hunter2\n":                        "f:6: a tab",
-		header + "data:\n\u00a0\u00a0k: hunter2\n":                      "f:5: a no-break space",
+		header + "data:\n\u00a0\u00a0k: hunter2\n":                      "f:5: a non-breaking space",
 		header + "data:\n  k: a\n  k: hunter2\n":                        `f:6: duplicate key "k", first on line 5`,
 		header + header:                                                 `f:4: duplicate key "apiVersion", first on line 1. Remove one of the two, or put a "---"`,
 		header + "data:\n    a: b\n    c: d\n  k: hunter2\n":            "f:7: this line does not fit",
@@ -53,6 +53,7 @@ func TestABrokenManifestIsAnErrorWithLineAndCauseButNoValue(t *testing.T) {
 		header + "k: \"hunter2\nz: 1\n":                                 "f:4: a quote that is never closed",
 		header + "k: hunter2\x1b\n":                                     "f:4: a control character",
 		header + "k: hunter2\xe9\n":                                     "f:4: a byte that is not UTF-8",
+		strings.Join(strings.Split(header, ""), "\x00") + "\x00":        "f:1: a NUL byte",
 		header + "k: .inf\n":                                            "f:4: infinity",
 		header + "<<<<<<< HEAD\nk: a\n=======\n":                        "f:4: a Git conflict marker",
 		"```yaml\n" + header + "```\n":                                  "f:1: a Markdown code fence",

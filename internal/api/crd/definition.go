@@ -51,7 +51,7 @@ func Parse(data []byte) (*Definition, error) {
 	return def, nil
 }
 
-// IsGlob reports whether a CRD argument is a pattern, which takes the right to list CRDs.
+// IsGlob reports whether a CRD argument is a pattern, which takes permission to list CRDs.
 func IsGlob(pattern string) bool { return strings.ContainsAny(pattern, `*?[\`) }
 
 // NoMatch is the error for a name or a glob that matches no CRD.
@@ -96,16 +96,23 @@ func (d *Definition) HasWebhook() bool {
 	return d.Spec.Conversion != nil && d.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter
 }
 
+// ClientConfig says how to reach the conversion webhook. A manifest may leave out any part of it, or all.
+func (d *Definition) ClientConfig() apiextensionsv1.WebhookClientConfig {
+	if !d.HasWebhook() || d.Spec.Conversion.Webhook == nil || d.Spec.Conversion.Webhook.ClientConfig == nil {
+		return apiextensionsv1.WebhookClientConfig{}
+	}
+	return *d.Spec.Conversion.Webhook.ClientConfig
+}
+
 // Webhook says where the conversion webhook is, for messages: "Service widgets/webhook".
 func (d *Definition) Webhook() string {
-	if !d.HasWebhook() || d.Spec.Conversion.Webhook == nil || d.Spec.Conversion.Webhook.ClientConfig == nil {
-		return "see the CRD's spec.conversion"
-	}
-	config := d.Spec.Conversion.Webhook.ClientConfig
-	if config.URL != nil {
+	switch config := d.ClientConfig(); {
+	case config.URL != nil:
 		return *config.URL
+	case config.Service != nil:
+		return "Service " + config.Service.Namespace + "/" + config.Service.Name
 	}
-	return "Service " + config.Service.Namespace + "/" + config.Service.Name
+	return "see the CRD's spec.conversion"
 }
 
 // APIVersion returns group/version.

@@ -1,5 +1,5 @@
 // Package generate makes objects from a CRD's schema, and cuts objects down to chosen fields.
-// It is pure and seeded, and may import crd and object.
+// It is pure and seeded.
 package generate
 
 import (
@@ -9,6 +9,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -93,7 +95,7 @@ func (g *Generator) names() []any {
 			names[0] = value
 		}
 	}
-	if slices.ContainsFunc(g.root.schema.XValidations, func(rule rule) bool { return strings.Contains(rule.Rule, "metadata.name") }) {
+	if g.root.mentions("metadata.name") {
 		names = append(names, g.root.literals()...)
 	}
 	return names
@@ -184,7 +186,7 @@ func (n *node) variants(fields map[string]any) []any {
 	const most = 64
 	var changed, cut []any
 	for _, key := range n.item.keys {
-		if !slices.ContainsFunc(n.schema.XValidations, func(rule rule) bool { return strings.Contains(rule.Rule, "."+key) }) {
+		if !n.mentions("." + key) {
 			continue
 		}
 		for _, text := range n.literals() {
@@ -291,9 +293,5 @@ func (s *search) mend(fields map[string]any, anyKey bool, added []string) bool {
 	return false
 }
 
-func number(limit *int64) int {
-	if limit == nil {
-		return 0
-	}
-	return int(*limit)
-}
+// number reads a bound of a schema. One that is absent, or negative as only a manifest can have it, is 0.
+func number(limit *int64) int { return int(max(ptr.Deref(limit, 0), 0)) }

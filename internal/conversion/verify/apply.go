@@ -1,8 +1,8 @@
 package verify
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,7 +19,7 @@ import (
 
 const (
 	// The API server goes through an object's versions in the order of a Go map, and fails in some orders:
-	// about one time in five. So many applies miss that once in 40,000 checks.
+	// about one time in five. With this many applies, one check in 40,000 misses it.
 	applyRepeats = 48
 	// maxProbes bounds the applies that are repeated, each as one manager at one version.
 	maxProbes = 8
@@ -36,7 +36,7 @@ type entry struct {
 func entriesOf(obj object.Object) []entry {
 	var entries []entry
 	for _, e := range managedfields.Entries(obj) {
-		entries = append(entries, entry{manager: e.Text("manager"), version: object.Version(e.APIVersion()),
+		entries = append(entries, entry{manager: e.Text("manager"), version: versionOf(e),
 			applies: e.Text("operation") == "Apply" && e.Text("subresource") == "", fields: e.Map("fieldsV1")})
 	}
 	return entries
@@ -80,7 +80,7 @@ func (c *checker) probeApply(ctx context.Context, seen *population) error {
 func (c *checker) probeGroup(ctx context.Context, refs []object.Object) error {
 	for _, version := range c.def.Served() {
 		view, err := c.server.get(ctx, version, refs[0])
-		if _, failed := errors.AsType[failure](err); failed || rejected(err) {
+		if _, failed := asFailure(err); failed || rejected(err) {
 			continue // The other checks report it.
 		} else if err != nil {
 			return err
@@ -111,16 +111,17 @@ func (c *checker) probeGroup(ctx context.Context, refs []object.Object) error {
 
 // repeatApply returns the first error of many dry-run applies.
 func (s *server) repeatApply(ctx context.Context, config object.Object, manager string) error {
-	version, body := object.Version(config.APIVersion()), object.JSON(config)
+	version, body := versionOf(config), object.JSON(config)
+	how := kube.Write{DryRun: true, Manager: manager, Force: true}
 	for range applyRepeats / workers {
-		errs := inParallel(make([]struct{}, workers), func(struct{}) error {
-			return s.ask(ctx, version, func(client *kube.Client) error {
-				_, err := client.Patch(ctx, kube.ResourceOf(s.def, version), config, types.ApplyPatchType, body, kube.Write{DryRun: true, Manager: manager, Force: true})
-				return err
+		errs := inParallel(workers, func(int) error {
+			_, err := s.ask(ctx, version, func(client *kube.Client, r kube.Resource) (kube.Item, error) {
+				return client.Patch(ctx, r, config, types.ApplyPatchType, body, how)
 			})
+			return err
 		})
-		if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
-			return errs[i]
+		if err := cmp.Or(errs...); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -129,7 +130,7 @@ func (s *server) repeatApply(ctx context.Context, config object.Object, manager 
 func (c *checker) applyProblem(err error, e entry, version string) (problem, bool) {
 	what := fmt.Sprintf("server-side apply of a %s at %s by %q", c.kind(), version, e.manager)
 	cure := fmt.Sprintf("run `upgrade storage %s`, then apply at %s only", c.def.Name, c.def.Storage())
-	f, failed := errors.AsType[failure](err)
+	f, failed := asFailure(err)
 	switch {
 	case failed && strings.Contains(f.cause.Cause, "in input object"), !failed && kube.Says(err, "failed to prune fields"):
 		return problem{severity: c.curable(), code: applyMixed, path: managedfields.Path, message: what +
@@ -151,7 +152,7 @@ func (c *checker) applyProblem(err error, e entry, version string) (problem, boo
 func applied(view object.Object, e entry) object.Object {
 	content, _ := owned(map[string]any(view), e.fields).(map[string]any)
 	config := object.Object(content)
-	if object.Version(view.APIVersion()) != e.version {
+	if versionOf(view) != e.version {
 		for key, value := range view {
 			if _, owns := e.fields["f:"+key]; owns && key != "metadata" && key != "status" {
 				config[key] = value
@@ -159,7 +160,7 @@ func applied(view object.Object, e entry) object.Object {
 		}
 	}
 	config["apiVersion"], config["kind"] = view.APIVersion(), view.Kind()
-	return config.With(object.Keys("metadata", "name"), view.Name()).With(object.Keys("metadata", "namespace"), view.Namespace())
+	return config.With(namePath, view.Name()).With(namespacePath, view.Namespace())
 }
 
 // owned cuts a value down to a set of fields in the FieldsV1 form: "f:" and a key, "k:" and the keys

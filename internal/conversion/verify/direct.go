@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"time"
 
 	"github.com/upgrade/upgrade/internal/api/crd"
@@ -23,7 +24,7 @@ type direct struct {
 	slowest time.Duration
 }
 
-func (d *direct) review(ctx context.Context, objs []object.Object, to string) (answers []webhook.Answer, err error) {
+func (d *direct) review(ctx context.Context, to string, objs ...object.Object) (answers []webhook.Answer, err error) {
 	call := func() error {
 		start := time.Now()
 		answers, err = d.hook.Review(ctx, objs, d.def.APIVersion(to))
@@ -42,27 +43,27 @@ func (d *direct) review(ctx context.Context, objs []object.Object, to string) (a
 		err = once()
 	}
 	if cause, ok := errors.AsType[*webhook.Error](err); ok {
-		return nil, failure{cause, object.Version(objs[0].APIVersion()), to}
+		return nil, failure{cause, direction{versionOf(objs[0]), to}}
 	}
 	return answers, err
 }
 
-func (d *direct) trip(ctx context.Context, obj object.Object, to string) (trip, error) {
-	trips, err := d.trips(ctx, []object.Object{obj}, to)
+func (d *direct) roundTrip(ctx context.Context, obj object.Object, to string) (roundTrip, error) {
+	roundTrips, err := d.roundTrips(ctx, to, obj)
 	if err != nil {
-		return trip{}, err
+		return roundTrip{}, err
 	}
-	return trips[0], nil
+	return roundTrips[0], nil
 }
 
-// trips converts objects of one version there and back, in one review each way.
-func (d *direct) trips(ctx context.Context, objs []object.Object, to string) ([]trip, error) {
-	from := object.Version(objs[0].APIVersion())
+// roundTrips converts objects of one version there and back, in one review each way.
+func (d *direct) roundTrips(ctx context.Context, to string, objs ...object.Object) ([]roundTrip, error) {
+	from := versionOf(objs[0])
 	asked := make([]object.Object, len(objs))
 	for i, obj := range objs {
-		asked[i] = dressed(obj)
+		asked[i] = withServerMetadata(obj)
 	}
-	there, err := d.review(ctx, asked, to)
+	there, err := d.review(ctx, to, asked...)
 	if err != nil {
 		return nil, err
 	}
@@ -71,37 +72,34 @@ func (d *direct) trips(ctx context.Context, objs []object.Object, to string) ([]
 	for i, answer := range there {
 		converted[i] = d.def.Schema(to).Default(answer.Object)
 	}
-	back, err := d.review(ctx, converted, from)
+	back, err := d.review(ctx, from, converted...)
 	if err != nil {
 		return nil, err
 	}
-	trips := make([]trip, len(objs))
-	for i := range trips {
-		t := trip{from: from, to: to, original: asked[i], converted: converted[i], back: back[i].Object, sent: there[i].Sent}
+	roundTrips := make([]roundTrip, len(objs))
+	for i := range roundTrips {
+		t := roundTrip{direction: direction{from, to}, original: asked[i], converted: converted[i],
+			back: back[i].Object, sent: there[i].Sent}
 		if wasPruned(there[i]) {
 			// If the webhook refuses what it made itself, the loss is put down to the webhook.
-			if again, err := d.review(ctx, []object.Object{there[i].Restored}, from); err == nil {
+			if again, err := d.review(ctx, from, there[i].Restored); err == nil {
 				t.unpruned, t.prunedBy = again[0].Restored, to
 			}
 		} else if wasPruned(back[i]) {
 			t.unpruned, t.prunedBy = back[i].Restored, from
 		}
-		trips[i] = t
+		roundTrips[i] = t
 	}
-	return trips, nil
+	return roundTrips, nil
 }
 
 func wasPruned(answer webhook.Answer) bool {
-	for _, leaf := range object.Missing(answer.Restored, answer.Object) {
-		if leaf.Value != nil {
-			return true
-		}
-	}
-	return false
+	pruned := object.Missing(answer.Restored, answer.Object)
+	return slices.ContainsFunc(pruned, func(leaf object.Leaf) bool { return leaf.Value != nil })
 }
 
-// dressed gives an object that no server has seen the metadata of a stored one.
-func dressed(obj object.Object) object.Object {
+// withServerMetadata gives an object that no server has seen the metadata of a stored one.
+func withServerMetadata(obj object.Object) object.Object {
 	if obj.UID() != "" {
 		return obj
 	}

@@ -2,7 +2,6 @@ package verify
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -24,7 +23,7 @@ func (c *checker) serverPairs() []direction {
 }
 
 // awaitWebhook returns once the API server gets answers from the webhook, if a dry-run gets that far.
-// One that cuts every connection is taken for down: that is also how a proxy acts while its pod starts.
+// A webhook that cuts every connection counts as down, not as crashing, since a proxy does so while its pod starts.
 func (c *checker) awaitWebhook(ctx context.Context) error {
 	pairs := c.serverPairs()
 	if len(pairs) == 0 || len(c.source(pairs[0].from).objects) == 0 {
@@ -36,7 +35,7 @@ func (c *checker) awaitWebhook(ctx context.Context) error {
 	return c.server.client.Await(ctx, func() (err error) {
 		for _, obj := range []object.Object{source.Keep(whole, nil), whole} {
 			_, err = c.server.dryCreate(ctx, obj)
-			f, failed := errors.AsType[failure](err)
+			f, failed := asFailure(err)
 			if !failed && !rejected(err) {
 				return err
 			}
@@ -51,14 +50,14 @@ func (c *checker) awaitWebhook(ctx context.Context) error {
 // throughServer sends generated objects and samples through dry-runs.
 func (c *checker) throughServer(ctx context.Context, samples []object.Object) error {
 	for _, way := range c.serverPairs() {
-		if err := c.findHost(ctx, way.from); err != nil {
+		if err := c.findStatusHost(ctx, way.from); err != nil {
 			return err
 		}
-		accepted, err := c.generated(ctx, c.dryTrip, way, serverTries)
+		accepted, err := c.generated(ctx, c.dryRunRoundTrip, way, serverTries)
 		if err != nil {
 			return err
 		}
-		if err := c.sendSamples(ctx, c.dryTrip, samples, way); err != nil {
+		if err := c.sendSamples(ctx, c.dryRunRoundTrip, samples, way); err != nil {
 			return err
 		}
 		if len(accepted) == 0 || accepted[0]["spec"] == nil {
@@ -67,8 +66,8 @@ func (c *checker) throughServer(ctx context.Context, samples []object.Object) er
 		// This is the one partial object that a dry-run can send, where the schema does not require a spec.
 		bare := accepted[0].Without(specPath).Without(statusPath)
 		_, err = c.server.dryCreate(ctx, bare)
-		if f, failed := errors.AsType[failure](err); failed {
-			c.filePartial(f, specPath, bare)
+		if f, failed := asFailure(err); failed {
+			c.recordPartial(f, specPath, bare)
 		} else if err != nil && !rejected(err) {
 			return err
 		}
@@ -76,42 +75,41 @@ func (c *checker) throughServer(ctx context.Context, samples []object.Object) er
 	return nil
 }
 
-// dryTrip is the route through the API server, with a second opinion from the direct one.
-func (c *checker) dryTrip(ctx context.Context, obj object.Object, to string) (trip, error) {
+// dryRunRoundTrip is the route through the API server, where a loss is checked against the direct route.
+func (c *checker) dryRunRoundTrip(ctx context.Context, obj object.Object, to string) (roundTrip, error) {
 	start := time.Now()
-	t, err := c.server.trip(ctx, obj, to)
-	// The quickest trip tells the webhook's speed. The slowest may have waited out an outage.
+	t, err := c.server.roundTrip(ctx, obj, to)
+	// The quickest round trip tells the webhook's speed. The slowest may have waited out an outage.
 	if took := time.Since(start); err == nil && (c.tally.quickest == 0 || took < c.tally.quickest) {
 		c.tally.quickest = took
 	}
 	return c.withDirectBack(ctx, t), err
 }
 
-func (c *checker) withDirectBack(ctx context.Context, t trip) trip {
+func (c *checker) withDirectBack(ctx context.Context, t roundTrip) roundTrip {
 	if c.direct != nil && t.back != nil {
 		t.directBack = func() object.Object {
-			again, _ := c.direct.trip(ctx, t.original, t.to) // With no second opinion, the loss stands.
+			again, _ := c.direct.roundTrip(ctx, t.original, t.to) // If this fails, the loss is still reported.
 			return again.back
 		}
 	}
 	return t
 }
 
-// findHost looks for a live object that converts, and whose status can be written at a version.
-func (c *checker) findHost(ctx context.Context, version string) error {
+// findStatusHost looks for a live object that converts, and whose status can be written at a version.
+func (c *checker) findStatusHost(ctx context.Context, version string) error {
 	s := c.server
-	if s.host = nil; !kube.ResourceOf(c.def, version).HasStatus {
+	if s.statusHost = nil; !kube.ResourceOf(c.def, version).HasStatus {
 		return nil
 	}
-	for _, namespace := range c.namespaces() {
-		var first kube.Item
-		err := s.ask(ctx, version, func(client *kube.Client) (err error) {
-			first, err = kube.First(ctx, client, kube.Query{Resource: kube.ResourceOf(c.def, version), Namespace: namespace, MetadataOnly: true})
-			return err
+	for _, namespace := range orAll(c.opts.Namespaces) {
+		first, err := s.ask(ctx, version, func(client *kube.Client, r kube.Resource) (kube.Item, error) {
+			return kube.First(ctx, client, kube.Query{Resource: r, Namespace: namespace, MetadataOnly: true})
 		})
-		if err == nil && first.Exists() {
-			if _, err = s.dryPatch(ctx, version, fromSchema, first.Object, types.MergePatchType, []byte("{}"), true); err == nil {
-				s.host = first.Object
+		if err == nil && first != nil {
+			_, err = s.dryPatch(ctx, version, fromSchema, first, types.MergePatchType, []byte("{}"), true)
+			if err == nil {
+				s.statusHost = first
 				return nil
 			}
 		}
@@ -119,13 +117,6 @@ func (c *checker) findHost(ctx context.Context, version string) error {
 			return err
 		}
 	}
-	c.tally.noHost = true
+	c.tally.noStatusHost = true
 	return nil
-}
-
-func (c *checker) namespaces() []string {
-	if len(c.opts.Namespaces) == 0 {
-		return []string{""}
-	}
-	return c.opts.Namespaces
 }

@@ -1,7 +1,9 @@
 package verify
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -19,8 +21,8 @@ func withoutCanaries(obj object.Object) object.Object {
 	return obj.Without(compare.Labels).Without(compare.Annotations)
 }
 
-// rejection is a clean refusal of an object. Of a generated one it is no fault: no schema says all that
-// a webhook or admission wants.
+// rejection is an orderly refusal of an object. For a generated object it is no fault,
+// since a webhook or admission may require more than the schema says.
 type rejection struct{ error }
 
 func (r rejection) Unwrap() error { return r.error }
@@ -35,17 +37,20 @@ type source struct {
 	*generate.Generator
 	// objects have canaries. The first has the most fields.
 	objects []object.Object
+	// exercised has the fields of the objects that made a round trip, and rejection is the first that any met.
+	exercised map[string]bool
+	rejection error
 }
 
 func newSource(generator *generate.Generator, namespace string) *source {
-	s := &source{Generator: generator}
+	s := &source{Generator: generator, exercised: map[string]bool{}}
 	objects := append(generator.Objects(), generator.Edges())
 	for _, obj := range append(objects, generator.Switches(objects[0])...) {
 		if obj == nil {
 			continue
 		}
 		if namespace != "" {
-			obj = obj.With(object.Keys("metadata", "namespace"), namespace)
+			obj = obj.With(namespacePath, namespace)
 		}
 		s.objects = append(s.objects, withCanaries(obj))
 	}
@@ -61,14 +66,12 @@ type explorer struct {
 	tries int
 
 	accepted []object.Object
-	// rejection is the first one.
-	rejection error
 	// hopeless has the fields that were rejected on their own.
 	hopeless map[string]bool
 }
 
 func (e *explorer) explore() error {
-	// Without canaries, objects meet the webhook's nil maps. A few are enough for that.
+	// A few objects are sent again with no labels or annotations, to find a webhook that writes to a nil map.
 	const bare = 6
 	e.hopeless = map[string]bool{}
 	for i, obj := range e.objects {
@@ -82,11 +85,11 @@ func (e *explorer) explore() error {
 				return err
 			}
 			if !ok && !least {
-				e.tries /= 4 // What is wanted is probably in no generated object.
+				e.tries /= 4 // Both were rejected, so most parts will be too.
 			}
 		}
 		if !ok {
-			if err := e.split(obj, e.hopeful(obj)); err != nil {
+			if err := e.split(obj, slices.DeleteFunc(generate.Places(obj), e.isHopeless)); err != nil {
 				return err
 			}
 		}
@@ -106,9 +109,7 @@ func (e *explorer) explore() error {
 func (e *explorer) offer(obj object.Object) (accepted bool, err error) {
 	switch err := e.try(obj); {
 	case rejected(err):
-		if e.rejection == nil {
-			e.rejection = err
-		}
+		e.rejection = cmp.Or(e.rejection, err)
 		return false, nil
 	case err != nil:
 		return false, err
@@ -117,22 +118,14 @@ func (e *explorer) offer(obj object.Object) (accepted bool, err error) {
 	return true, nil
 }
 
-func (e *explorer) hopeful(obj object.Object) []object.Path {
-	var places []object.Path
-	for _, place := range generate.Places(obj) {
-		if !e.hopeless[e.Pattern(place).String()] {
-			places = append(places, place)
-		}
-	}
-	return places
-}
+func (e *explorer) isHopeless(place object.Path) bool { return e.hopeless[e.Pattern(place).String()] }
 
 // split tries halves of a rejected object, and halves of those. It goes breadth first, so that the large
 // parts that pass are found before the tries are spent on single fields.
 func (e *explorer) split(obj object.Object, places []object.Path) error {
 	for queue := [][]object.Path{places[:len(places)/2], places[len(places)/2:]}; len(queue) > 0 && e.tries > 0; queue = queue[1:] {
 		part := queue[0]
-		if len(part) == 0 || len(part) == 1 && e.hopeless[e.Pattern(part[0]).String()] {
+		if len(part) == 0 || len(part) == 1 && e.isHopeless(part[0]) {
 			continue
 		}
 		candidates := []object.Object{obj}
@@ -144,7 +137,7 @@ func (e *explorer) split(obj object.Object, places []object.Path) error {
 		case err != nil:
 			return err
 		case len(part) == 1:
-			e.hopeless[e.Pattern(part[0]).String()] = true // or done with, under another value
+			e.hopeless[e.Pattern(part[0]).String()] = true // Either it was rejected, or it passed with another value.
 		case !ok:
 			queue = append(queue, part[:len(part)/2], part[len(part)/2:])
 		}
@@ -172,8 +165,8 @@ func (s *source) shrink(obj object.Object, anchors []object.Path, fails func(obj
 	tries := 80
 	for size := (len(places) + 1) / 2; size > 0 && tries > 0; size = min(size/2+size%2, size-1) {
 		for start := 0; start < len(places) && tries > 0; tries-- {
-			rest := append(append([]object.Path{}, places[:start]...), places[min(start+size, len(places)):]...)
-			if part := s.Keep(obj, append(rest[:len(rest):len(rest)], anchors...)); fails(part) {
+			rest := slices.Concat(places[:start], places[min(start+size, len(places)):])
+			if part := s.Keep(obj, slices.Concat(rest, anchors)); fails(part) {
 				smallest, places = part, rest
 			} else {
 				start += size

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -45,7 +46,6 @@ func subjectOf(from origin, obj object.Object) subject {
 		name = "generated " + obj.Kind()
 	case fromSample:
 		name = "sample " + object.Name(obj.Kind(), "", obj.Name())
-	case fromCluster:
 	}
 	return subject{origin: from, name: name}
 }
@@ -88,7 +88,7 @@ type causes struct {
 	list []*cause
 }
 
-// record files a problem under its cause, and reports whether that cause is new.
+// record adds a problem to its cause, and reports whether that cause is new.
 func (c *causes) record(p problem, s subject) (found *cause, isNew bool) {
 	if i := slices.IndexFunc(c.list, func(known *cause) bool { return known.explains(p) }); i >= 0 {
 		found = c.list[i]
@@ -108,9 +108,9 @@ func (c *causes) record(p problem, s subject) (found *cause, isNew bool) {
 	return found, isNew
 }
 
-// note files something that is not grouped with anything else.
-func (c *causes) note(severity report.Severity, code code, message string) *cause {
-	found := &cause{problem: problem{severity: severity, code: code, message: message}}
+// notef adds a finding that is not grouped with anything else.
+func (c *causes) notef(severity report.Severity, code code, format string, args ...any) *cause {
+	found := &cause{problem: problem{severity: severity, code: code, message: fmt.Sprintf(format, args...)}}
 	c.list = append(c.list, found)
 	return found
 }

@@ -19,10 +19,10 @@ import (
 
 // reading is what the API server shows of one live object.
 type reading struct {
-	ref      object.Object
-	views    map[string]object.Object
-	trips    []trip
-	failures []failure
+	ref        object.Object
+	views      map[string]object.Object
+	roundTrips []roundTrip
+	failures   []failure
 	// skipped says that a dry-run was refused, or that the object kept changing.
 	skipped bool
 }
@@ -37,34 +37,32 @@ func (c *checker) checkLive(ctx context.Context, refs []object.Object) error {
 		done = meter.Done
 	}
 	for chunk := range slices.Chunk(refs, workers) {
-		readings := make([]*reading, len(chunk))
-		for i, ref := range chunk {
-			readings[i] = &reading{ref: ref}
-		}
-		for i, err := range inParallel(readings, func(r *reading) error { return c.server.read(ctx, r) }) {
+		readings := make([]reading, len(chunk))
+		errs := inParallel(len(chunk), func(i int) error { return c.server.read(ctx, chunk[i], &readings[i]) })
+		for i, err := range errs {
 			if err != nil {
 				return fmt.Errorf("%s: %w", chunk[i], err)
 			}
-			c.fileReading(ctx, readings[i])
+			c.recordReading(ctx, &readings[i])
 			done()
 		}
 	}
 	return nil
 }
 
-func (c *checker) fileReading(ctx context.Context, r *reading) {
+func (c *checker) recordReading(ctx context.Context, r *reading) {
 	// Each look at the cache is a request more, and a stale cache is stale for most objects.
 	const cachedLooks = 5
 	for _, f := range r.failures {
-		c.fileFailure(f, subjectOf(fromCluster, r.ref))
+		c.recordFailure(f, subjectOf(fromCluster, r.ref))
 	}
-	for _, t := range r.trips {
-		c.file(c.withDirectBack(ctx, t), fromCluster)
+	for _, t := range r.roundTrips {
+		c.recordRoundTrip(c.withDirectBack(ctx, t), fromCluster)
 	}
 	switch {
 	case r.skipped:
 		c.tally.liveSkipped++
-	case len(r.trips)+len(r.failures) > 0:
+	case len(r.roundTrips)+len(r.failures) > 0:
 		c.tally.live++
 	}
 	if c.def.HasWebhook() && c.tally.live+c.tally.liveSkipped <= cachedLooks {
@@ -75,32 +73,31 @@ func (c *checker) fileReading(ctx context.Context, r *reading) {
 var errMoved = errors.New("the object changed meanwhile")
 
 // read fills in a reading. It starts again if the object changes between two requests.
-func (s *server) read(ctx context.Context, r *reading) error {
+func (s *server) read(ctx context.Context, ref object.Object, r *reading) error {
 	const tries = 4
 	for range tries {
-		*r = reading{ref: r.ref, views: map[string]object.Object{}}
+		*r = reading{ref: ref, views: map[string]object.Object{}}
 		if err := s.readOnce(ctx, r); !errors.Is(err, errMoved) {
 			return err
 		}
 	}
-	*r = reading{ref: r.ref, skipped: true}
+	*r = reading{ref: ref, skipped: true}
 	return nil
 }
 
 func (s *server) readOnce(ctx context.Context, r *reading) error {
 	absorb := func(err error) error {
-		if f, failed := errors.AsType[failure](err); failed {
+		switch f, failed := asFailure(err); {
+		case failed:
 			r.failures = append(r.failures, f)
-			return nil
-		}
-		if kube.IsConflict(err) || kube.IsNotFound(err) {
+		case kube.IsConflict(err) || kube.IsNotFound(err):
 			return errMoved
-		}
-		if rejected(err) {
+		case rejected(err):
 			r.skipped = true
-			return nil
+		default:
+			return err
 		}
-		return err
+		return nil
 	}
 	// A GET is converted afresh, where a list may come from the cache. At the version in which the object
 	// is stored it is the truth, whatever the webhook does.
@@ -128,33 +125,31 @@ func (s *server) readOnce(ctx context.Context, r *reading) error {
 		}
 		// With every object stored in one version, a label that another view lacks was lost on the way there.
 		if stored != nil && len(s.def.OldStored()) == 0 {
-			r.trips = append(r.trips, trip{from: storage, to: version, original: stored, converted: view})
+			oneWay := roundTrip{direction: direction{storage, version}, original: stored, converted: view}
+			r.roundTrips = append(r.roundTrips, oneWay)
 		}
-		back, err := s.roundTrip(ctx, view)
+		back, err := s.dryRewrite(ctx, view)
 		if err != nil {
 			if err := absorb(err); err != nil {
 				return err
 			}
 			continue
 		}
-		r.trips = append(r.trips, trip{from: version, to: storage, original: view, converted: stored, back: back,
-			control: func() (before, after object.Object) {
-				if stored == nil {
-					return nil, nil
-				}
-				after, err := s.roundTrip(ctx, stored)
-				if err != nil {
-					return nil, nil
-				}
-				return stored, after
-			}})
+		t := roundTrip{direction: direction{version, storage}, original: view, converted: stored, back: back}
+		if stored != nil {
+			t.control = func() (before, after object.Object, err error) {
+				after, err = s.dryRewrite(ctx, stored)
+				return stored, after, err
+			}
+		}
+		r.roundTrips = append(r.roundTrips, t)
 	}
 	return nil
 }
 
-// roundTrip returns a live object as it would read after a write that changes nothing.
-func (s *server) roundTrip(ctx context.Context, view object.Object) (object.Object, error) {
-	version := object.Version(view.APIVersion())
+// dryRewrite returns a live object as it would read after a write that changes nothing.
+func (s *server) dryRewrite(ctx context.Context, view object.Object) (object.Object, error) {
+	version := versionOf(view)
 	var forbidden error
 	back, err := roundtrip.Through(kube.ResourceOf(s.def, version), view, func(patch []byte, status bool) (object.Object, error) {
 		back, err := s.dryPatch(ctx, version, fromCluster, view, types.MergePatchType, patch, status)
@@ -179,8 +174,7 @@ func (c *checker) checkCache(ctx context.Context, r *reading) {
 		if cached == nil {
 			continue
 		}
-		rules := compare.Tolerance{Ignore: c.opts.Ignore, Schema: c.def.Schema(version)}
-		lacking := slices.DeleteFunc(rules.Lost(fresh, cached), func(leaf object.Leaf) bool {
+		lacking := slices.DeleteFunc(c.tolerance(version).Lost(fresh, cached), func(leaf object.Leaf) bool {
 			_, has := cached.Get(leaf.Path) // A value that merely differs may be a time of conversion.
 			return has
 		})

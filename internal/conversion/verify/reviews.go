@@ -14,7 +14,8 @@ import (
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
-// dial opens the direct route. One that the user asked for is awaited. Any other is only a bonus.
+// dial opens the direct route. It waits for the webhook if the user gave --webhook-url.
+// Otherwise the route is optional, and the check goes on without it if the webhook cannot be reached.
 func (c *checker) dial(ctx context.Context) error {
 	client, asked := c.server.client, c.opts.WebhookURL != ""
 	var hook *webhook.Client
@@ -44,23 +45,21 @@ func (c *checker) dial(ctx context.Context) error {
 		route.await = func(ctx context.Context, call func() error) error {
 			const restart = 30 * time.Second
 			if route.slowest == 0 {
-				return call() // It may answer none but the API server.
+				return call() // It has never answered, and may accept only the API server.
 			}
 			return kube.Await(ctx, min(client.WaitTimeout(), restart), nil, call)
 		}
 	}
-	c.useDirect(route)
+	c.direct = route
 
 	// cert-manager and its kind renew with a third of the lifetime left. At a fifth, renewal has failed.
 	const month = 30 * 24 * time.Hour
 	if cert := hook.Certificate; time.Until(cert.NotAfter) < min(cert.NotAfter.Sub(cert.NotBefore)/5, month) {
-		c.note(report.Warning, certExpiring, fmt.Sprintf("the certificate of the webhook of %s (%s) expires at %s. Renew it",
-			c.kind(), c.def.Webhook(), cert.NotAfter.UTC().Format(time.RFC3339)))
+		c.notef(report.Warning, certExpiring, "the certificate of the webhook of %s (%s) expires at %s. Renew it",
+			c.kind(), c.def.Webhook(), cert.NotAfter.UTC().Format(time.RFC3339))
 	}
 	return nil
 }
-
-func (c *checker) useDirect(route *direct) { c.direct, c.tally.direct = route, route }
 
 // withoutDirect gives up the direct route if err says that it is down and the user did not ask for it.
 // The API server then shows whether the webhook itself is.
@@ -70,27 +69,27 @@ func (c *checker) withoutDirect(err error) error {
 		return err
 	}
 	if c.direct.slowest > 0 {
-		c.note(report.Warning, directLost, fmt.Sprintf(
-			"the webhook of %s stopped answering direct calls: %s. See in its log whether an object made it exit", c.kind(), cause))
+		c.notef(report.Warning, directLost, "the webhook of %s stopped answering direct calls: %s. "+
+			"See in its log whether an object made it exit", c.kind(), cause)
 	}
-	c.direct, c.tally.direct, c.tally.noDirect = nil, nil, cause
+	c.direct, c.tally.noDirect = nil, cause
 	return nil
 }
 
 // directly runs the checks of the direct route that need no cluster.
 func (c *checker) directly(ctx context.Context, samples []object.Object) error {
 	for _, way := range c.pairs() {
-		accepted, err := c.generated(ctx, c.direct.trip, way, directTries)
+		accepted, err := c.generated(ctx, c.direct.roundTrip, way, directTries)
 		if err != nil {
 			return err
 		}
-		if err := c.sendSamples(ctx, c.direct.trip, samples, way); err != nil {
+		if err := c.sendSamples(ctx, c.direct.roundTrip, samples, way); err != nil {
 			return err
 		}
 		// Where no generated object passes, a sample is the model for the others.
 		for _, obj := range samples {
-			if len(accepted) == 0 && object.Version(obj.APIVersion()) == way.from {
-				if _, err := c.direct.trip(ctx, obj, way.to); err == nil {
+			if len(accepted) == 0 && versionOf(obj) == way.from {
+				if _, err := c.direct.roundTrip(ctx, obj, way.to); err == nil {
 					accepted = append(accepted, obj)
 				}
 			}
@@ -114,8 +113,8 @@ func (c *checker) checkBatch(ctx context.Context, accepted []object.Object, way 
 	var batch, alone []object.Object
 	for i := range 2 * min(len(accepted), 3) {
 		obj := accepted[i%len(accepted)]
-		obj = dressed(obj.With(object.Keys("metadata", "name"), fmt.Sprintf("%s-%d", obj.Name(), 9-i)))
-		answers, err := c.direct.review(ctx, []object.Object{obj}, way.to)
+		obj = withServerMetadata(obj.With(namePath, fmt.Sprintf("%s-%d", obj.Name(), 9-i)))
+		answers, err := c.direct.review(ctx, way.to, obj)
 		if webhook.KindOf(err) != 0 {
 			continue
 		} else if err != nil {
@@ -127,28 +126,25 @@ func (c *checker) checkBatch(ctx context.Context, accepted []object.Object, way 
 		return nil
 	}
 	who := subjectOf(fromSchema, batch[0])
-	answers, err := c.direct.review(ctx, batch, way.to)
-	if f, failed := errors.AsType[failure](err); failed {
+	answers, err := c.direct.review(ctx, way.to, batch...)
+	if f, failed := asFailure(err); failed {
 		f.cause.Cause = "in a review of several objects, " + f.cause.Cause
-		c.fileFailure(f, who)
+		c.recordFailure(f, who)
 		return nil
 	} else if err != nil {
 		return err
 	}
 	for i, answer := range answers {
 		// Annotations are left out, as they may hold the time.
-		changes := object.Diff(alone[i].Without(compare.Annotations), answer.Object.Without(compare.Annotations))
-		if len(changes) == 0 {
-			continue
+		single, together := alone[i].Without(compare.Annotations), answer.Object.Without(compare.Annotations)
+		if object.Holds(single, together) && object.Holds(together, single) {
+			continue // At most the order of a list differs.
 		}
-		again, err := c.direct.review(ctx, batch[i:i+1], way.to)
-		if err != nil || !object.Equal(alone[i].Without(compare.Annotations), again[0].Object.Without(compare.Annotations)) {
-			continue // It differs from call to call, as a list made from a Go map does.
+		again, err := c.direct.review(ctx, way.to, batch[i])
+		if err != nil || !object.Equal(single, again[0].Object.Without(compare.Annotations)) {
+			continue // It differs from call to call.
 		}
-		if len(object.Missing(answer.Object.Without(compare.Annotations), alone[i]))+len(object.Missing(alone[i].Without(compare.Annotations), answer.Object)) == 0 {
-			continue
-		}
-		path := changes[0].Path.Pattern()
+		path := object.Diff(single, together)[0].Path.Pattern()
 		c.record(problem{severity: report.Error, code: batchDiffers, direction: way, path: path, message: fmt.Sprintf(
 			"converting a %s from %s to %s gives another %s in a review of several objects than alone. Decode each object into a new value",
 			c.kind(), way.from, way.to, path)}, who)
@@ -160,7 +156,7 @@ func (c *checker) checkBatch(ctx context.Context, accepted []object.Object, way 
 // directLive converts live objects of one version to each of the others and back, in batches.
 func (c *checker) directLive(ctx context.Context, objs []object.Object) error {
 	for _, way := range c.pairs() {
-		if c.direct == nil || len(objs) == 0 || way.from != object.Version(objs[0].APIVersion()) {
+		if c.direct == nil || len(objs) == 0 || way.from != versionOf(objs[0]) {
 			continue
 		}
 		if err := c.withoutDirect(c.directBatch(ctx, objs, way.to)); err != nil {
@@ -176,8 +172,8 @@ func (c *checker) directBatch(ctx context.Context, objs []object.Object, to stri
 	if c.tally.liveFailures >= enough {
 		return nil
 	}
-	trips, err := c.direct.trips(ctx, objs, to)
-	f, failed := errors.AsType[failure](err)
+	roundTrips, err := c.direct.roundTrips(ctx, to, objs...)
+	f, failed := asFailure(err)
 	switch {
 	case failed && len(objs) > 1:
 		c.tally.liveFailures++
@@ -188,17 +184,17 @@ func (c *checker) directBatch(ctx context.Context, objs []object.Object, to stri
 			}
 		}
 		if c.tally.liveFailures > before {
-			c.tally.liveFailures-- // An object is to blame, and not the batch.
+			c.tally.liveFailures-- // The objects at fault are counted, so the batch need not be.
 		}
 		return nil
 	case failed:
 		c.tally.liveFailures++
-		c.fileFailure(f, subjectOf(fromCluster, objs[0]))
+		c.recordFailure(f, subjectOf(fromCluster, objs[0]))
 		return nil
 	}
-	for _, t := range trips {
+	for _, t := range roundTrips {
 		c.tally.liveDirect[t.original.Key()] = true
-		c.file(t, fromCluster)
+		c.recordRoundTrip(t, fromCluster)
 	}
 	return err
 }

@@ -2,7 +2,6 @@ package verify
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"sync/atomic"
 
@@ -19,26 +18,31 @@ import (
 const serverTries = 120
 
 // server is the route through the API server. A dry-run at one version is converted to the storage version
-// and back, so that is the one trip it can make. It is safe for concurrent use, once host is set.
+// and back, so that is the one round trip it can make. It is safe for concurrent use, once statusHost is set.
 type server struct {
 	def    *crd.Definition
 	client *kube.Client
-	// host is a live object. A create drops a status that is a subresource, so a generated one is tried on this.
-	host object.Object
+	// statusHost is a live object. A create ignores status where that is a subresource,
+	// so a generated status is sent as a dry-run patch of this object.
+	statusHost object.Object
 	// flaky is a failure that did not happen again.
 	flaky atomic.Pointer[webhook.Error]
 }
 
+// request is one call of the API server, on the CRD's resource at some version.
+type request func(*kube.Client, kube.Resource) (kube.Item, error)
+
 // ask makes a request at a version, and waits out outages. The error is a failure, a rejection, or ends the check.
-func (s *server) ask(ctx context.Context, version string, request func(*kube.Client) error) error {
-	return s.client.Await(ctx, func() error {
-		err := request(s.client.Once())
+func (s *server) ask(ctx context.Context, version string, send request) (obj object.Object, err error) {
+	err = s.client.Await(ctx, func() error {
+		item, err := send(s.client.Once(), kube.ResourceOf(s.def, version))
+		obj = item.Object
 		switch code := kube.Code(err); {
 		case code == 0 || code == http.StatusTooManyRequests:
 			return err
 		case kube.Says(err, "conversion webhook for"):
 			if cause := webhook.Relayed(err.Error()); cause != nil {
-				return failure{cause: cause, to: version}
+				return failure{cause, direction{to: version}}
 			}
 			return kube.NotYet(down{err})
 		case kube.Says(err, "failed calling webhook") && kube.Says(err, ": EOF", "stream error"):
@@ -49,74 +53,69 @@ func (s *server) ask(ctx context.Context, version string, request func(*kube.Cli
 		}
 		return err
 	})
+	return obj, err
 }
 
-// insist is ask for a failure that counts only if it happens again: a connection is also cut when a pod goes away.
-func (s *server) insist(ctx context.Context, version string, from origin, request func(*kube.Client) error) error {
+// askAndConfirm repeats a request whose conversion fails, and returns the failure only if it persists.
+// A crash of the webhook looks the same as a connection that was cut because its pod went away.
+func (s *server) askAndConfirm(ctx context.Context, version string, from origin, send request) (object.Object, error) {
 	const tries = 3
 	var last *webhook.Error
 	for try := 1; ; try++ {
-		err := s.ask(ctx, version, request)
-		f, failed := errors.AsType[failure](err)
+		obj, err := s.ask(ctx, version, send)
+		f, failed := asFailure(err)
 		if err == nil && last != nil {
 			s.flaky.Store(last)
 		}
 		if !failed || try == tries || from == fromSchema && f.cause.Kind != webhook.Crashed {
-			return err
+			return obj, err
 		}
 		last = f.cause
 	}
 }
 
-func (s *server) get(ctx context.Context, version string, ref object.Object) (obj object.Object, err error) {
-	err = s.insist(ctx, version, fromCluster, func(client *kube.Client) error {
-		item, err := client.Get(ctx, kube.ResourceOf(s.def, version), ref.Namespace(), ref.Name())
-		obj = item.Object
-		return err
+func (s *server) get(ctx context.Context, version string, ref object.Object) (object.Object, error) {
+	return s.askAndConfirm(ctx, version, fromCluster, func(client *kube.Client, r kube.Resource) (kube.Item, error) {
+		return client.Get(ctx, r, ref.Namespace(), ref.Name())
 	})
-	return obj, err
 }
 
 func (s *server) dryPatch(ctx context.Context, version string, from origin, ref object.Object,
 	kind types.PatchType, patch []byte, status bool,
-) (obj object.Object, err error) {
-	err = s.insist(ctx, version, from, func(client *kube.Client) error {
-		item, err := client.Patch(ctx, kube.ResourceOf(s.def, version), ref, kind, patch, kube.Write{DryRun: true, Status: status})
-		obj = item.Object
-		return err
+) (object.Object, error) {
+	return s.askAndConfirm(ctx, version, from, func(client *kube.Client, r kube.Resource) (kube.Item, error) {
+		return client.Patch(ctx, r, ref, kind, patch, kube.Write{DryRun: true, Status: status})
 	})
-	return obj, err
 }
 
-func (s *server) dryCreate(ctx context.Context, obj object.Object) (created object.Object, err error) {
-	version := object.Version(obj.APIVersion())
-	create := func(client *kube.Client) error {
-		item, err := client.Create(ctx, kube.ResourceOf(s.def, version), obj, kube.Write{DryRun: true})
-		created = item.Object
-		return err
+func (s *server) dryCreate(ctx context.Context, obj object.Object) (object.Object, error) {
+	version := versionOf(obj)
+	create := func(client *kube.Client, r kube.Resource) (kube.Item, error) {
+		return client.Create(ctx, r, obj, kube.Write{DryRun: true})
 	}
+	created, err := s.askAndConfirm(ctx, version, fromSchema, create)
 	// A sample often has the name of a live object.
-	if err = s.insist(ctx, version, fromSchema, create); kube.IsConflict(err) {
-		obj = obj.With(object.Keys("metadata", "name"), obj.Name()+"-verify")
-		err = s.insist(ctx, version, fromSchema, create)
+	if kube.IsConflict(err) {
+		obj = obj.With(namePath, obj.Name()+"-verify")
+		return s.askAndConfirm(ctx, version, fromSchema, create)
 	}
 	return created, err
 }
 
 // dryRun returns the part of an object that could be sent, and what the server would answer after storing it.
 func (s *server) dryRun(ctx context.Context, obj object.Object) (sent, back object.Object, err error) {
-	version := object.Version(obj.APIVersion())
+	version := versionOf(obj)
 	status, hasStatus := obj["status"]
 	if !hasStatus || !kube.ResourceOf(s.def, version).HasStatus {
 		back, err = s.dryCreate(ctx, obj)
 		return obj, back, err
 	}
 	sent = obj.Without(statusPath)
-	if back, err = s.dryCreate(ctx, sent); err != nil || s.host == nil {
+	if back, err = s.dryCreate(ctx, sent); err != nil || s.statusHost == nil {
 		return sent, back, err
 	}
 	patch := object.JSON([]map[string]any{{"op": "add", "path": "/status", "value": status}})
-	patched, err := s.dryPatch(ctx, version, fromSchema, s.host, types.JSONPatchType, patch, true)
+	patched, err := s.dryPatch(ctx, version, fromSchema, s.statusHost, types.JSONPatchType, patch, true)
 	if kube.IsNotFound(err) {
 		return sent, back, nil // The host was deleted meanwhile.
 	}
@@ -126,19 +125,14 @@ func (s *server) dryRun(ctx context.Context, obj object.Object) (sent, back obje
 	return obj, back, err
 }
 
-// trip is the route's method. to is the storage version.
-func (s *server) trip(ctx context.Context, obj object.Object, to string) (trip, error) {
+// roundTrip converts an object by a dry-run. to must be the storage version.
+func (s *server) roundTrip(ctx context.Context, obj object.Object, to string) (roundTrip, error) {
 	sent, back, err := s.dryRun(ctx, obj)
-	t := trip{from: object.Version(obj.APIVersion()), to: to, original: sent, back: back}
-	t.control = func() (before, after object.Object) {
-		if !s.def.Serves(to) {
-			return nil, nil
+	t := roundTrip{direction: direction{versionOf(obj), to}, original: sent, back: back}
+	if s.def.Serves(to) {
+		t.control = func() (before, after object.Object, err error) {
+			return s.dryRun(ctx, s.def.Schema(to).Prune(sent.With(object.Keys("apiVersion"), s.def.APIVersion(to))))
 		}
-		before, after, err := s.dryRun(ctx, s.def.Schema(to).Prune(sent.With(object.Keys("apiVersion"), s.def.APIVersion(to))))
-		if err != nil {
-			return nil, nil
-		}
-		return before, after
 	}
 	return t, err
 }

@@ -1,9 +1,8 @@
 // Package verify finds the faults of a CRD's conversion before they reach stored data. It writes nothing.
-// It may import webhook, document, loss, crd, sweep, kube, rights, object, fault and report.
 //
 // Objects come from three sources (the schema, samples, the cluster) and take two routes (straight to
-// the webhook, or through the API server by reads and dry-runs). Each way there and back is a trip,
-// and one judge reads all trips.
+// the webhook, or through the API server by reads and dry-runs). Either way an object makes a round trip
+// to another version and back, and the same code judges the result.
 package verify
 
 import (
@@ -44,23 +43,29 @@ type Options struct {
 	Namespaces []string
 	// Namespace is an existing one, for dry-run creates.
 	Namespace string
-	// Retiring says that `storage` follows for this CRD. What that cures is then a warning, so that it gets to run.
+	// Retiring says that `storage` follows for this CRD. Faults that it cures are then only warnings,
+	// as an error would keep it from running.
 	Retiring bool
 	Progress kube.Progress
 }
 
 // Permissions lists what Run needs on a custom resource. RBAC does not tell a dry-run from a write.
 func Permissions(resource schema.GroupResource, namespaces []string) []rbac.Permission {
-	if len(namespaces) == 0 {
-		namespaces = []string{""}
-	}
 	status := schema.GroupResource{Group: resource.Group, Resource: resource.Resource + "/status"}
 	var list []rbac.Permission
-	for _, namespace := range namespaces {
+	for _, namespace := range orAll(namespaces) {
 		list = append(list, rbac.On(resource, namespace, "", "get", "list", "create", "patch")...)
 		list = append(list, rbac.On(status, namespace, "", "patch")...)
 	}
 	return list
+}
+
+// orAll returns the namespaces, or for none the one that stands for all.
+func orAll(namespaces []string) []string {
+	if len(namespaces) == 0 {
+		return []string{""}
+	}
+	return namespaces
 }
 
 // Run checks the conversion of a CRD on a cluster. Its error is a refusal if it found an error,
@@ -94,17 +99,17 @@ func Offline(ctx context.Context, hook *webhook.Client, def *crd.Definition, opt
 		c.compareSchemas()
 		return c.finish(nil, findings)
 	}
-	c.useDirect(&direct{def: def, hook: hook})
+	c.direct = &direct{def: def, hook: hook}
 	err = c.directly(ctx, samples)
 	// A folder of CRDs may have some that the handler is not meant for, and nothing in them says which.
 	if err == nil && def.Spec.Conversion == nil && len(c.tally.passed) == 0 && c.errors() == 0 && !c.compareSchemas() {
-		c.useDirect(nil)
+		c.direct = nil
 	}
 	return c.finish(err, findings)
 }
 
-// onCluster runs the checks in an order that matters. A cause keeps the words and the example with which it
-// was first seen, so the direct route, which sees most, comes first, and live objects come last.
+// onCluster runs the checks in an order that matters. A finding keeps the message and the example of its first
+// occurrence, so the direct route, which gives the most detail, comes first, and live objects come last.
 func (c *checker) onCluster(ctx context.Context) error {
 	samples, err := c.samples(ctx)
 	if err != nil {
@@ -131,7 +136,7 @@ func (c *checker) onCluster(ctx context.Context) error {
 	} else {
 		converts = c.compareSchemas()
 	}
-	seen, err := c.survey(ctx)
+	seen, err := c.listLive(ctx)
 	if err != nil {
 		return err
 	}
@@ -151,7 +156,8 @@ func (c *checker) finish(err error, findings *fault.Findings) error {
 		if cause.untrusted() {
 			which, advice = certInvalid, "Renew the certificate, or put its authority in the CRD's caBundle"
 		}
-		c.note(report.Error, which, fmt.Sprintf("the webhook of %s (%s) gives no answer: %s. %s", c.kind(), c.def.Webhook(), cause, advice))
+		c.notef(report.Error, which, "the webhook of %s (%s) gives no answer: %s. %s",
+			c.kind(), c.def.Webhook(), cause, advice)
 		return fault.Retryf("the conversion webhook of CRD %s (%s) is down: %w", c.def.Name, c.def.Webhook(), err)
 	}
 	if err != nil {

@@ -2,6 +2,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -10,11 +11,11 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/fault"
@@ -53,13 +54,10 @@ type Client struct {
 // It goes to overrideURL if there is one, such as a port-forward; else to the CRD's URL; else, in a pod only,
 // to its Service. Outside a pod a Service's name or address may lead to another cluster, so it is never tried.
 func Dial(ctx context.Context, def *crd.Definition, overrideURL string, inPod bool) (*Client, error) {
-	if !def.HasWebhook() || def.Spec.Conversion.Webhook == nil || def.Spec.Conversion.Webhook.ClientConfig == nil {
-		return nil, fmt.Errorf("%w: CRD %s names none", ErrUnreachable, def.Name)
-	}
-	config := def.Spec.Conversion.Webhook.ClientConfig
+	config := def.ClientConfig()
 	address, err := configured(config)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+		return nil, fmt.Errorf("%w: CRD %s: %w", ErrUnreachable, def.Name, err)
 	}
 	trust := &tls.Config{ServerName: address.Hostname(), MinVersion: tls.VersionTLS12}
 	switch {
@@ -99,23 +97,16 @@ func ParseURL(text string) (*url.URL, error) {
 	return address, nil
 }
 
-func configured(config *apiextensionsv1.WebhookClientConfig) (*url.URL, error) {
+func configured(config apiextensionsv1.WebhookClientConfig) (*url.URL, error) {
 	if config.URL != nil {
 		return url.Parse(*config.URL)
 	}
 	service := config.Service
 	if service == nil {
-		return nil, errors.New("the CRD's clientConfig has neither url nor service")
+		return nil, errors.New("it names neither a url nor a service")
 	}
-	port := 443
-	if service.Port != nil {
-		port = int(*service.Port)
-	}
-	address := &url.URL{Scheme: "https", Host: net.JoinHostPort(service.Name+"."+service.Namespace+".svc", strconv.Itoa(port))}
-	if service.Path != nil {
-		address.Path = *service.Path
-	}
-	return address, nil
+	host := net.JoinHostPort(service.Name+"."+service.Namespace+".svc", fmt.Sprint(ptr.Deref(service.Port, 443)))
+	return &url.URL{Scheme: "https", Host: host, Path: ptr.Deref(service.Path, "")}, nil
 }
 
 func newClient(def *crd.Definition, address *url.URL, transport http.RoundTripper) *Client {
@@ -137,10 +128,7 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 // handshake shows that the webhook is up and trusted, and sends it nothing.
 func (c *Client) handshake(ctx context.Context) (*x509.Certificate, error) {
-	host := c.address.Host
-	if c.address.Port() == "" {
-		host = net.JoinHostPort(c.address.Hostname(), "443")
-	}
+	host := net.JoinHostPort(c.address.Hostname(), cmp.Or(c.address.Port(), "443"))
 	conn, err := c.dialer.DialContext(ctx, "tcp", host)
 	if err != nil {
 		return nil, c.unreachable(ctx, err)

@@ -1,5 +1,5 @@
 // Package render writes the ServiceAccount, RBAC, ConfigMap and Job that run a set of migrations: as plain
-// YAML, as a Helm template or as Argo CD hooks. It knows no cluster, and is told which rights a run needs.
+// YAML, as a Helm template or as Argo CD hooks. It knows no cluster, and is told which permissions a run needs.
 package render
 
 import (
@@ -173,8 +173,6 @@ func Render(o Options, findings *fault.Findings) ([]byte, error) {
 
 func (o Options) check() error {
 	switch {
-	case !slices.Contains([]Format{Plain, Helm, ArgoCD}, o.Format):
-		return fault.Usagef("--format %q is not known. Use plain, helm or argocd", o.Format)
 	case strings.Contains(o.Image, "{{"):
 		return fault.Usagef("--image takes no template. Give a default here; a chart's value %s.image overrides it", o.ValuesKey)
 	case o.Image == "" || strings.ContainsAny(o.Image, " \t\r\n"):
@@ -251,7 +249,7 @@ func (p page) job(phase spec.Phase) (job, error) {
 	if p.Files.Count > 0 {
 		j.ConfigMap = name
 	}
-	needed, err := p.rights(phase)
+	needed, err := p.permissions(phase)
 	if err != nil {
 		return j, err
 	}

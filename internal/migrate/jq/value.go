@@ -20,56 +20,54 @@ import (
 // toJQ gives a value the types of gojq, to which an int64 is not a number. Unless own is set,
 // the result shares with value every map and list that holds no integer.
 func toJQ(value any, own bool) (result any, copied bool) {
-	switch value := value.(type) {
+	switch typed := value.(type) {
 	case int64:
-		if int64(int(value)) != value {
-			return big.NewInt(value), true
+		if int64(int(typed)) != typed {
+			return big.NewInt(typed), true
 		}
-		return int(value), true
+		return int(typed), true
 	case object.Object:
-		result, _ = toJQ(map[string]any(value), own)
-		return result, true
+		return jqValue(typed, own), true
 	case map[string]any:
-		content := value
-		if copied = own; own {
-			content = maps.Clone(value)
+		var content map[string]any
+		if own {
+			content = maps.Clone(typed)
 		}
-		for key, item := range value {
+		for key, item := range typed {
 			if converted, differs := toJQ(item, own); differs {
-				if !copied {
-					content, copied = maps.Clone(value), true
+				if content == nil {
+					content = maps.Clone(typed)
 				}
 				content[key] = converted
 			}
 		}
-		return content, copied
-	case []any:
-		list := value
-		if copied = own; own {
-			list = slices.Clone(value)
+		if content != nil {
+			return content, true
 		}
-		for i, item := range value {
+	case []any:
+		var list []any
+		if own {
+			list = slices.Clone(typed)
+		}
+		for i, item := range typed {
 			if converted, differs := toJQ(item, own); differs {
-				if !copied {
-					list, copied = slices.Clone(value), true
+				if list == nil {
+					list = slices.Clone(typed)
 				}
 				list[i] = converted
 			}
 		}
-		if copied {
+		if list != nil {
 			return list, true
 		}
-		return nil, false
 	}
 	return value, false
 }
 
-// jqValue is toJQ for a whole value.
-func jqValue(value any, own bool) any {
-	if converted, copied := toJQ(value, own); copied {
-		return converted
-	}
-	return value
+// jqValue is toJQ for a whole object.
+func jqValue(obj map[string]any, own bool) any {
+	converted, _ := toJQ(obj, own)
+	return converted
 }
 
 // badValue is a value that no object can hold. Its text quotes no value.
@@ -165,15 +163,12 @@ func (e *exporter) exportList(value []any, was any, depth int) (any, error) {
 
 // exportGo takes what a Go func may well store: a []string, an int32, a struct of the API.
 func (e *exporter) exportGo(value any, depth int) (any, error) {
+	var decoded any
 	data, err := json.Marshal(value)
-	if err != nil {
-		return nil, &badValue{what: fmt.Sprintf("a %T that JSON cannot hold", value)}
-	}
-	if reflect.ValueOf(value).CanUint() {
+	if err == nil && reflect.ValueOf(value).CanUint() {
 		return exportNumber(json.Number(data))
 	}
-	var decoded any
-	if err := kjson.Unmarshal(data, &decoded); err != nil {
+	if err != nil || kjson.Unmarshal(data, &decoded) != nil {
 		return nil, &badValue{what: fmt.Sprintf("a %T that JSON cannot hold", value)}
 	}
 	return e.export(decoded, nil, depth)
@@ -204,27 +199,6 @@ func exportNumber(number json.Number) (any, error) {
 		return exportFloat(fraction)
 	}
 	return nil, &badValue{what: "a number that does not fit in 64 bits"}
-}
-
-// deepCopy copies every map and list of an object's value.
-func deepCopy(value any) any {
-	switch value := value.(type) {
-	case object.Object:
-		return deepCopy(map[string]any(value))
-	case map[string]any:
-		content := make(map[string]any, len(value))
-		for key, item := range value {
-			content[key] = deepCopy(item)
-		}
-		return content
-	case []any:
-		list := make([]any, len(value))
-		for i, item := range value {
-			list[i] = deepCopy(item)
-		}
-		return list
-	}
-	return value
 }
 
 // withoutNulls returns a copy in which no key holds null.

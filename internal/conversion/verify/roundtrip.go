@@ -8,9 +8,10 @@ import (
 	"github.com/upgrade/upgrade/internal/conversion/webhook"
 )
 
-// trip is one object's way to another version and back. A route may not show converted, or back.
-type trip struct {
-	from, to                  string
+// roundTrip is one object converted to another version and back.
+// converted or back is nil where the route does not show it.
+type roundTrip struct {
+	direction
 	original, converted, back object.Object
 
 	// sent is converted as the webhook sent it, with the metadata that the API server then replaces.
@@ -19,19 +20,21 @@ type trip struct {
 	unpruned object.Object
 	prunedBy string
 	// control repeats a dry-run at the storage version, where nothing is converted, to show what admission changes.
-	control func() (before, after object.Object)
-	// directBack makes the same trip by the direct route, which admission has no part in.
+	control func() (before, after object.Object, err error)
+	// directBack makes the same round trip by the direct route, which admission has no part in.
 	directBack func() object.Object
 }
 
 // failure is a conversion that failed, and its direction where that is known.
 type failure struct {
-	cause    *webhook.Error
-	from, to string
+	cause *webhook.Error
+	direction
 }
 
 func (f failure) Error() string { return f.cause.Error() }
 func (f failure) Unwrap() error { return f.cause }
+
+func asFailure(err error) (failure, bool) { return errors.AsType[failure](err) }
 
 // forGenerated turns into a rejection what is no fault in a generated object: a refusal, and a stash
 // that overflows on an object with every field set.

@@ -3,7 +3,6 @@ package verify
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -18,7 +17,7 @@ import (
 )
 
 const (
-	// For each live object that is to be checked, so many are listed, and so many bytes.
+	// These bound the objects and the bytes that are listed, for each live object that is to be checked.
 	listedPerLive = 20
 	bytesPerLive  = 160 << 10
 	// A direct review has at most so many objects and bytes.
@@ -27,33 +26,34 @@ const (
 	workers = 8
 )
 
-// survey lists the first objects at every served version. That shows whether lists work, and gives the objects
+// listLive lists the first objects at every served version. That shows whether lists work, and gives the objects
 // to choose from. With the direct route, all that it lists are converted as well.
-func (c *checker) survey(ctx context.Context) (*population, error) {
+func (c *checker) listLive(ctx context.Context) (*population, error) {
 	seen := newPopulation(c.def)
 	// The storage version first: it is the one that a broken webhook is least likely to keep from listing.
 	versions := c.def.Served()
 	if i := slices.Index(versions, c.def.Storage()); i > 0 {
 		versions[0], versions[i] = versions[i], versions[0]
 	}
-	for _, namespace := range c.namespaces() {
-		surveyed := false
+	for _, namespace := range orAll(c.opts.Namespaces) {
+		listed := false
 		for _, version := range versions {
 			see := seen.add
-			if surveyed {
+			if listed {
 				see = nil
 			}
-			query := kube.Query{Resource: kube.ResourceOf(c.def, version), Namespace: namespace, MetadataOnly: surveyed && c.direct == nil}
+			query := kube.Query{Resource: kube.ResourceOf(c.def, version), Namespace: namespace}
+			query.MetadataOnly = listed && c.direct == nil
 			last, total, err := c.listStart(ctx, query, see)
-			f, failed := errors.AsType[failure](err)
+			f, failed := asFailure(err)
 			switch {
 			case failed:
-				err = c.findPoison(ctx, query, last, f)
+				err = c.findUnconvertible(ctx, query, last, f)
 			case rejected(err) && kube.IsConversion(err):
 				c.record(problem{severity: report.Error, code: listFails, message: err.Error()}, subject{})
 				err = nil
-			case err == nil && !surveyed:
-				surveyed, c.tally.total = true, c.tally.total+total
+			case err == nil && !listed:
+				listed, c.tally.total = true, c.tally.total+total
 			}
 			if err != nil {
 				return nil, err
@@ -67,7 +67,7 @@ func (c *checker) survey(ctx context.Context) (*population, error) {
 
 // listStart reads the start of a list. It returns the last object that it read, and the length of the whole list.
 func (c *checker) listStart(ctx context.Context, query kube.Query, see func(kube.Item)) (last object.Object, total int, err error) {
-	share := max(c.opts.Live/len(c.namespaces()), 1)
+	share := max(c.opts.Live/len(orAll(c.opts.Namespaces)), 1)
 	objects, size, thorough := listedPerLive*share, bytesPerLive*share, false
 	pager := kube.NewPager(c.server.client.Once(), query)
 	for !pager.Done() {
@@ -109,10 +109,11 @@ func (c *checker) listStart(ctx context.Context, query kube.Query, see func(kube
 }
 
 func (c *checker) nextPage(ctx context.Context, pager *kube.Pager, query kube.Query) (page []json.RawMessage, err error) {
-	err = c.server.insist(ctx, query.Resource.Version(), fromCluster, func(*kube.Client) (err error) {
+	next := func(*kube.Client, kube.Resource) (_ kube.Item, err error) {
 		page, err = pager.Next(ctx)
-		return err
-	})
+		return kube.Item{}, err
+	}
+	_, err = c.server.askAndConfirm(ctx, query.Resource.Version(), fromCluster, next)
 	return page, err
 }
 
@@ -130,31 +131,31 @@ func (c *checker) cacheFails(ctx context.Context, resource kube.Resource, namesp
 	return kube.IsConversion(err)
 }
 
-// findPoison names the objects that make a list fail. They are in the page that follows last,
+// findUnconvertible names the objects that make a list fail. They are in the page that follows last,
 // so their names are taken from a version that lists, and each is read alone.
-func (c *checker) findPoison(ctx context.Context, query kube.Query, last object.Object, listed failure) error {
+func (c *checker) findUnconvertible(ctx context.Context, query kube.Query, last object.Object, listed failure) error {
 	const enough = 10
-	version := query.Resource.Version()
+	version, plural := query.Resource.Version(), c.def.Spec.Names.Plural
 	suspects, err := c.namesAfter(ctx, query, last)
 	if err != nil {
 		return err
 	}
-	fileAs := func(f failure, who subject) {
-		c.record(problem{severity: report.Error, code: listFails, direction: direction{version, version}, quoted: true, message: fmt.Sprintf(
-			"no list of %s at %s works while this cannot be converted, and no controller can watch there: %s. %s, or change the object at a version that reads it",
-			c.def.Spec.Names.Plural, version, f.cause.Cause, c.fix)}, who)
-	}
+	p := problem{severity: report.Error, code: listFails, direction: direction{version, version}}
 	found := 0
 	for chunk := range slices.Chunk(suspects, 4*workers) {
-		errs := inParallel(chunk, func(ref object.Object) error {
-			_, err := c.server.get(ctx, version, ref)
+		errs := inParallel(len(chunk), func(i int) error {
+			_, err := c.server.get(ctx, version, chunk[i])
 			return err
 		})
 		for i, err := range errs {
-			if f, failed := errors.AsType[failure](err); failed {
+			if f, failed := asFailure(err); failed {
 				found++
-				fileAs(f, subjectOf(fromCluster, chunk[i]))
-				c.fileFailure(f, subjectOf(fromCluster, chunk[i]))
+				p.quoted = true
+				p.message = fmt.Sprintf("no list of %s at %s works while this cannot be converted, "+
+					"and no controller can watch there: %s. %s, or change the object at a version that reads it",
+					plural, version, f.cause.Cause, c.fix)
+				c.record(p, subjectOf(fromCluster, chunk[i]))
+				c.recordFailure(f, subjectOf(fromCluster, chunk[i]))
 			} else if err != nil && !rejected(err) {
 				return err
 			}
@@ -164,8 +165,9 @@ func (c *checker) findPoison(ctx context.Context, query kube.Query, last object.
 		}
 	}
 	if found == 0 {
-		c.record(problem{severity: report.Error, code: listFails, direction: direction{version, version}, message: fmt.Sprintf(
-			"listing %s at %s fails, and no other version lists the object at fault: %s. %s", c.def.Spec.Names.Plural, version, listed.cause.Cause, c.fix)}, subject{})
+		p.message = fmt.Sprintf("listing %s at %s fails, and no other version lists the object at fault: %s. %s",
+			plural, version, listed.cause.Cause, c.fix)
+		c.record(p, subject{})
 	}
 	return nil
 }
@@ -183,7 +185,7 @@ func (c *checker) namesAfter(ctx context.Context, query kube.Query, last object.
 		var names []object.Object
 		for pager := kube.NewPager(c.server.client.Once(), other); !pager.Done() && len(names) < longestPage; {
 			page, err := c.nextPage(ctx, pager, other)
-			if _, failed := errors.AsType[failure](err); failed || rejected(err) {
+			if _, failed := asFailure(err); failed || rejected(err) {
 				break
 			} else if err != nil {
 				return nil, err
@@ -206,14 +208,14 @@ func reference(obj object.Object) object.Object {
 	return object.Object{"apiVersion": obj.APIVersion(), "kind": obj.Kind(), "metadata": map[string]any{"namespace": obj.Namespace(), "name": obj.Name()}}
 }
 
-// inParallel calls work for each item, a few at a time, and returns the errors in the order of the items.
-func inParallel[T any](items []T, work func(T) error) []error {
-	errs := make([]error, len(items))
+// inParallel calls work for each index below n, a few at a time, and returns the errors in that order.
+func inParallel(n int, work func(i int) error) []error {
+	errs := make([]error, n)
 	var group errgroup.Group
 	group.SetLimit(workers)
-	for i, item := range items {
+	for i := range n {
 		group.Go(func() error {
-			errs[i] = kube.Safely(func() error { return work(item) })()
+			errs[i] = kube.Safely(func() error { return work(i) })()
 			return nil
 		})
 	}
