@@ -1,0 +1,4 @@
+undo: true
+steps:
+  - match: {apiVersion: old.example.com/v1, kind: Widget}
+    edit: [set: {path: .spec.config.undone, value: ran}]

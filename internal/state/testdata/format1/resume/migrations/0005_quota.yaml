@@ -1,0 +1,3 @@
+steps:
+  - match: {apiVersion: old.example.com/v1, kind: Widget}
+    edit: [set: {path: .spec.quota, value: 5}]
