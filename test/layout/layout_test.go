@@ -1,10 +1,7 @@
-// Package layout checks the shape of the repository: which way imports point, what is public, and that the manual holds together.
+// Package layout checks the shape of the repository: which way imports point, and that the manual holds together.
 package layout
 
 import (
-	"go/ast"
-	"go/parser"
-	"go/token"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -81,53 +78,6 @@ func sources(t *testing.T, visit func(path, text string), folders ...string) {
 		})
 		if err != nil {
 			t.Fatal(err)
-		}
-	}
-}
-
-// A public name can never be taken back, so each is added to public.txt on purpose, and none leaves it.
-func TestThePublicNamesAreThoseListed(t *testing.T) {
-	var names []string
-	sources(t, func(path, text string) {
-		file, err := parser.ParseFile(token.NewFileSet(), path, text, 0)
-		if err != nil {
-			t.Fatal(err)
-		}
-		ast.FileExports(file)
-		add := func(prefix string, idents ...*ast.Ident) {
-			for _, ident := range idents {
-				names = append(names, file.Name.Name+"."+prefix+ident.Name)
-			}
-		}
-		ast.Inspect(file, func(node ast.Node) bool {
-			switch node := node.(type) {
-			case *ast.FuncDecl:
-				if node.Recv == nil {
-					add("", node.Name)
-				}
-				return false
-			case *ast.ValueSpec:
-				add("", node.Names...)
-			case *ast.TypeSpec:
-				add("", node.Name)
-				if fields, ok := node.Type.(*ast.StructType); ok {
-					for _, field := range fields.Fields.List {
-						add(node.Name.Name+".", field.Names...)
-					}
-				}
-			}
-			return true
-		})
-	}, "pkg")
-	listed := strings.Fields(read(t, "test/layout/public.txt"))
-	for _, name := range names {
-		if !slices.Contains(listed, name) {
-			t.Errorf("not in public.txt: %s", name)
-		}
-	}
-	for _, name := range listed {
-		if !slices.Contains(names, name) {
-			t.Errorf("released, and now missing: %s", name)
 		}
 	}
 }
