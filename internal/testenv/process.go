@@ -57,7 +57,7 @@ func build(dir string) (string, error) {
 	return path, nil
 }
 
-// Command is a program to run. It inherits no environment variable but PATH.
+// Command is a program to run. It inherits no environment variable but PATH and GOCOVERDIR.
 type Command struct {
 	// Path is the program. The default is cmd/upgrade.
 	Path string
@@ -104,7 +104,7 @@ func (c *Cluster) StartProcess(command Command) (*Process, error) {
 	p.cmd.Dir = command.Dir
 	p.cmd.Env = append([]string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + home, "KUBECONFIG=" + command.Kubeconfig,
-		"GORACE=atexit_sleep_ms=0 halt_on_error=1",
+		"GORACE=atexit_sleep_ms=0 halt_on_error=1", "GOCOVERDIR=" + os.Getenv("GOCOVERDIR"),
 	}, command.Env...)
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = strings.NewReader(command.Stdin), &p.stdout, &p.stderr
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
