@@ -1,5 +1,5 @@
-// Package offline tests what the binary and the library do with no cluster. Each test has a testenv.Offline,
-// so any request to the cluster fails it.
+// Package offline tests what the binary and the library do with no cluster. Commands run in a testenv.Offline,
+// so any request to the cluster fails the test.
 package offline
 
 import (

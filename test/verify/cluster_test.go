@@ -29,7 +29,7 @@ func TestVerifyAwaitsAWebhookThatIsDownAndThenNamesIt(t *testing.T) {
 	addV2BehindService(t, env, w)
 	w.Webhook.Stop()
 	down := verified(t, env, w, "--wait-timeout=1s").Want(t, 1, "Service "+w.Namespace+"/hook", "connection refused")
-	wantFaults(t, down, "error webhook-down")
+	kit.WantFaults(t, down, "error webhook-down")
 
 	run := env.Start(testenv.Command{Args: []string{"verify", w.CRDName}})
 	if err := run.WaitForLog(t.Context(), "connection refused"); err != nil {
@@ -45,10 +45,10 @@ func TestVerifyAwaitsAWebhookThatIsDownAndThenNamesIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	w.Update(func(crd *testenv.CRD) { crd.Spec.Conversion.Webhook.ClientConfig.CABundle = other })
-	wantFaults(t, verified(t, env, w, "--wait-timeout=1s").Want(t, 1, "unknown authority"), "error certificate-invalid")
+	kit.WantFaults(t, verified(t, env, w, "--wait-timeout=1s").Want(t, 1, "unknown authority"), "error certificate-invalid")
 
 	w.Update(func(crd *testenv.CRD) { crd.Spec.Conversion.Webhook.ClientConfig.Service.Namespace = "kube-system" })
-	wantFaults(t, verified(t, env, w, "--wait-timeout=1s").Want(t, 1, "Service kube-system/hook", "not found"), "error webhook-down")
+	kit.WantFaults(t, verified(t, env, w, "--wait-timeout=1s").Want(t, 1, "Service kube-system/hook", "not found"), "error webhook-down")
 }
 
 // expiring serves a handler with a certificate of 90 days that ends at a given time, and makes the CRD trust that too.
@@ -79,9 +79,9 @@ func TestVerifyWatchesTheCertificatesExpiry(t *testing.T) {
 	env, w := kit.WithWidgets(t, 0)
 	w.AddV2()
 	soon := expiring(t, w, widget.Handler(w.Group), time.Now().AddDate(0, 0, 3))
-	wantFaults(t, verified(t, env, w, "--webhook-url", soon.URL).Want(t, 0), "warning certificate-expiring")
+	kit.WantFaults(t, verified(t, env, w, "--webhook-url", soon.URL).Want(t, 0), "warning certificate-expiring")
 	past := expiring(t, w, widget.Handler(w.Group), time.Now().Add(-time.Hour))
-	wantFaults(t, verified(t, env, w, "--webhook-url", past.URL, "--wait-timeout=1s").Want(t, 1, "expired"), "error certificate-invalid")
+	kit.WantFaults(t, verified(t, env, w, "--webhook-url", past.URL, "--wait-timeout=1s").Want(t, 1, "expired"), "error certificate-invalid")
 }
 
 func TestVerifyGoesOnThroughTheAPIServerWhenDirectCallsStop(t *testing.T) {
@@ -96,15 +96,15 @@ func TestVerifyGoesOnThroughTheAPIServerWhenDirectCallsStop(t *testing.T) {
 		}
 		sound.ServeHTTP(writer, r)
 	}))
-	wantFaults(t, verified(t, env, w, "--wait-timeout=1s").Want(t, 0, "checked Widget through the API server,"), "warning direct-route-lost")
-	wantFaults(t, verified(t, env, w).Want(t, 0, "only the API server may call"))
+	kit.WantFaults(t, verified(t, env, w, "--wait-timeout=1s").Want(t, 0, "checked Widget through the API server,"), "warning direct-route-lost")
+	kit.WantFaults(t, verified(t, env, w).Want(t, 0, "only the API server may call"))
 }
 
 func TestVerifyNamesTheOneObjectThatFailsAList(t *testing.T) {
 	env, w := kit.WithWidgets(t, 150)
 	env.Patch(w.Ref("v1", "w-0147"), `{spec: {note: `+strings.Repeat("x", 300<<10)+`}}`)
 	addV2BehindService(t, env, w)
-	w.Webhook.Serve(convertingThen(func(o object.Object, version string) error {
+	w.Webhook.Serve(kit.ConvertingThen(func(o object.Object, version string) error {
 		if annotations := o.Map("metadata", "annotations"); annotations != nil && version == "v2" {
 			annotations["example.com/stash"] = o.Text("spec", "note")
 		} else {
@@ -115,7 +115,7 @@ func TestVerifyNamesTheOneObjectThatFailsAList(t *testing.T) {
 	w.FlushCache()
 	wantNamed := func(result testenv.Result) {
 		t.Helper()
-		wantFaults(t, result.Want(t, 3), "error annotations-too-large .metadata.annotations", "error list-fails")
+		kit.WantFaults(t, result.Want(t, 3), "error annotations-too-large .metadata.annotations", "error list-fails")
 		if named := findingOf(t, result, "list-fails"); named.Object != "Widget "+w.Namespace+"/w-0147" || named.Count != 0 {
 			t.Errorf("want w-0147 alone named in %s", result)
 		}
@@ -148,18 +148,18 @@ func TestVerifyWarnsOfAStaleCacheAndOfAFlakyWebhook(t *testing.T) {
 	w.FlushCache()
 	w.WarmCache()
 	w.Mend()
-	wantFaults(t, verified(t, env, w).Want(t, 0, "lacks .metadata.labels.app"), "warning stale-cache")
+	kit.WantFaults(t, verified(t, env, w).Want(t, 0, "lacks .metadata.labels.app"), "warning stale-cache")
 
 	w.FlushCache()
 	w.WarmCache()
 	var calls atomic.Int64
-	w.Webhook.Serve(convertingThen(func(o object.Object, _ string) error {
+	w.Webhook.Serve(kit.ConvertingThen(func(o object.Object, _ string) error {
 		if o.Name() == "w-0001" && calls.Add(1) == 1 {
 			return errors.New("not now")
 		}
 		return nil
 	}))
-	wantFaults(t, verified(t, env, w, "--strict").Want(t, 3, "not now"), "warning webhook-flaky")
+	kit.WantFaults(t, verified(t, env, w, "--strict").Want(t, 3, "not now"), "warning webhook-flaky")
 }
 
 // On current servers the failure takes three versions: the applier's entry, its new apply, and the operator's entry.
@@ -195,11 +195,11 @@ func TestVerifyFindsTheFlakyServerSideApplyAndStorageCuresIt(t *testing.T) {
 	}
 
 	result := verified(t, env, w).Want(t, 3, "the API server's fault", "upgrade storage "+w.CRDName, `\"flux\"`)
-	wantFaults(t, result, "error apply-mixed-versions .metadata.managedFields")
+	kit.WantFaults(t, result, "error apply-mixed-versions .metadata.managedFields")
 
 	// A run that goes on to the cure is not stopped by the finding.
 	env.Upgrade("run", "--name=cure", "-n", w.Namespace, "--verify", w.CRDName, "--storage", w.CRDName, "--settle=0").Want(t, 0, "apply-mixed-versions")
-	wantFaults(t, verified(t, env, w).Want(t, 0))
+	kit.WantFaults(t, verified(t, env, w).Want(t, 0))
 	if count := failures("v3"); count > 0 {
 		t.Errorf("%d of 60 applies still fail", count)
 	}

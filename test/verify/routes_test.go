@@ -52,21 +52,6 @@ func verified(t *testing.T, env *testenv.Env, w *testenv.Widgets, flags ...strin
 	return result
 }
 
-// wantFaults fails the test unless the errors and warnings are just these, each "severity code path".
-func wantFaults(t *testing.T, result testenv.Result, want ...string) {
-	t.Helper()
-	var got []string
-	for _, f := range result.Report.Findings {
-		if f.Severity != report.Info {
-			got = append(got, strings.TrimSpace(fmt.Sprint(f.Severity, " ", f.Code, " ", f.Path)))
-		}
-	}
-	slices.Sort(got)
-	if got = slices.Compact(got); !slices.Equal(got, want) {
-		t.Fatalf("want %q, got %q in %s", want, got, result)
-	}
-}
-
 func findingOf(t *testing.T, result testenv.Result, code string) report.Finding {
 	t.Helper()
 	i := slices.IndexFunc(result.Report.Findings, func(f report.Finding) bool { return f.Code == code })
@@ -74,13 +59,6 @@ func findingOf(t *testing.T, result testenv.Result, code string) report.Finding 
 		t.Fatalf("want a finding %s in %s", code, result)
 	}
 	return result.Report.Findings[i]
-}
-
-// convertingThen is the sound conversion, and then change.
-func convertingThen(change func(o object.Object, version string) error) testenv.Converter {
-	return func(o object.Object, version string) error {
-		return errors.Join(testenv.ConvertWidget(o, version), change(o, version))
-	}
 }
 
 func TestVerifyPassesASoundWebhookOnBothRoutesAndSendsOnlyDryRuns(t *testing.T) {
@@ -113,20 +91,20 @@ func TestVerifyFindsFaultsThroughTheAPIServerAlone(t *testing.T) {
 		{typed(widget.DropNote), []string{"error field-lost .spec.note"}},
 		{typed(widget.DropStatus), []string{"error field-lost .status"}},
 		{typed(widget.CrashOnPartial), []string{"error partial-crash .spec"}},
-		{convertingThen(func(o object.Object, _ string) error {
+		{kit.ConvertingThen(func(o object.Object, _ string) error {
 			if o.Map("metadata", "annotations") == nil {
 				panic(http.ErrAbortHandler)
 			}
 			return nil
 		}), []string{"error webhook-crash .metadata.annotations"}},
 		// These two spare the live object: whether its list then fails too depends on the server's cache.
-		{convertingThen(func(o object.Object, _ string) error {
+		{kit.ConvertingThen(func(o object.Object, _ string) error {
 			if o.Name() != "w-0000" {
 				o.Map("metadata")["labels"] = map[string]any{"app": "not valid!"}
 			}
 			return nil
 		}), []string{"error metadata-invalid .metadata.labels"}},
-		{convertingThen(func(o object.Object, _ string) error {
+		{kit.ConvertingThen(func(o object.Object, _ string) error {
 			if o.Name() != "w-0000" {
 				delete(o.Map("metadata"), "name")
 			}
@@ -135,10 +113,10 @@ func TestVerifyFindsFaultsThroughTheAPIServerAlone(t *testing.T) {
 	} {
 		w.Webhook.Serve(c.handler)
 		result := verified(t, env, w).Want(t, 3, "Service "+w.Namespace+"/hook", "checked Widget through the API server,", "--webhook-url")
-		wantFaults(t, result, c.want...)
+		kit.WantFaults(t, result, c.want...)
 	}
 	w.Mend()
-	wantFaults(t, verified(t, env, w).Want(t, 0))
+	kit.WantFaults(t, verified(t, env, w).Want(t, 0))
 }
 
 func TestVerifyNeedsNoLiveObjectAndSaysWhatItCouldNotCheck(t *testing.T) {
@@ -146,14 +124,14 @@ func TestVerifyNeedsNoLiveObjectAndSaysWhatItCouldNotCheck(t *testing.T) {
 	addV2BehindService(t, env, w)
 	w.Break(widget.DropNote, widget.DropStatus)
 	result := verified(t, env, w).Want(t, 3, "status, as a dry-run can write it only to a live object")
-	wantFaults(t, result, "error field-lost .spec.note")
+	kit.WantFaults(t, result, "error field-lost .spec.note")
 	if spec := object.Object(findingOf(t, result, "field-lost").Example).Map("spec"); len(spec) != 1 || spec["note"] == nil {
 		t.Errorf("want an example with spec.note alone in %s", result)
 	}
 
 	// The certificate is checked against the Service's name, wherever the port is forwarded to.
 	forwarded := "--webhook-url=https://" + w.Webhook.Address()
-	wantFaults(t, verified(t, env, w, forwarded).Want(t, 3), "error field-lost .spec.note", "error field-lost .status")
+	kit.WantFaults(t, verified(t, env, w, forwarded).Want(t, 3), "error field-lost .spec.note", "error field-lost .status")
 	verified(t, env, w, forwarded, "--ignore=.spec.note", "--ignore=.status").Want(t, 0)
 	env.Upgrade("verify", w.CRDName).Want(t, 3, "field-lost", "generated Widget", "drops .spec.note", "note:")
 }
@@ -162,7 +140,7 @@ func TestVerifyNamesALiveObjectButShowsNoneOfItsValues(t *testing.T) {
 	env, w := kit.WithWidgets(t, 30)
 	w.Create("v1", "z-odd", "{note: confidential-value}")
 	addV2BehindService(t, env, w)
-	w.Webhook.Serve(convertingThen(func(o object.Object, _ string) error {
+	w.Webhook.Serve(kit.ConvertingThen(func(o object.Object, _ string) error {
 		if len(o.Text("spec", "note")) > 10 {
 			delete(o.Map("spec"), "note")
 		}
@@ -190,7 +168,7 @@ func TestVerifyTellsAdmissionFromConversion(t *testing.T) {
 		return nil
 	})
 	result := verified(t, env, w).Want(t, 0, "admission changes .spec.note", "12 of 13 at v1", "no such color")
-	wantFaults(t, result)
+	kit.WantFaults(t, result)
 
 	// A field that has another name at the storage version takes the direct route to clear.
 	env.Mutate(w.Rule(), func(a testenv.Admission) error {
@@ -199,7 +177,7 @@ func TestVerifyTellsAdmissionFromConversion(t *testing.T) {
 		}
 		return nil
 	})
-	wantFaults(t, verified(t, env, w, "--webhook-url=https://"+w.Webhook.Address()).Want(t, 0, "admission changes .spec.size"))
+	kit.WantFaults(t, verified(t, env, w, "--webhook-url=https://"+w.Webhook.Address()).Want(t, 0, "admission changes .spec.size"))
 }
 
 func TestVerifyDoesNotPassWhenNothingGotThrough(t *testing.T) {
@@ -231,7 +209,7 @@ func TestVerifyComparesSchemasWhereThereIsNoWebhook(t *testing.T) {
 	w.Fill(2)
 	verified(t, env, w).Want(t, 0, "one version")
 	w.AddV2()
-	wantFaults(t, verified(t, env, w).Want(t, 3), "error field-pruned .spec.size", "error schemas-differ .spec.replicas", "error schemas-differ .spec.size")
+	kit.WantFaults(t, verified(t, env, w).Want(t, 3), "error field-pruned .spec.size", "error schemas-differ .spec.replicas", "error schemas-differ .spec.size")
 
 	same := env.Widgets(testenv.WidgetOptions{NoWebhook: true, SameSchema: true})
 	same.AddV2()
@@ -248,4 +226,26 @@ func TestVerifyWorksWithRightsInOneNamespace(t *testing.T) {
 	run(crds, testenv.Allow(w.Namespace, w.Group, "widgets", "get list create patch"), testenv.Allow(w.Namespace, w.Group, "widgets/status", "patch")).
 		Want(t, 0, "2 live objects")
 	run(crds, testenv.Allow(w.Namespace, w.Group, "widgets", "get list")).Want(t, 3, "create")
+}
+
+func TestVerifyFindsOneLostFieldInACRDOfSeveralHundredKB(t *testing.T) {
+	t.Parallel()
+	env := kit.Env(t)
+	w := env.Widgets(testenv.WidgetOptions{Alter: func(crd *testenv.CRD) {
+		fields := map[string]apiextensionsv1.JSONSchemaProps{}
+		for i := range 12 {
+			fields[fmt.Sprint("field", i)] = apiextensionsv1.JSONSchemaProps{Type: "string", Description: strings.Repeat("words ", 180)}
+		}
+		for i := range 12 {
+			for _, version := range []string{"v1", "v2"} {
+				testenv.SpecFields(crd, version)[fmt.Sprint("part", i)] = apiextensionsv1.JSONSchemaProps{Type: "object", Properties: fields}
+			}
+		}
+	}})
+	w.Webhook.Serve(kit.FaultyUpward(func(o object.Object) { delete(o.Map("spec", "part10"), "field7") }))
+	w.AddV2()
+	if size := len(object.JSON(w.CRD().Spec)); size < 300<<10 {
+		t.Fatalf("the CRD has only %d bytes", size)
+	}
+	kit.WantFaults(t, verified(t, env, w).Want(t, 3, "157 of 157 at v1"), "error field-lost .spec.part10.field7")
 }

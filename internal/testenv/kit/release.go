@@ -1,6 +1,7 @@
 package kit
 
 import (
+	"errors"
 	"maps"
 	"math/rand/v2"
 	"net/http"
@@ -262,3 +263,10 @@ func Stashing(home, field string) testenv.Converter {
 
 // StringField is the schema of a string, for WithSpecField.
 var StringField = apiextensionsv1.JSONSchemaProps{Type: "string"}
+
+// ConvertingThen is the sound conversion, and then change.
+func ConvertingThen(change func(o object.Object, version string) error) testenv.Converter {
+	return func(o object.Object, version string) error {
+		return errors.Join(testenv.ConvertWidget(o, version), change(o, version))
+	}
+}

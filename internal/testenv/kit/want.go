@@ -9,6 +9,7 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/pkg/report"
 )
 
 // WantJSON compares a value with its compact JSON, whose keys are sorted.
@@ -81,4 +82,19 @@ func StepCounts(result testenv.Result) string {
 		}
 	}
 	return strings.Join(steps, ", ")
+}
+
+// WantFaults fails the test unless the errors and warnings are just these, each "severity code path".
+func WantFaults(t *testing.T, result testenv.Result, want ...string) {
+	t.Helper()
+	var got []string
+	for _, f := range result.Report.Findings {
+		if f.Severity != report.Info {
+			got = append(got, strings.TrimSpace(fmt.Sprint(f.Severity, " ", f.Code, " ", f.Path)))
+		}
+	}
+	slices.Sort(got)
+	if got = slices.Compact(got); !slices.Equal(got, want) {
+		t.Fatalf("want %q, got %q in %s", want, got, result)
+	}
 }

@@ -8,18 +8,15 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/upgrade/upgrade/internal/testenv"
 )
+
+// lists is the folder of those files, as seen from test/compat and from pkg/cli.
+const lists = "../../test/compat/testdata/surface"
 
 // read returns the lines of a file, without comments.
 func read(t *testing.T, file string) []string {
 	t.Helper()
-	root, err := testenv.Root()
-	if err != nil {
-		t.Fatal(err)
-	}
-	text, err := os.ReadFile(filepath.Join(root, "test/compat/testdata/surface", file))
+	text, err := os.ReadFile(filepath.Join(lists, file))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,13 +1,10 @@
-package verify
+package offline
 
 import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"testing"
-
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/upgrade/upgrade/examples/widget"
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -37,7 +34,7 @@ func TestConversionIsCheckedBetweenEveryOrderedPairOfVersions(t *testing.T) {
 	}
 	for _, faulty := range []string{"v1 v2", "v2 v1", "v1 v3", "v3 v1", "v2 v3", "v3 v2"} {
 		t.Run(faulty, func(t *testing.T) {
-			wantFaults(t, checkConversion(t, withV3, convertingThen(func(o object.Object, version string) error {
+			kit.WantFaults(t, checkConversion(t, withV3, kit.ConvertingThen(func(o object.Object, version string) error {
 				if object.Version(o.APIVersion())+" "+version == faulty {
 					delete(o.Map("spec"), "note")
 				}
@@ -71,7 +68,9 @@ func TestConversionFaultsInMetadataConditionsAndPartialObjects(t *testing.T) {
 			}
 		}, "error partial-crash"},
 	} {
-		t.Run(name, func(t *testing.T) { wantFaults(t, checkConversion(t, nil, kit.FaultyUpward(test.fault)), test.want) })
+		t.Run(name, func(t *testing.T) {
+			kit.WantFaults(t, checkConversion(t, nil, kit.FaultyUpward(test.fault)), test.want)
+		})
 	}
 }
 
@@ -82,28 +81,6 @@ func TestALabelOrAnAnnotationThatConversionAddsIsInformation(t *testing.T) {
 			o["metadata"] = o.With(object.Keys("metadata", key, "example.com/converted"), "yes")["metadata"]
 		}
 	}))
-	wantFaults(t, result)
+	kit.WantFaults(t, result)
 	result.WantFinding(t, report.Info, "label-added", "example.com/converted").WantFinding(t, report.Info, "annotation-added", "example.com/converted")
-}
-
-func TestVerifyFindsOneLostFieldInACRDOfSeveralHundredKB(t *testing.T) {
-	t.Parallel()
-	env := kit.Env(t)
-	w := env.Widgets(testenv.WidgetOptions{Alter: func(crd *testenv.CRD) {
-		fields := map[string]apiextensionsv1.JSONSchemaProps{}
-		for i := range 12 {
-			fields[fmt.Sprint("field", i)] = apiextensionsv1.JSONSchemaProps{Type: "string", Description: strings.Repeat("words ", 180)}
-		}
-		for i := range 12 {
-			for _, version := range []string{"v1", "v2"} {
-				testenv.SpecFields(crd, version)[fmt.Sprint("part", i)] = apiextensionsv1.JSONSchemaProps{Type: "object", Properties: fields}
-			}
-		}
-	}})
-	w.Webhook.Serve(kit.FaultyUpward(func(o object.Object) { delete(o.Map("spec", "part10"), "field7") }))
-	w.AddV2()
-	if size := len(object.JSON(w.CRD().Spec)); size < 300<<10 {
-		t.Fatalf("the CRD has only %d bytes", size)
-	}
-	wantFaults(t, verified(t, env, w).Want(t, 3, "157 of 157 at v1"), "error field-lost .spec.part10.field7")
 }
