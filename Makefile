@@ -4,10 +4,14 @@
 .PHONY: help build tools test test-short test-versions lint demo
 
 # The tests often wait for servers, so more packages and tests run at once than there are cores.
-# -count=1, because Go's test cache does not know that the tests run cmd/upgrade. -vet=off, because lint runs vet.
-# GOGC reaches the linker, the tests, etcd and the API servers, but not cmd/upgrade.
-GO_TEST = GOGC=400 go test -count=1 -vet=off -p=3 -parallel=6 -timeout=20m
-PACKAGES = ./...
+# -vet=off, because lint runs vet. GOGC reaches the linker, the tests, etcd and the API servers, but not cmd/upgrade.
+CACHED_GO_TEST = GOGC=400 go test -vet=off -p=3 -parallel=6 -timeout=20m
+# Go's test cache does not know that a test runs cmd/upgrade or a server.
+GO_TEST = $(CACHED_GO_TEST) -count=1
+
+# Packages start and report in this order: the quick answers, then the longest, so that none of those ends alone.
+UNIT = ./examples/... ./internal/... ./pkg/...
+PACKAGES = $(UNIT) ./test/verbs ./test/storage ./test/verify ./...
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -22,8 +26,11 @@ test: tools ## Test on a real control plane, with the race detector (PACKAGES an
 	go build -race -o bin/upgrade-race ./cmd/upgrade
 	TESTENV_BINARY="$${TESTENV_BINARY:-$(CURDIR)/bin/upgrade-race}" $(GO_TEST) -short=false -race $(PACKAGES)
 
-test-short: build ## Run the tests that need no control plane (PACKAGES narrows it)
-	TESTENV_BINARY="$${TESTENV_BINARY:-$(CURDIR)/bin/upgrade}" $(GO_TEST) -short $(PACKAGES)
+# Linking takes longer than these tests do. So unit tests may come from the cache, and the packages in which
+# -short would skip every test are left out.
+test-short: build ## Run the tests that need no control plane
+	$(CACHED_GO_TEST) -short $(UNIT)
+	TESTENV_BINARY="$${TESTENV_BINARY:-$(CURDIR)/bin/upgrade}" $(GO_TEST) -short ./test/offline ./test/compat ./test/layout
 
 test-versions: ## The same tests on Kubernetes 1.29 and 1.25
 	KUBEBUILDER_ASSETS= K8S_VERSION=1.29.4 $(MAKE) test
