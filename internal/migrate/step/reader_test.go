@@ -10,6 +10,7 @@ import (
 
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/store"
 )
 
@@ -44,7 +45,7 @@ func (s *shelf) Walk(ctx context.Context, _ store.Selection, visit kube.Visit) e
 func (s *shelf) List(store.Query) store.Collection { return s }
 
 func (s *shelf) reader() *reader {
-	return newReader(&run{Env: Env{Store: s, Findings: &fault.Findings{}}})
+	return newReader(&run{Env: Env{Store: s, Findings: &fault.Findings{}}, Step: &spec.Step{}})
 }
 
 func TestTenThousandObjectsThatAskTheSameCostOneRead(t *testing.T) {

@@ -3,7 +3,6 @@
 package step
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -98,7 +97,9 @@ func Execute(ctx context.Context, env Env, s *spec.Step) (report.Step, error) {
 	if !r.skipped {
 		err = verbs[s.Verb].run(r, ctx)
 	}
-	err = cmp.Or(err, r.tally.Err())
+	if err == nil {
+		err = r.tally.Err()
+	}
 
 	result := r.tally.Step(env.Findings, start)
 	result.Verb, result.Target, result.State = string(s.Verb), Target(s), report.Applied
