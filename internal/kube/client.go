@@ -2,7 +2,7 @@
 // passing and permanent ones, and the load that a run puts on the server. It may import object and fault.
 //
 // Requests go straight to client-go's HTTP transport. Its REST client would retry and throttle by rules
-// of its own, and would hide the bytes that a guarded write must send back unchanged.
+// of its own, and would hide the bytes that an exact patch must send back unchanged.
 package kube
 
 import (

@@ -86,7 +86,7 @@ func newError(ctx context.Context, req Request, response *http.Response, body []
 		if e.says("conversion webhook for") && !e.says(unreachable...) {
 			e.tries = refusalTries
 		}
-	case code == http.StatusUnauthorized || lacksRight(e):
+	case code == http.StatusUnauthorized || lacksPermission(e):
 		if e.passing = starting; !starting {
 			return fault.Fatal(e)
 		}
@@ -106,7 +106,7 @@ func (e *Error) describe(req Request, sensitive bool) string {
 	code, message := int(e.status.Code), e.status.Message
 	answered := fmt.Sprintf("%s %s answered %d %s", req.Method, req.Path, code, http.StatusText(code))
 	switch {
-	case lacksRight(e):
+	case lacksPermission(e):
 		return fault.Cut(message, longest) + ". Grant that right; `upgrade manifests` prints the rules that a set needs"
 	case code == http.StatusUnauthorized:
 		return "the API server does not accept these credentials (401 Unauthorized). Log in again, or check the kubeconfig"
@@ -163,9 +163,9 @@ func IsNotFound(err error) bool { return Code(err) == http.StatusNotFound && !Is
 func IsConflict(err error) bool { return Code(err) == http.StatusConflict && !IsDenied(err) }
 
 // IsForbidden reports that RBAC refused the request.
-func IsForbidden(err error) bool { return lacksRight(answer(err)) }
+func IsForbidden(err error) bool { return lacksPermission(answer(err)) }
 
-func lacksRight(e *Error) bool {
+func lacksPermission(e *Error) bool {
 	return e.status.Code == http.StatusForbidden && e.says(`forbidden: User "`) && !IsDenied(e)
 }
 

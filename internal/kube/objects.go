@@ -101,7 +101,7 @@ func (c *Client) Create(ctx context.Context, r Resource, obj object.Object, w Wr
 }
 
 // Update replaces an object, which must have a resourceVersion. It is for upgrade's own objects:
-// those of users go through the guarded write.
+// those of users go through package write.
 func (c *Client) Update(ctx context.Context, r Resource, obj object.Object) (Item, error) {
 	return c.item(ctx, r, Write{}.request(http.MethodPut, r.Path(obj.Namespace(), obj.Name()), object.JSON(obj)))
 }

@@ -19,7 +19,7 @@ func (s *session) checkAbandoned(ctx context.Context, last state.Entry, kept []s
 			continue
 		}
 		err := state.CheckFinished(ctx, s.client, s.Home, begun.Target)
-		// The rights that were printed for the set without that step do not reach the records.
+		// The permissions that were printed for the set without that step do not reach the records.
 		if kube.IsForbidden(err) {
 			s.warnOfIntents(last, begun)
 		} else if err != nil {

@@ -18,7 +18,7 @@ import (
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 )
 
-// preflight refuses, before any write, a run that lacks rights, and lists all that it lacks.
+// preflight refuses, before any write, a run that lacks permissions, and lists all that it lacks.
 func (r *Runner) preflight(ctx context.Context, bound spec.Set) error {
 	resolver := newDiscoverer(ctx, r.Client)
 	needed, escalations := Permissions(bound, r.Options, resolver), Escalations(bound, r.Options, resolver)
@@ -52,14 +52,14 @@ func (r *Runner) require(ctx context.Context, needed []rbac.Permission, escalati
 	if err != nil {
 		return fmt.Errorf("checking rights: %w", err)
 	}
-	WarnOfEscalations(r.Findings, slices.DeleteFunc(slices.Clone(escalations), func(right rbac.Permission) bool { return !slices.Contains(missing, right) }))
-	missing = slices.DeleteFunc(missing, func(right rbac.Permission) bool { return slices.Contains(escalations, right) })
-	optional := slices.DeleteFunc(slices.Clone(missing), func(right rbac.Permission) bool { return !right.Optional })
+	WarnOfEscalations(r.Findings, slices.DeleteFunc(slices.Clone(escalations), func(p rbac.Permission) bool { return !slices.Contains(missing, p) }))
+	missing = slices.DeleteFunc(missing, func(p rbac.Permission) bool { return slices.Contains(escalations, p) })
+	optional := slices.DeleteFunc(slices.Clone(missing), func(p rbac.Permission) bool { return !p.Optional })
 	for _, rule := range rbac.Rules(optional) {
 		r.Findings.Warn("missing-right", "", "", "the run is slower, or says less, without this rule "+describe(rule))
 	}
 	var lines []string
-	for _, rule := range rbac.Rules(slices.DeleteFunc(missing, func(right rbac.Permission) bool { return right.Optional })) {
+	for _, rule := range rbac.Rules(slices.DeleteFunc(missing, func(p rbac.Permission) bool { return p.Optional })) {
 		// Whoever plans need not be whoever runs.
 		if r.Plan != nil {
 			r.Findings.Warn("missing-right", "", "", "a run by this user would need this rule "+describe(rule))
@@ -74,7 +74,7 @@ func (r *Runner) require(ctx context.Context, needed []rbac.Permission, escalati
 	return fault.Refusedf("rights are missing, so nothing was written. Grant these rules; `upgrade manifests` prints all that a run needs:%s", strings.Join(lines, ""))
 }
 
-// WarnOfEscalations names the rules that rights.Escalations found.
+// WarnOfEscalations names the rules that rbac.Escalations found.
 func WarnOfEscalations(findings *fault.Findings, escalations []rbac.Permission) {
 	for _, rule := range rbac.Rules(escalations) {
 		findings.Warn("rbac-escalation", "", "", "a step writes roles or bindings, which Kubernetes refuses unless the run holds every right that they grant. "+
@@ -98,25 +98,25 @@ func describe(rule rbac.Rule) string {
 	return fmt.Sprintf("%s: {apiGroups: [%q], resources: [%s]%s, verbs: [%s]}", where, rule.APIGroups[0], rule.Resources[0], names, strings.Join(rule.Verbs, ", "))
 }
 
-// lacking asks the API server which of the rights the client does not have.
+// lacking asks the API server which of the permissions the client does not have.
 func lacking(ctx context.Context, client *kube.Client, needed []rbac.Permission) ([]rbac.Permission, error) {
-	// Whoever has a right over every name has it over each, and a journal has many names.
+	// Whoever has a permission over every name has it over each, and a journal has many names.
 	answers := map[rbac.Permission]func() (bool, error){}
-	unnamed := func(right rbac.Permission) rbac.Permission {
-		right.Name, right.Optional = "", false
-		return right
+	unnamed := func(p rbac.Permission) rbac.Permission {
+		p.Name, p.Optional = "", false
+		return p
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	for _, right := range needed {
-		answers[unnamed(right)] = sync.OnceValues(func() (bool, error) { return mayDo(ctx, client, unnamed(right)) })
+	for _, p := range needed {
+		answers[unnamed(p)] = sync.OnceValues(func() (bool, error) { return mayDo(ctx, client, unnamed(p)) })
 	}
 	const atOnce = 16
 	group.SetLimit(min(client.Concurrency(), atOnce))
 	allowed := make([]bool, len(needed))
-	for i, right := range needed {
+	for i, p := range needed {
 		group.Go(kube.Safely(func() (err error) {
-			if allowed[i], err = answers[unnamed(right)](); err == nil && !allowed[i] && right.Name != "" {
-				allowed[i], err = mayDo(ctx, client, right)
+			if allowed[i], err = answers[unnamed(p)](); err == nil && !allowed[i] && p.Name != "" {
+				allowed[i], err = mayDo(ctx, client, p)
 			}
 			return err
 		}))
@@ -125,25 +125,25 @@ func lacking(ctx context.Context, client *kube.Client, needed []rbac.Permission)
 		return nil, err
 	}
 	var missing []rbac.Permission
-	for i, right := range needed {
+	for i, p := range needed {
 		if !allowed[i] {
-			missing = append(missing, right)
+			missing = append(missing, p)
 		}
 	}
 	return missing, nil
 }
 
-func mayDo(ctx context.Context, client *kube.Client, right rbac.Permission) (bool, error) {
-	resource, subresource, _ := strings.Cut(right.Resource, "/")
-	namespace := right.Namespace
+func mayDo(ctx context.Context, client *kube.Client, p rbac.Permission) (bool, error) {
+	resource, subresource, _ := strings.Cut(p.Resource, "/")
+	namespace := p.Namespace
 	// The server takes a request for a Namespace to be within that namespace.
-	if right.Group == "" && resource == "namespaces" && right.Verb != "list" {
-		namespace = right.Name
+	if p.Group == "" && resource == "namespaces" && p.Verb != "list" {
+		namespace = p.Name
 	}
 	review := object.Object{
 		"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview",
 		"spec": map[string]any{"resourceAttributes": map[string]string{
-			"group": right.Group, "resource": resource, "subresource": subresource, "verb": right.Verb, "namespace": namespace, "name": right.Name,
+			"group": p.Group, "resource": resource, "subresource": subresource, "verb": p.Verb, "namespace": namespace, "name": p.Name,
 		}},
 	}
 	body, err := client.Do(ctx, kube.Request{Method: http.MethodPost, Path: "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", Body: object.JSON(review), Bulk: true, Review: true})

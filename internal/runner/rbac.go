@@ -153,7 +153,7 @@ func (d *discoverer) Kind(apiVersions []string, kind string) []kube.Resource {
 func (d *discoverer) Pattern(pattern string) []kube.Resource {
 	return d.once(pattern, func() (resources []kube.Resource, err error) {
 		targets, err := storageversion.Find(d.ctx, d.client, pattern, true)
-		if kube.IsForbidden(err) { // That right is on the list too, and a guess lets the others be named with it.
+		if kube.IsForbidden(err) { // That permission is on the list too, and a guess lets the others be named with it.
 			return Guesser{}.Pattern(pattern), nil
 		}
 		for _, target := range targets {

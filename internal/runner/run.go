@@ -14,7 +14,7 @@ import (
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
-// Run waits, checks its rights, verifies conversion, takes the lock, migrates and retires old versions.
+// Run waits, checks its permissions, verifies conversion, takes the lock, migrates, and then runs Storage.
 // With Plan set it is a plan, which takes no lock and writes nothing.
 func (r *Runner) Run(ctx context.Context) error {
 	if err := r.checkRun(); err != nil {

@@ -49,7 +49,7 @@ func (r *Runner) Undo(ctx context.Context, version uint64) error {
 	})
 }
 
-// scopeOf keeps to the namespaces that were written in, if they are few: the rights may reach no further.
+// scopeOf keeps to the namespaces that were written in, if they are few: the permissions may reach no further.
 func scopeOf(r *state.Reversal, entry state.Entry) store.Scope {
 	const few = 20
 	if r.Namespaces[""] || len(r.Namespaces) > few && len(entry.Scope) == 0 {

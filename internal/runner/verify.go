@@ -25,11 +25,11 @@ func (r *Runner) VerifyOnly(ctx context.Context) error {
 
 // verify checks each CRD in Verify. due holds the migrations that are about to run.
 func (r *Runner) verify(ctx context.Context, due spec.Set) error {
-	retiring := slices.Clone(r.Storage)
+	migrated := slices.Clone(r.Storage)
 	for _, m := range due {
 		for _, s := range m.Steps {
 			if s.Storage != nil {
-				retiring = append(retiring, s.Storage.CRD)
+				migrated = append(migrated, s.Storage.CRD)
 			}
 		}
 	}
@@ -42,7 +42,7 @@ func (r *Runner) verify(ctx context.Context, due spec.Set) error {
 		opts := r.VerifyOptions
 		opts.InPod, opts.Namespaces, opts.Progress = r.InPod, r.ObjectNamespaces, r.Progress
 		opts.Namespace = cmp.Or(opts.Namespace, r.Home.Namespace)
-		opts.Retiring = slices.ContainsFunc(retiring, func(pattern string) bool {
+		opts.StorageFollows = slices.ContainsFunc(migrated, func(pattern string) bool {
 			matches, _ := path.Match(pattern, def.Name)
 			return matches
 		})

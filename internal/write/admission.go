@@ -26,7 +26,7 @@ func AdmissionPermissions() []rbac.Permission {
 }
 
 // mayMutate reports whether an admission webhook or policy may change updates of a resource.
-// Without the right to look, it may.
+// Without the permission to look, it may.
 func mayMutate(ctx context.Context, client *kube.Client, r kube.Resource) (bool, error) {
 	served, err := client.DiscoverGroup(ctx, admissionGroup)
 	if err != nil {

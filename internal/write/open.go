@@ -104,9 +104,9 @@ func open(ctx context.Context, env *Env, r kube.Resource, def *crd.Definition, g
 		strategy: builtIn{}, dryRunEach: mutated || env.DryRunEach, passed: map[string]bool{}}
 	if def != nil {
 		w.Schema = def.Schema(r.Version())
-		var conversion converter = schemasOnly{custom{w}}
+		var conversion converter = schemasOnly{custom{w: w}}
 		if def.HasWebhook() {
-			conversion = byWebhook{custom{w}, gate.NewDirect(&env.Env, def, safety)}
+			conversion = byWebhook{custom{w: w}, gate.NewDirect(&env.Env, def, safety)}
 		}
 		switch {
 		case r.Version() != def.Storage():

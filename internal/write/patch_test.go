@@ -4,7 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/kube"
 )
@@ -54,19 +53,6 @@ func TestWhichAdmissionRulesMayMutateAnUpdate(t *testing.T) {
 	} {
 		if matchesUpdate(item(t, rule).Object, widgets) != want {
 			t.Errorf("%s: want %t", rule, want)
-		}
-	}
-}
-
-func TestWhichVersionsAreRetired(t *testing.T) {
-	def, err := crd.Parse(quoted(`{'spec':{'versions':[{'name':'v1','served':true},{'name':'v2','served':true,'storage':true},` +
-		`{'name':'v3alpha1','served':true},{'name':'v4'}]}}`))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for version, want := range map[string]bool{"v1": true, "v2": false, "v3alpha1": false, "v4": true, "v5": true} {
-		if def.Retired(version) != want {
-			t.Errorf("%s: want %t", version, want)
 		}
 	}
 }

@@ -65,15 +65,20 @@ func (builtIn) widen(_ context.Context, base kube.Item, _ object.Object) (object
 	return base.Object, nil
 }
 
-// custom holds what the strategies of custom resources share.
-type custom struct{ w *Writer }
+// custom holds what the strategies of custom resources share. What a strategy does not define is as for builtIn.
+type custom struct {
+	builtIn
+	w *Writer
+}
 
 // prepare relabels in the same write as a change, which keeps a failed conversion from erasing managedFields.
+//
+//nolint:unparam // It implements strategy.
 func (c custom) prepare(_ context.Context, u *update) (object.Object, error) {
 	if u.status || len(u.changes) == 0 {
 		return u.After, nil
 	}
-	return c.w.Relabel(u.After, c.w.CRD.Retired), nil
+	return c.w.Relabel(u.After, c.w.CRD.Superseded), nil
 }
 
 // relabelled also returns the owned paths that this version lacks. It leaves entries that cannot be read as they are.

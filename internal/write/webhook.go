@@ -32,12 +32,6 @@ func (b byWebhook) relabel(obj object.Object, stale func(string) bool) object.Ob
 	return obj
 }
 
-func (byWebhook) convert(object.Object) (object.Object, bool) { return nil, false }
-
-func (byWebhook) widen(_ context.Context, base kube.Item, _ object.Object) (object.Object, error) {
-	return base.Object, nil
-}
-
 // views looks only for what is ignored, since the gate has shown that the webhook drops nothing else.
 func (b byWebhook) views(ctx context.Context, base kube.Item) ([]object.Object, error) {
 	ignore := b.w.safety.Ignore

@@ -57,7 +57,7 @@ func (a *app) tellPod(ctx context.Context) {
 }
 
 // deservesEvent keeps two promises: a run with nothing to do writes nothing, and neither does one that was
-// turned away for its flags or its rights.
+// turned away for its flags or its permissions.
 func (a *app) deservesEvent() bool {
 	r := a.runner
 	if r == nil || a.command.Name() != "run" || r.Plan != nil || r.Home.Validate() != nil {
@@ -66,8 +66,8 @@ func (a *app) deservesEvent() bool {
 	if r.Worked && (len(a.report.Storage) > 0 || slices.ContainsFunc(a.report.Migrations, func(m report.Migration) bool { return m.Ran })) {
 		return true
 	}
-	lacksRights := slices.ContainsFunc(a.report.Findings, func(f report.Finding) bool { return f.Code == "missing-right" && f.Severity == report.Error })
-	return os.Getenv(render.EnvJobUID) != "" && !a.report.OK && a.report.ExitCode != fault.ExitUsage && !lacksRights
+	lacksPermissions := slices.ContainsFunc(a.report.Findings, func(f report.Finding) bool { return f.Code == "missing-right" && f.Severity == report.Error })
+	return os.Getenv(render.EnvJobUID) != "" && !a.report.OK && a.report.ExitCode != fault.ExitUsage && !lacksPermissions
 }
 
 // event is about the Job, if this is one in the ledger's namespace, and otherwise about the ledger.

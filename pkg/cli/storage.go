@@ -44,7 +44,7 @@ CRD is a name or a glob. A built-in resource, such as secrets or deployments.app
 	a.flags.addScope(set)
 	set.Lookup("object-namespace").Hidden = true // It is there to be refused with the reason.
 	a.addSafetyFlags(command)
-	set.Var(optional(&keys.Version, "VERSION", spec.CheckStorageVersion), "version",
+	set.Var(optional(&keys.Version, "string", spec.CheckStorageVersion), "version",
 		"refuse if the storage version is older than `VERSION`")
 	set.Var(renames(&keys.Renamed), "renamed", "a field's path in the old version and in the new; repeatable")
 	set.Var(list(&keys.Children, "APIVERSION/KIND", parseChild), "children", "a kind whose ownerReferences are to name the new version; repeatable")

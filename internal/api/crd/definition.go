@@ -153,7 +153,8 @@ func Older(a, b string) bool {
 	return version.CompareKubeAwareVersionStrings(a, b) < 0
 }
 
-// Retired reports whether managedFields entries should no longer name a version.
-func (d *Definition) Retired(version string) bool {
+// Superseded reports whether a version is unserved, or older than the storage version.
+// managedFields entries should no longer name it.
+func (d *Definition) Superseded(version string) bool {
 	return version != d.Storage() && (!d.Serves(version) || Older(version, d.Storage()))
 }

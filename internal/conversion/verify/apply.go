@@ -44,7 +44,7 @@ func entriesOf(obj object.Object) []entry {
 
 // curable is the severity of what `storage` cures.
 func (c *checker) curable() report.Severity {
-	if c.opts.Retiring {
+	if c.opts.StorageFollows {
 		return report.Warning
 	}
 	return report.Error

@@ -43,10 +43,10 @@ type Options struct {
 	Namespaces []string
 	// Namespace is an existing one, for dry-run creates.
 	Namespace string
-	// Retiring says that `storage` follows for this CRD. Faults that it cures are then only warnings,
+	// StorageFollows says that `storage` follows for this CRD. Faults that it cures are then only warnings,
 	// as an error would keep it from running.
-	Retiring bool
-	Progress kube.Progress
+	StorageFollows bool
+	Progress       kube.Progress
 }
 
 // Permissions lists what Run needs on a custom resource. RBAC does not tell a dry-run from a write.

@@ -60,7 +60,7 @@ func (c *CRD) cure(version string) string {
 	case version == c.live.Storage():
 		return fmt.Sprintf("It is the storage version now, so a release in between is needed: one that still lists %s but stores a newer version. "+
 			"After it, run: upgrade storage %s", version, c.live.Name)
-	case !c.live.Retired(version) && !slices.Contains(c.live.Status.StoredVersions, version):
+	case !c.live.Superseded(version) && !slices.Contains(c.live.Status.StoredVersions, version):
 		return fmt.Sprintf("Stop serving %s, then run: upgrade storage %s", version, c.live.Name)
 	}
 	return "Run first: upgrade storage " + c.live.Name

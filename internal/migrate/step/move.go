@@ -60,7 +60,7 @@ func (r *run) move(ctx context.Context) error {
 	m.mayBeGone = true
 	into, err := r.openKind(ctx, r.Move.To, store.Query{Safety: r.safety()})
 	if errors.Is(err, store.ErrNotServed) {
-		// On a new install, the target's version may have been retired since, and there is nothing to move.
+		// On a new install, the target's version may have been removed since, and there is nothing to move.
 		if name, listErr := store.First(ctx, m.Collection, nil); listErr != nil || name != "" {
 			return cmp.Or(listErr, err)
 		}

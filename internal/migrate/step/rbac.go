@@ -21,7 +21,7 @@ type Resolver interface {
 	Namespaced() []kube.Resource
 }
 
-// Access is what the rights of a step depend on, besides the step.
+// Access is what the permissions of a step depend on, besides the step.
 type Access struct {
 	Resolver Resolver
 	Scope    store.Scope
@@ -54,7 +54,7 @@ func (a Access) Permissions(s *spec.Step) []rbac.Permission {
 	return list
 }
 
-// Escalations returns what rights.Escalations finds for a step. RBAC lets a write pass that changes nothing but
+// Escalations returns what rbac.Escalations finds for a step. RBAC lets a write pass that changes nothing but
 // ownerReferences, as those of children and of storage do.
 func (a Access) Escalations(s spec.Step) []rbac.Permission {
 	if s.Storage != nil {
@@ -96,7 +96,7 @@ func (a Access) onStatus(r kube.Resource, namespace, name string) []rbac.Permiss
 	return a.on(r, namespace, name, "patch")
 }
 
-// toWrite returns what the guarded write reads besides the objects. An install with Roles alone does without.
+// toWrite returns what a write reads besides the objects. An install with Roles alone does without.
 func (a Access) toWrite(r kube.Resource) []rbac.Permission {
 	if len(a.Scope.Only) > 0 {
 		return nil
@@ -107,7 +107,7 @@ func (a Access) toWrite(r kube.Resource) []rbac.Permission {
 	return append(write.AdmissionPermissions(), rbac.On(kube.CRDs.GroupResource(), "", r.GroupResource().String(), "get")...)
 }
 
-// toRewrite returns the rights to walk and update objects.
+// toRewrite returns the permissions to walk and update objects.
 func (a Access) toRewrite(r kube.Resource, namespace, name string) []rbac.Permission {
 	return slices.Concat(a.on(r, namespace, name, "get", "list", "patch"), a.toWrite(r))
 }

@@ -28,7 +28,7 @@ func findChildren(ctx context.Context, client *kube.Client, kinds []spec.Kind) (
 func (t Target) repointed(obj object.Object) object.Object {
 	path := object.Keys("metadata", "ownerReferences")
 	for i, owner := range obj.Owners() {
-		if owner.GroupKind() == t.Resource.GroupKind() && t.Def.Retired(object.Version(owner.APIVersion())) {
+		if owner.GroupKind() == t.Resource.GroupKind() && t.Def.Superseded(object.Version(owner.APIVersion())) {
 			obj = obj.With(path.Index(i).Key("apiVersion"), t.Resource.APIVersion)
 		}
 	}

@@ -95,7 +95,7 @@ func Find(ctx context.Context, client *kube.Client, pattern string, optional boo
 	return targets, nil
 }
 
-// Permissions are those that Run needs on a resource. Those on the children are the rights of an edit.
+// Permissions are those that Run needs on a resource. Those on the children are the permissions of an edit.
 func Permissions(r kube.Resource, viaStatus bool) []rbac.Permission {
 	list := append(rbac.On(r.GroupResource(), "", "", "get", "list", "patch"), write.AdmissionPermissions()...)
 	if onStatus := rbac.On(r.Status(), "", "", "patch"); viaStatus {
@@ -139,7 +139,7 @@ func (t Target) oldVersions(opts Options) []string {
 	old := t.Def.OldStored()
 	// Nothing validates storedVersions, and guides tell people to patch it by hand. Force does not believe it.
 	for _, version := range t.Def.Spec.Versions {
-		if opts.Force && t.Def.Retired(version.Name) && !slices.Contains(old, version.Name) {
+		if opts.Force && t.Def.Superseded(version.Name) && !slices.Contains(old, version.Name) {
 			old = append(old, version.Name)
 		}
 	}
@@ -153,7 +153,7 @@ func (t Target) gatedVersions(opts Options) []string {
 	if t.rewritesAll(opts) {
 		return t.oldVersions(opts)
 	}
-	return slices.DeleteFunc(t.Def.Served(), func(version string) bool { return !t.Def.Retired(version) })
+	return slices.DeleteFunc(t.Def.Served(), func(version string) bool { return !t.Def.Superseded(version) })
 }
 
 // rewritesAll reports whether every object must be written, and not only those with outdated managedFields.
@@ -167,7 +167,7 @@ func (t Target) relabel(obj object.Object, opts Options) (relabelled object.Obje
 	}
 	relabelled, dead, err = managedfields.Relabeller{
 		To: t.Resource.APIVersion, Schema: t.Def.Schema(t.Def.Storage()), Renamed: opts.Renamed,
-		Stale: t.Def.Retired,
+		Stale: t.Def.Superseded,
 	}.Apply(obj)
 	if err != nil {
 		err = fault.Refusedf("%w", err)
