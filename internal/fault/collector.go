@@ -42,7 +42,7 @@ func Join(errs ...error) error {
 }
 
 func precedence(err error) int {
-	if _, damaged := errors.AsType[damage](err); damaged {
+	if IsDamage(err) {
 		return 4
 	}
 	return map[int]int{ExitRetry: 3, ExitUsage: 2, ExitRefused: 1}[ExitCode(err)]
@@ -55,10 +55,16 @@ func (d damage) Unwrap() error { return d.error }
 // Damagef reports a write that did harm which could not be taken back. It ends the step, and needs a person.
 func Damagef(format string, args ...any) error { return damage{Fatalf(format, args...)} }
 
+// IsDamage reports whether an error holds one of Damagef.
+func IsDamage(err error) bool {
+	_, ok := errors.AsType[damage](err)
+	return ok
+}
+
 // Restate returns an error with another text that ends the step. It has the class of err, and wraps nothing.
 func Restate(err error, text string) error {
 	restated := error(fatal{classed{errors.New(text), ExitCode(err)}})
-	if _, damaged := errors.AsType[damage](err); damaged {
+	if IsDamage(err) {
 		restated = damage{restated}
 	}
 	return restated

@@ -1,12 +1,16 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime/debug"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/upgrade/upgrade/internal/fault"
 )
 
 // workingBytes bounds the JSON of the objects being worked on. Each takes several times its size meanwhile.
@@ -58,6 +62,9 @@ func (w Walker) WalkInOrder(ctx context.Context, label string, query Query, prep
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(w.Client.Concurrency() + 1)
 	memory := semaphore.NewWeighted(workingBytes)
+	// The group keeps only its first error, and the visits under way may do harm after that one.
+	var mu sync.Mutex
+	var damage fault.Collector
 	start := func(raw []byte) error {
 		weight := int64(min(len(raw), workingBytes))
 		if memory.Acquire(ctx, weight) != nil {
@@ -76,7 +83,13 @@ func (w Walker) WalkInOrder(ctx context.Context, label string, query Query, prep
 		group.Go(Safely(func() error {
 			defer meter.Done()
 			defer memory.Release(weight)
-			return visit(ctx, item)
+			err := visit(ctx, item)
+			if fault.IsDamage(err) {
+				mu.Lock()
+				defer mu.Unlock()
+				damage.Add(err)
+			}
+			return err
 		}))
 		return nil
 	}
@@ -99,10 +112,8 @@ func (w Walker) WalkInOrder(ctx context.Context, label string, query Query, prep
 		}
 		return nil
 	}))
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return listErr
+	err := group.Wait()
+	return cmp.Or(damage.Err(), err, listErr)
 }
 
 // Safely turns a panic in a goroutine into an error, so that the lock is still released

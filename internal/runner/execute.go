@@ -69,7 +69,7 @@ func (s *session) execute(ctx context.Context, t task) (report.Step, error) {
 
 	env.Store, env.Cluster, env.Replace = &live, &live, replace.OnCluster(live.Writes, s.Home)
 	env.Storage.Settle = s.StorageOptions.Settle
-	if s.ledger != nil {
+	if s.ledger != nil && t.veto == nil {
 		env.Storage.Checkpoints = s.ledger
 	}
 	result, err := step.Execute(ctx, env, t.step)

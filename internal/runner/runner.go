@@ -170,7 +170,7 @@ func (r *Runner) locked(ctx context.Context, work func(context.Context, *session
 			}()
 			err = r.holding(held, lock, holder, work)
 			lost := errors.Is(err, state.ErrLockLost) || fault.ExitCode(err) == fault.ExitRetry && lock.Fence() != nil
-			again = lost && !r.OneOff && ctx.Err() == nil && retakes < mostRetakes
+			again = lost && !fault.IsDamage(err) && !r.OneOff && ctx.Err() == nil && retakes < mostRetakes
 		}()
 		if !again {
 			return err

@@ -107,7 +107,8 @@ func (s *session) storage(ctx context.Context) error {
 	s.Report.Storage = nil
 	var errs fault.Collector
 	for _, target := range targets {
-		result, err := s.execute(ctx, task{step: s.storageStep(target.String()), env: step.Env{Migration: &spec.Migration{}}})
+		env := step.Env{Migration: &spec.Migration{}, Targets: []storageversion.Target{target}}
+		result, err := s.execute(ctx, task{step: s.storageStep(target.String()), env: env})
 		s.Report.Storage = append(s.Report.Storage, result)
 		if !errs.Add(err) {
 			break

@@ -76,8 +76,7 @@ func (s *session) undo(ctx context.Context, version uint64) error {
 	if err != nil {
 		return err
 	}
-	entry.InOrder = entry.InOrder || entry.Reverted == 0
-	list := state.Reversals(edits, !entry.InOrder)
+	list := state.Reversals(edits)
 	if err := s.checkJournal(list, entry); err != nil {
 		return err
 	}
@@ -98,19 +97,19 @@ func (s *session) undo(ctx context.Context, version uint64) error {
 	result.Ran, result.State = true, report.Failed
 	// A step that is reverted must not be reverted again once the one before it has begun to be: it would take
 	// that one's work for someone else's change, or put back a field that it has removed.
-	for _, r := range list[min(entry.Reverted, len(list)):] {
+	for _, r := range entry.Unreverted(list) {
 		outcome, err := s.revert(ctx, r, entry)
 		result.Steps = append(result.Steps, outcome)
 		if err != nil {
 			return fmt.Errorf("undoing step %d of migration %d: %w", r.Step+1, version, err)
 		}
-		entry.Reverted++
+		entry.Reversed++
 		s.ledger.Set(entry)
 		if err := s.ledger.Save(ctx); err != nil {
 			return err
 		}
 	}
-	entry.State, entry.Error, entry.FinishedAt, entry.Reverted, entry.InOrder = report.Undone, "", now(), 0, false
+	entry.State, entry.Error, entry.FinishedAt, entry.Reverted, entry.Reversed = report.Undone, "", now(), 0, 0
 	s.ledger.Set(entry)
 	if err := s.ledger.Save(ctx); err != nil {
 		return err

@@ -25,10 +25,10 @@ type Entry struct {
 	// Undo says that the migration keeps a journal.
 	Undo  bool        `json:"undo,omitempty"`
 	Steps []StepEntry `json:"steps"`
-	// Reverted counts the Reversals of the journal that an unfinished undo is through with.
-	// InOrder says that they are in the order of writing. The first release sorted them by index.
-	Reverted int  `json:"reverted,omitempty"`
-	InOrder  bool `json:"inOrder,omitempty"`
+	// Reversed counts the Reversals that an unfinished undo is through with. Reverted is the first release's count,
+	// which goes by the steps' indexes.
+	Reversed int `json:"reversed,omitempty"`
+	Reverted int `json:"reverted,omitempty"`
 
 	Attempts   int       `json:"attempts,omitempty"`
 	StartedAt  time.Time `json:"startedAt,omitzero"`

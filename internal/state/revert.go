@@ -1,7 +1,6 @@
 package state
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -38,73 +37,6 @@ func editOf(edit Edit, m object.Mutation) Edit {
 		edit.Fields = append(edit.Fields, field)
 	}
 	return edit
-}
-
-// Reversal is a stretch of the journal that one step wrote, on one kind.
-type Reversal struct {
-	// Step is the index that the step had then.
-	Step             int
-	APIVersion, Kind string
-	// Fields is by uid.
-	Fields     map[string][]FieldEdit
-	Namespaces map[string]bool
-	Records    int
-	// Status says that a field under .status was written.
-	Confidential, Status bool
-
-	hash string
-}
-
-// Reversals returns the lines of a journal in the order in which to undo them, which is the reverse of the order
-// in which they were written. Indexes do not tell that, as steps may have been inserted or moved between attempts.
-// byIndex gives the order in which the first release counts an unfinished undo.
-func Reversals(edits []Edit, byIndex bool) []*Reversal {
-	if byIndex {
-		slices.SortStableFunc(edits, func(a, b Edit) int { return cmp.Compare(a.Step, b.Step) })
-	}
-	var list []*Reversal
-	var r *Reversal
-	for _, edit := range edits {
-		if r == nil || r.Step != edit.Step || !r.isOf(edit) {
-			r = &Reversal{Step: edit.Step, hash: edit.Hash, APIVersion: edit.APIVersion, Kind: edit.Kind,
-				Fields: map[string][]FieldEdit{}, Namespaces: map[string]bool{}}
-			list = append(list, r)
-		}
-		for _, earlier := range list {
-			if earlier.isOf(edit) {
-				earlier.Fields[edit.UID] = stillCounting(earlier.Fields[edit.UID], edit.Fields)
-			}
-		}
-		r.Fields[edit.UID] = append(r.Fields[edit.UID], edit.Fields...)
-		r.Namespaces[edit.Namespace] = true
-		r.Records++
-		r.Confidential = r.Confidential || edit.Confidential
-		r.Status = r.Status || slices.ContainsFunc(edit.Fields, func(field FieldEdit) bool {
-			path, err := object.ParsePath(field.Path)
-			return err == nil && path.HasPrefix(object.Keys("status"))
-		})
-	}
-	slices.Reverse(list)
-	return list
-}
-
-func (r *Reversal) isOf(edit Edit) bool {
-	sameStep := r.hash == edit.Hash
-	if r.hash == "" || edit.Hash == "" {
-		sameStep = r.Step == edit.Step
-	}
-	return sameStep && r.APIVersion == edit.APIVersion && r.Kind == edit.Kind
-}
-
-// stillCounting returns the fields that a later record of the same step and object leaves standing. A write that was
-// tried again was recorded again, and then only the last record of a field counts. But one that starts from what
-// the earlier wrote shows that both were written.
-func stillCounting(earlier, later []FieldEdit) []FieldEdit {
-	return slices.DeleteFunc(earlier, func(old FieldEdit) bool {
-		return slices.ContainsFunc(later, func(field FieldEdit) bool {
-			return field.Path == old.Path && (field.Added != old.Removed || !object.Equal(field.Old, old.New))
-		})
-	})
 }
 
 // Reverted takes back each field that still holds what was written, and returns the places that it left.

@@ -1,7 +1,8 @@
 package state
 
 import (
-	"slices"
+	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -63,7 +64,7 @@ func TestWhatAnUndoRevertsAndWhatItLeaves(t *testing.T) {
 				}
 				edits = append(edits, stored)
 			}
-			got, left := Reverted(parsed(t, test.now), Reversals(edits, false)[0].Fields[""])
+			got, left := Reverted(parsed(t, test.now), Reversals(edits)[0].Fields[""])
 			if !object.Equal(got, parsed(t, test.want)) || strings.Join(left, " ") != test.left {
 				t.Errorf("got %s and left %q, want {%s} and %q", object.JSON(got), left, test.want, test.left)
 			}
@@ -89,6 +90,27 @@ func TestAnUndoFollowsTheOrderOfWriting(t *testing.T) {
 		"a step that moved between its two tries": {
 			[]line{{0, "a", "x: 1 -> x: 2"}, {0, "new", "x: 1 -> x: 5"}, {1, "a", "x: 5 -> x: 2"}}, "x: 2", "x: 1",
 		},
+		"two identical steps": {
+			[]line{{0, "a", "x: 1 -> x: 2"}, {1, "b", "x: 2 -> x: 3"}, {2, "a", "x: 3 -> x: 2"}}, "x: 2", "x: 1",
+		},
+		"a step inserted at the index of another, with no hashes": {
+			[]line{{0, "", "x: 1 -> x: 2"}, {1, "", "x: 2 -> x: 3"}, {0, "", "x: 3 -> x: 4"}}, "x: 4", "x: 1",
+		},
+		"a second run of the whole migration": {
+			[]line{{0, "a", "x: 1 -> x: 2"}, {1, "b", "x: 2 -> x: 3"}, {0, "a", "x: 3 -> x: 2"}, {1, "b", "x: 2 -> x: 3"}}, "x: 3", "x: 1",
+		},
+		"a step corrected after its write was refused and someone else's landed": {
+			[]line{{0, "a", "x: 1 -> x: 2"}, {0, "corrected", "x: 5 -> x: 3"}}, "x: 3", "x: 5",
+		},
+		"a field that is back at its first value because its map was replaced": {
+			[]line{{0, "a", "m: {x: 1} -> m: {x: 2}"}, {1, "b", "m: {x: 2} -> "}, {2, "c", " -> m: {x: 1}"}, {3, "d", "m: {x: 1} -> m: {x: 3}"}},
+			"m: {x: 3}", "m: {x: 1}",
+		},
+		"a list and its item's field, written again after a killed undo": {
+			[]line{{0, "a", " -> l: [{name: a}]"}, {1, "b", "l: [{name: a}] -> l: [{name: a, p: 1}]"},
+				{0, "a", " -> l: [{name: a}]"}, {1, "b", "l: [{name: a}] -> l: [{name: a, p: 1}]"}},
+			"l: [{name: a, p: 1}]", "",
+		},
 		"a run after an undo that was killed": {
 			[]line{{0, "a", "x: 1 -> x: 2"}, {1, "b", "x: 2 -> x: 3"}, {0, "a", "x: 1 -> x: 2"}, {1, "b", "x: 2 -> x: 3"}}, "x: 3", "x: 1",
 		},
@@ -99,7 +121,7 @@ func TestAnUndoFollowsTheOrderOfWriting(t *testing.T) {
 			edits = append(edits, editOf(Edit{Step: l.index, Hash: l.hash}, object.Mutation{Before: parsed(t, before), After: parsed(t, after)}))
 		}
 		obj := parsed(t, test.now)
-		for _, r := range Reversals(edits, false) {
+		for _, r := range Reversals(edits) {
 			var left []string
 			if obj, left = Reverted(obj, r.Fields[""]); len(left) > 0 {
 				t.Errorf("%s: step %d leaves %v", name, r.Step, left)
@@ -111,12 +133,60 @@ func TestAnUndoFollowsTheOrderOfWriting(t *testing.T) {
 	}
 }
 
-func TestAnUndoThatTheFirstReleaseBeganKeepsItsOrder(t *testing.T) {
-	var got []int
-	for _, r := range Reversals([]Edit{{Step: 1, Kind: "A"}, {Step: 0, Kind: "A"}, {Step: 1, Kind: "A"}}, true) {
-		got = append(got, r.Step, r.Records)
+func TestAnUndoThatTheFirstReleaseBeganGoesOnFromItsCount(t *testing.T) {
+	list := Reversals([]Edit{{Step: 0, Kind: "A"}, {Step: 1, Kind: "A"}, {Step: 0, Kind: "B"}, {Step: 0, Kind: "A"}})
+	for _, c := range []struct {
+		entry Entry
+		want  string
+	}{
+		{Entry{}, "0A 0B 1A 0A "},
+		{Entry{Reversed: 3}, "0A "},
+		{Entry{Reverted: 1}, "0A 0B 0A "},
+		{Entry{Reverted: 2}, "0A 0A "},
+		{Entry{Reverted: 1, Reversed: 1}, "0B 0A "},
+		{Entry{Reverted: 9, Reversed: 9}, ""},
+	} {
+		got := ""
+		for _, r := range c.entry.Unreverted(list) {
+			got += fmt.Sprint(r.Step, r.Kind, " ")
+		}
+		if got != c.want {
+			t.Errorf("reverted %d, reversed %d: left %q, want %q", c.entry.Reverted, c.entry.Reversed, got, c.want)
+		}
 	}
-	if want := []int{1, 2, 0, 1}; !slices.Equal(got, want) {
-		t.Errorf("steps and their lines are %v, want %v", got, want)
+}
+
+// Steps write at random to fields and to the map above them, and some writes are recorded twice.
+func TestAnUndoRestoresTheObjectAfterAnyHistoryOfItsOwn(t *testing.T) {
+	paths := []object.Path{object.Keys("x"), object.Keys("m"), object.Keys("m", "x"), object.Keys("m", "w")}
+	for seed := range uint64(3000) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		original := parsed(t, "x: 0, m: {x: 0}")
+		obj, edits := original, []Edit{}
+		for range 1 + random.IntN(6) {
+			path, after := paths[random.IntN(len(paths))], obj
+			switch value := any(int64(random.IntN(3))); {
+			case random.IntN(4) == 0:
+				after = obj.Without(path)
+			case path.String() == ".m":
+				after = obj.With(path, map[string]any{"x": value})
+			default:
+				after = obj.With(path, value)
+			}
+			line := editOf(Edit{Step: len(edits), Hash: fmt.Sprint(len(edits))}, object.Mutation{Before: obj, After: after})
+			if edits = append(edits, line); random.IntN(4) == 0 { // Its first try lost a conflict over something else.
+				edits = append(edits, line)
+			}
+			obj = after
+		}
+		for _, r := range Reversals(edits) {
+			var left []string
+			if obj, left = Reverted(obj, r.Fields[""]); len(left) > 0 {
+				t.Fatalf("seed %d: step %d leaves %v of %s", seed, r.Step, left, object.JSON(edits))
+			}
+		}
+		if !object.Equal(obj, original) {
+			t.Fatalf("seed %d: got %s after undoing %s", seed, object.JSON(obj), object.JSON(edits))
+		}
 	}
 }

@@ -3,7 +3,11 @@ package edit
 import (
 	"io"
 	"net"
+	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/upgrade/upgrade/internal/testenv"
 	"github.com/upgrade/upgrade/internal/testenv/kit"
@@ -62,4 +66,34 @@ func forwardAfter(t *testing.T, cut int, target string) string {
 		}
 	}()
 	return listener.Addr().String()
+}
+
+func TestHarmThatStaysIsReportedThoughASignalStopsAnotherObject(t *testing.T) {
+	env, w := kit.WithWidgets(t, 2)
+	env.Mutate(w.Rule(), func(a testenv.Admission) error {
+		if !a.DryRun && a.Object != nil && a.Object.Name() == "w-0000" {
+			delete(a.Object.Map("spec"), "note")
+		}
+		return nil
+	})
+	set := w.Set(map[string]string{"0001_a.yaml": kit.Editing(kit.PauseWidget)})
+	puttingBack, signalled := make(chan struct{}), make(chan struct{})
+	var writes atomic.Int32
+	kit.Proxied(env, set).Hook(func(request testenv.Request) testenv.Action {
+		switch {
+		case !kit.WritesWidget(request):
+		case strings.HasSuffix(request.Path, "w-0001"):
+			return testenv.Action{Delay: time.Minute}
+		case writes.Add(1) == 2:
+			close(puttingBack)
+			<-signalled
+			return testenv.Action{Delay: 500 * time.Millisecond}
+		}
+		return testenv.Action{}
+	})
+	process := set.Start("run")
+	kit.AwaitDuring(t, process, puttingBack)
+	process.Signal(syscall.SIGTERM)
+	close(signalled)
+	process.Wait().Want(t, 3, "w-0000", ".spec.note", "Restore the object from a backup")
 }

@@ -4,8 +4,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/testenv"
 	"github.com/upgrade/upgrade/internal/testenv/kit"
 )
 
@@ -43,4 +45,25 @@ func TestAGateThatStopsAfterWritesDoesNotSayThatThereWereNone(t *testing.T) {
 	}
 	before.WantSame(t, children.Revisions())
 	children.Refuses(nil, "Nothing was written")
+}
+
+func TestAGlobGatesACRDWhoseGroupLooksBuiltIn(t *testing.T) {
+	const group = "internal.apiserver.k8s.io"
+	r := kit.NewRelease(t, testenv.WidgetOptions{Group: group, NoWebhook: true, Alter: func(crd *testenv.CRD) {
+		crd.Annotations = map[string]string{"api-approved.kubernetes.io": "unapproved, a test"}
+	}}, 1)
+	before := r.Revisions()
+	r.Env.Run(r.Command("storage", "*."+group)).Want(t, 3, ".spec.size")
+	before.WantSame(t, r.Revisions())
+}
+
+func TestALongOutageOfTheWebhookIsWaitedOutWhereTheOldVersionIsNotServed(t *testing.T) {
+	r := kit.NewRelease(t, kit.TypedWebhook, 1)
+	r.StopServingV1()
+	r.WarmCache()
+	r.Webhook.Stop()
+	back := make(chan error, 1)
+	time.AfterFunc(14*time.Second, func() { back <- r.Webhook.Start() })
+	defer func() { r.NoError(nil, <-back) }()
+	r.Migrates(kit.SizeRenamed, "--wait-timeout=2m")
 }

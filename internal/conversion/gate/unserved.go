@@ -21,11 +21,12 @@ func (g *Gate) checkUnserved(ctx context.Context, query kube.Query) error {
 	if len(g.unserved) == 0 {
 		return nil
 	}
-	if first, err := kube.First(ctx, g.env.Client, query); err != nil || !first.Exists() {
+	first, err := kube.First(ctx, g.env.Client, query)
+	if err != nil || !first.Exists() {
 		return err
 	}
 	for _, version := range g.unserved {
-		doubt, err := g.doubtAbout(ctx, version)
+		doubt, err := g.doubtAbout(ctx, version, first)
 		if err == nil && doubt != "" {
 			err = g.env.Unverifiable(g.safety, g.def.Name,
 				fmt.Sprintf("objects of %s may be stored in %s, which is not served, and %s", g.def.Name, version, doubt),
@@ -39,7 +40,7 @@ func (g *Gate) checkUnserved(ctx context.Context, query kube.Query) error {
 }
 
 // doubtAbout says why converting from a version is not known to be safe, or nothing if it is.
-func (g *Gate) doubtAbout(ctx context.Context, version string) (string, error) {
+func (g *Gate) doubtAbout(ctx context.Context, version string, live kube.Item) (string, error) {
 	storage := g.def.Storage()
 	if !g.def.HasWebhook() {
 		var leaves []object.Leaf
@@ -49,8 +50,11 @@ func (g *Gate) doubtAbout(ctx context.Context, version string) (string, error) {
 		return fmt.Sprintf("the schema of %s has no room for %s", storage, compare.Paths(leaves)), nil
 	}
 	var lost []object.Leaf
-	// No request makes the API server convert from a version that it does not serve.
-	viaServer := func() error { return nil }
+	// A GET converts the object afresh, unless it is stored at the storage version already.
+	viaServer := func() error {
+		_, err := g.env.Client.Get(ctx, g.storage, live.Namespace(), live.Name())
+		return err
+	}
 	failure, err := NewDirect(g.env, g.def, g.safety).Do(ctx, viaServer, func(hook *webhook.Client) (err error) {
 		lost, err = verify.Unserved(ctx, hook, g.def, version, storage, g.tolerance(version))
 		return err

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -80,14 +82,18 @@ func InCase(ctx context.Context, s Spec) (Func, int, error) {
 
 // InPlan is the Method for a plan. It makes the dry-runs with which OnCluster begins, and no more.
 func InPlan(_ context.Context, s Spec) (Func, int, error) {
-	into := s.Into.(*plan.Collection)
-	r, err := newReplacer(s, s.From.(*plan.Collection).Live, into.Live)
+	from, into := s.From.(*plan.Collection), s.Into.(*plan.Collection)
+	r, err := newReplacer(s, from.Live, into.Live)
 	if err != nil {
 		return nil, 0, err
 	}
 	return r.checked(func(ctx context.Context, original kube.Item, next object.Object) error {
 		stored, err := into.PredictReplacement(ctx, original, next, func(onCluster kube.Item) (object.Object, error) {
-			return r.dryRun(ctx, onCluster, next)
+			stored, err := r.dryRun(ctx, onCluster, next)
+			if err == nil && !onCluster.Exists() {
+				err = from.PredictDelete(ctx, original.Object, metav1.DeletePropagationOrphan)
+			}
+			return stored, err
 		})
 		if err == nil {
 			err = s.adopt(ctx, original.Object, stored)

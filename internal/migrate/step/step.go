@@ -51,6 +51,8 @@ type Env struct {
 	Findings  *fault.Findings
 	// Storage holds the settings of the run that a storage step adds its keys to.
 	Storage storageversion.Options
+	// Targets, if set, is what a storage step works on. Its CRD is then only a name for it.
+	Targets []storageversion.Target
 	// Home holds the run's own records, which no match reaches.
 	Home state.Home
 	// Confidential is what FollowSecrets said of the step.

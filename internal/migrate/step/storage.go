@@ -48,7 +48,10 @@ func (r *run) storage(ctx context.Context) error {
 	opts.Ignore, opts.Unverified, opts.Renamed = r.Ignore, r.Unverified, keys.Renamed
 	opts.Version, opts.ViaStatus, opts.Force, opts.Children = keys.Version, keys.ViaStatus, keys.Force, keys.Children
 
-	targets, err := storageversion.Find(ctx, r.Cluster.Env().Client, keys.CRD, keys.Optional || r.Migration.Phase == spec.Pre)
+	targets, err := r.Targets, error(nil)
+	if targets == nil {
+		targets, err = storageversion.Find(ctx, r.Cluster.Env().Client, keys.CRD, keys.Optional || r.Migration.Phase == spec.Pre)
+	}
 	if len(targets) == 0 && (err == nil || fault.OneObject(err)) {
 		if _, unknown := r.Cluster.Trimmed(keys.CRD, nil); unknown != nil {
 			return nil //nolint:nilerr // An earlier step makes the CRD, and the store has said so.

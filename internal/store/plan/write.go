@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/kube"
@@ -135,16 +137,23 @@ func (c *Collection) predictTogether(ctx context.Context, req store.Request) err
 	return err
 }
 
+// PredictDelete asks the server whether an object could be deleted, unless an earlier step makes it.
+func (c *Collection) PredictDelete(ctx context.Context, obj object.Object, propagation metav1.DeletionPropagation) error {
+	if entry, _ := c.overlay().get(obj.Key()); entry.created {
+		return nil
+	}
+	// A dry-run does not change the resourceVersion, but the one that a later read finds may be newer.
+	base := kube.Item{Object: obj.Without(object.Keys("metadata", "resourceVersion"))}
+	_, err := c.Live.Predict(ctx, store.Request{Request: write.Request{Base: base, Propagation: propagation}}, write.DryRun)
+	return err
+}
+
 func (c *Collection) delete(ctx context.Context, req store.Request) error {
 	obj := req.Base.Object
-	entry, _ := c.overlay().get(obj.Key())
-	if !entry.created {
-		// A dry-run does not change the resourceVersion, but the one that a later read finds may be newer.
-		req.Base.Object = obj.Without(object.Keys("metadata", "resourceVersion"))
-		if _, err := c.Live.Predict(ctx, req, write.DryRun); err != nil {
-			return err
-		}
+	if err := c.PredictDelete(ctx, obj, req.Propagation); err != nil {
+		return err
 	}
+	entry, _ := c.overlay().get(obj.Key())
 	if len(obj.List("metadata", "finalizers")) == 0 {
 		c.overlay().put(obj.Key(), nil, false)
 		return nil
