@@ -50,6 +50,9 @@ type FieldEdit struct {
 	Implied bool `json:"implied,omitempty"`
 	// Within maps the path of the name of each list item on the way to that name, so that a reordered list is noticed.
 	Within map[string]string `json:"within,omitempty"`
+
+	// superseded says that a later line shows the write not to be in effect, so that another value is no surprise.
+	superseded bool
 }
 
 // Journal holds the edits of one migration, as lines of JSON. It is safe for concurrent use.

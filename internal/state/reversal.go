@@ -2,7 +2,6 @@ package state
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -44,7 +43,7 @@ func Reversals(edits []Edit) []*Reversal {
 		var line history
 		for _, field := range edit.Fields {
 			path, _ := object.ParsePath(field.Path) // Reverted reports one that cannot be read.
-			line = append(line, write{field, path, r})
+			line = append(line, write{FieldEdit: field, path: path, in: r})
 			r.Status = r.Status || path.HasPrefix(object.Keys("status"))
 		}
 		h := histories[edit.UID]
@@ -69,37 +68,67 @@ type write struct {
 	FieldEdit
 	path object.Path
 	in   *Reversal
+	// overtaken says that someone else has written here since, so that later lines tell nothing about this one.
+	overtaken bool
 }
 
-// standingAt leaves out the writes that next shows not to be in effect. A line is saved before its write, which may
+// standingAt deals with the writes that next shows not to be in effect. A line is saved before its write, which may
 // then fail, and an undo that is killed takes writes back and leaves their lines.
+//
+// Only an earlier try of next is left out, with what was built on it. Other writes are marked, so that a wrong
+// inference costs no value.
 func (h history) standingAt(next write) history {
-	isSameField := func(w write) bool { return w.Path == next.Path }
-	if !slices.ContainsFunc(h, isSameField) || next.path == nil || h.leadsTo(next) {
-		return h
-	}
-	for i, w := range slices.Backward(h) {
-		// The field is as it was before w. So w is not in effect, and neither is what has been built on it.
-		if isSameField(w) && w.Added == next.Added && object.Equal(w.Old, next.Old) && maps.Equal(w.Within, next.Within) {
-			return append(h[:i], slices.DeleteFunc(h[i:], func(later write) bool { return later.path.HasPrefix(next.path) })...)
+	isRepeated := false
+	for _, w := range h.notInEffect(next) {
+		w.superseded = true
+		if isRepeated = isRepeated || w.Path == next.Path && w.in.Step == next.in.Step && w.in.hash == next.in.hash; isRepeated {
+			*w = write{}
 		}
 	}
-	// Someone else has changed it. If the same step writes it again, its earlier try lost that conflict.
-	return slices.DeleteFunc(h, func(w write) bool {
-		return isSameField(w) && (w.in.Step == next.in.Step || w.in.hash != "" && w.in.hash == next.in.hash)
+	return slices.DeleteFunc(h, func(w write) bool { return w.in == nil })
+}
+
+func (h history) notInEffect(next write) []*write {
+	var related []*write
+	for i, w := range h {
+		if !w.superseded && !w.overtaken && w.path != nil && (w.path.HasPrefix(next.path) || next.path.HasPrefix(w.path)) {
+			related = append(related, &h[i])
+		}
+	}
+	for i := len(related); i >= 0 && len(next.path) > 0; i-- {
+		if next.startsBetween(related[:i], related[i:]) {
+			return related[i:]
+		}
+	}
+	// Someone else has changed the field. If a step writes it again, moved or corrected, its earlier try did not land.
+	for _, w := range related {
+		w.overtaken = true
+	}
+	return slices.DeleteFunc(related, func(w *write) bool {
+		return w.Path != next.Path || w.in.Step != next.in.Step && (w.in.hash == "" || w.in.hash != next.in.hash)
 	})
 }
 
-// leadsTo reports whether next starts from what the earlier writes leave, if all of them landed.
-func (h history) leadsTo(next write) bool {
-	written := object.Object{}
-	for _, w := range h {
-		if w.path != nil && (w.path.HasPrefix(next.path) || next.path.HasPrefix(w.path)) {
-			written = written.Apply([]object.Change{{Path: w.path, New: w.New, Removed: w.Removed}})
-		}
+// startsBetween reports whether w found what the writes in effect leave, and what the others started from.
+func (w write) startsBetween(inEffect, others []*write) bool {
+	found := object.Object{}.With(w.path, w.Old)
+	if w.Added {
+		found = found.Without(w.path)
 	}
-	value, found := written.Get(next.path)
-	return found != next.Added && object.Equal(value, next.Old)
+	after, before := found, found
+	for _, e := range inEffect {
+		after = after.Apply([]object.Change{{Path: e.path, New: e.New, Removed: e.Removed}})
+	}
+	for _, o := range slices.Backward(others) {
+		before = before.Apply([]object.Change{{Path: o.path, New: o.Old, Removed: o.Added}})
+	}
+	return w.startsFrom(after) && w.startsFrom(before)
+}
+
+func (w write) startsFrom(obj object.Object) bool {
+	_, hasParent := obj.Get(w.path[:len(w.path)-1])
+	value, found := obj.Get(w.path)
+	return hasParent && found != w.Added && object.Equal(value, w.Old)
 }
 
 // Unreverted returns the Reversals that an undo has yet to go through, by the counts in its ledger entry.

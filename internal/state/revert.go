@@ -55,15 +55,9 @@ func takenBack(obj object.Object, fields []FieldEdit) (object.Object, []string) 
 	var left []string
 	original := obj
 	for _, field := range slices.Backward(fields) {
-		path, err := object.ParsePath(field.Path)
-		if err != nil || !isWithin(obj, field.Within) {
-			left = append(left, field.Path)
-			continue
-		}
-		var conflicts []object.Path
-		obj, conflicts = obj.Rebase([]object.Change{{Path: path, Old: field.New, New: field.Old, Added: field.Removed, Removed: field.Added}})
-		for _, conflict := range conflicts {
-			left = append(left, conflict.String())
+		var conflicts []string
+		if obj, conflicts = field.takenBack(obj); !field.superseded {
+			left = append(left, conflicts...)
 		}
 	}
 	// A field that two writes changed, and that is back at its first value, holds nothing that the second wrote.
@@ -71,6 +65,18 @@ func takenBack(obj object.Object, fields []FieldEdit) (object.Object, []string) 
 		i := slices.IndexFunc(fields, func(field FieldEdit) bool { return field.Path == path })
 		return i >= 0 && isAsBefore(original, fields[i])
 	})
+}
+
+func (f FieldEdit) takenBack(obj object.Object) (_ object.Object, left []string) {
+	path, err := object.ParsePath(f.Path)
+	if err != nil || !isWithin(obj, f.Within) {
+		return obj, []string{f.Path}
+	}
+	obj, conflicts := obj.Rebase([]object.Change{{Path: path, Old: f.New, New: f.Old, Added: f.Removed, Removed: f.Added}})
+	for _, conflict := range conflicts {
+		left = append(left, conflict.String())
+	}
+	return obj, left
 }
 
 func isAsBefore(obj object.Object, field FieldEdit) bool {

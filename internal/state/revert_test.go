@@ -111,6 +111,22 @@ func TestAnUndoFollowsTheOrderOfWriting(t *testing.T) {
 				{0, "a", " -> l: [{name: a}]"}, {1, "b", "l: [{name: a}] -> l: [{name: a, p: 1}]"}},
 			"l: [{name: a, p: 1}]", "",
 		},
+		"a field and then its map, removed again after a killed undo": {
+			[]line{{0, "a", "m: {x: 1} -> m: {}"}, {1, "b", "m: {} -> "}, {0, "a", "m: {x: 1} -> m: {}"}, {1, "b", "m: {} -> "}},
+			"", "m: {x: 1}",
+		},
+		"a list written again after a write in one of its items was refused": {
+			[]line{{0, "a", "l: [{p: 1}, x] -> l: [{p: 1}]"}, {1, "b", "l: [{p: 1}] -> l: [{p: 2}]"},
+				{0, "new", "l: [{p: 1}] -> l: [{p: 1}, z]"}, {2, "b", "l: [{p: 1}, z] -> l: [{p: 2}, z]"}},
+			"l: [{p: 2}, z]", "l: [{p: 1}, x]",
+		},
+		"a map that identical steps removed before and after someone made it again": {
+			[]line{{0, "a", "m: {x: 1} -> "}, {2, "a", "m: {z: 1} -> "}}, "", "m: {x: 1, z: 1}",
+		},
+		"a field and then its map, removed again after someone set them again": {
+			[]line{{0, "a", "m: {x: 1} -> m: {}"}, {1, "b", "m: {} -> "}, {0, "a", "m: {x: 2} -> m: {}"}, {1, "b", "m: {} -> "}},
+			"", "m: {x: 2}",
+		},
 		"a run after an undo that was killed": {
 			[]line{{0, "a", "x: 1 -> x: 2"}, {1, "b", "x: 2 -> x: 3"}, {0, "a", "x: 1 -> x: 2"}, {1, "b", "x: 2 -> x: 3"}}, "x: 3", "x: 1",
 		},
