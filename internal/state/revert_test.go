@@ -180,7 +180,8 @@ func TestAnUndoRestoresTheObjectAfterAnyHistoryOfItsOwn(t *testing.T) {
 		original := parsed(t, "x: 0, m: {x: 0}")
 		obj, edits := original, []Edit{}
 		for range 1 + random.IntN(6) {
-			path, after := paths[random.IntN(len(paths))], obj
+			path := paths[random.IntN(len(paths))]
+			var after object.Object
 			switch value := any(int64(random.IntN(3))); {
 			case random.IntN(4) == 0:
 				after = obj.Without(path)
