@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/redact"
 )
 
 // Error is an answer of the API server other than success.
@@ -71,24 +72,21 @@ func newError(ctx context.Context, req Request, response *http.Response, body []
 	if seconds, err := strconv.Atoi(response.Header.Get("Retry-After")); err == nil && seconds > 0 {
 		e.retryAfter = time.Duration(min(seconds, 60)) * time.Second
 	}
-	sensitive := req.Method != http.MethodGet && (Withheld(ctx) || secretsPath.MatchString(req.Path))
-	e.text = e.describe(req, sensitive)
-	if scrub, ok := ctx.Value(scrubKey).(func(string) string); ok {
-		e.text = scrub(e.text)
-	}
+	sensitive := req.Method != http.MethodGet && (redact.Withheld(ctx) || secretsPath.MatchString(req.Path))
+	e.text = redact.Scrub(ctx, e.describe(req, sensitive))
 
 	switch {
 	case code == http.StatusTooManyRequests || code == http.StatusRequestTimeout:
 		e.passing = true
 	case IsDenied(e): // A webhook may give its denial any code.
-		more, _ := ctx.Value(retryDeniedKey).(int)
+		more, _ := ctx.Value(retryDeniedKey{}).(int)
 		e.passing, e.tries = more > 0, more+1
 	case code >= http.StatusInternalServerError:
 		e.passing = !e.says(permanent...) && code != http.StatusNotImplemented
 		if e.says("conversion webhook for") && !e.says(unreachable...) {
 			e.tries = refusalTries
 		}
-	case code == http.StatusUnauthorized || lacksRight(e):
+	case code == http.StatusUnauthorized || lacksPermission(e):
 		if e.passing = starting; !starting {
 			return fault.Fatal(e)
 		}
@@ -108,7 +106,7 @@ func (e *Error) describe(req Request, sensitive bool) string {
 	code, message := int(e.status.Code), e.status.Message
 	answered := fmt.Sprintf("%s %s answered %d %s", req.Method, req.Path, code, http.StatusText(code))
 	switch {
-	case lacksRight(e):
+	case lacksPermission(e):
 		return fault.Cut(message, longest) + ". Grant that right; `upgrade manifests` prints the rules that a set needs"
 	case code == http.StatusUnauthorized:
 		return "the API server does not accept these credentials (401 Unauthorized). Log in again, or check the kubeconfig"
@@ -165,9 +163,9 @@ func IsNotFound(err error) bool { return Code(err) == http.StatusNotFound && !Is
 func IsConflict(err error) bool { return Code(err) == http.StatusConflict && !IsDenied(err) }
 
 // IsForbidden reports that RBAC refused the request.
-func IsForbidden(err error) bool { return lacksRight(answer(err)) }
+func IsForbidden(err error) bool { return lacksPermission(answer(err)) }
 
-func lacksRight(e *Error) bool {
+func lacksPermission(e *Error) bool {
 	return e.status.Code == http.StatusForbidden && e.says(`forbidden: User "`) && !IsDenied(e)
 }
 

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // Resource is a kind at one version, as a cluster serves it.
@@ -59,6 +59,20 @@ func (r Resource) GroupResource() schema.GroupResource {
 // Status returns the status subresource as RBAC names it.
 func (r Resource) Status() schema.GroupResource {
 	return schema.GroupResource{Group: r.Group(), Resource: r.Plural + "/status"}
+}
+
+// IsStatus reports whether a change must go to the status subresource.
+func (r Resource) IsStatus(change object.Change) bool {
+	return r.HasStatus && change.Path[0].Key == "status"
+}
+
+// SplitStatus parts changes into those of one write each: the main resource's, then those of status. None is empty.
+func (r Resource) SplitStatus(changes []object.Change) [][]object.Change {
+	parts := [][]object.Change{
+		slices.DeleteFunc(slices.Clone(changes), r.IsStatus),
+		slices.DeleteFunc(slices.Clone(changes), func(change object.Change) bool { return !r.IsStatus(change) }),
+	}
+	return slices.DeleteFunc(parts, func(part []object.Change) bool { return len(part) == 0 })
 }
 
 // IsStorage reports whether discovery says that this is the version in which a custom resource is stored.

@@ -10,17 +10,20 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/upgrade/upgrade/internal/document"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/step"
+	"github.com/upgrade/upgrade/internal/migrate/replace"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/step"
+	"github.com/upgrade/upgrade/internal/redact"
+	"github.com/upgrade/upgrade/internal/store/memory"
+	"github.com/upgrade/upgrade/internal/yamlfile"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
 // FilesOptions says which migrations to apply to which manifests.
 type FilesOptions struct {
-	Set migration.Set
+	Set spec.Set
 	// Dir is the folder that Set came from, if any.
 	Dir string
 	// The migrations with From < version <= To run. A To of 0 sets no limit.
@@ -36,7 +39,7 @@ type FilesOptions struct {
 // Files migrates manifests. The report has Migrations, Files and Findings, also with an error, after which nothing
 // was written. For "-", migrated is the new content.
 func Files(ctx context.Context, opts FilesOptions) (result report.Report, migrated []byte, err error) {
-	run := &filesRun{FilesOptions: opts, records: map[*document.File][]*record{}}
+	run := &filesRun{FilesOptions: opts, records: map[*yamlfile.File][]*memory.Record{}}
 	run.report.Migrations = []report.Migration{}
 	err = run.all(ctx)
 	run.report.Findings = run.findings.List()
@@ -46,9 +49,9 @@ func Files(ctx context.Context, opts FilesOptions) (result report.Report, migrat
 type filesRun struct {
 	FilesOptions
 	findings fault.Findings
-	secrets  secrets
+	secrets  redact.Flow
 	// records are those of each file's Objects.
-	records  map[*document.File][]*record
+	records  map[*yamlfile.File][]*memory.Record
 	report   report.Report
 	migrated []byte
 }
@@ -66,19 +69,19 @@ func (r *filesRun) all(ctx context.Context) error {
 	if r.Dir != "" {
 		own = append(own, r.Dir)
 	}
-	files, err := document.Load(r.Paths, r.Stdin, own...)
+	files, err := yamlfile.Load(r.Paths, r.Stdin, own...)
 	if err != nil {
 		return err
 	}
 	stores := r.stores(files, set)
 	for i, m := range set {
 		r.warnOfUnseen(m, files)
-		if r.report.Migrations[i], err = apply(ctx, m, stores...); err != nil {
+		if r.report.Migrations[i], err = apply(ctx, m, replace.InManifests, stores...); err != nil {
 			return err
 		}
 	}
 	renames := renamesOf(set)
-	var changed []document.Rewritten
+	var changed []yamlfile.Rewritten
 	for _, file := range files {
 		result, err := r.rewrite(file, renames)
 		if err != nil {
@@ -99,18 +102,18 @@ func (r *filesRun) all(ctx context.Context) error {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	}
-	return document.Write(changed)
+	return yamlfile.Write(changed)
 }
 
 // selected binds the migrations in the range.
-func (r *filesRun) selected() (migration.Set, error) {
+func (r *filesRun) selected() (spec.Set, error) {
 	if r.To != 0 && r.To < r.From {
 		return nil, fault.Usagef("--to %d is below --from %d, and migrations do not run backwards. Swap them", r.To, r.From)
 	}
 	if err := r.Set.CheckParams(r.Params); err != nil {
 		return nil, err
 	}
-	var set migration.Set
+	var set spec.Set
 	for _, m := range r.Set {
 		if m.Version <= r.From || r.To != 0 && m.Version > r.To {
 			continue
@@ -118,6 +121,10 @@ func (r *filesRun) selected() (migration.Set, error) {
 		bound, err := m.Bind(r.Params)
 		if err != nil {
 			return nil, err
+		}
+		// Files are a part of a cluster, so an object that a match names may be elsewhere.
+		for i := range bound.Steps {
+			bound.Steps[i].Match.Optional = true
 		}
 		for _, warning := range m.Warnings {
 			r.findings.Add(warning)
@@ -131,7 +138,7 @@ func (r *filesRun) selected() (migration.Set, error) {
 }
 
 // stores returns one store for all the objects, unless some are there more than once.
-func (r *filesRun) stores(files []*document.File, set migration.Set) []*memory {
+func (r *filesRun) stores(files []*yamlfile.File, set spec.Set) []*memory.Store {
 	var concerned []schema.GroupKind
 	for _, m := range set {
 		for i := range m.Steps {
@@ -142,7 +149,7 @@ func (r *filesRun) stores(files []*document.File, set migration.Set) []*memory {
 	for _, file := range files {
 		way := wayTo(file.Path)
 		for _, found := range file.Objects {
-			made := &record{current: found.Object, position: found.Position}
+			made := &memory.Record{Object: found.Object, Position: found.Position}
 			r.records[file], all = append(r.records[file], made), append(all, placed{made, way, slices.Contains(concerned, found.Object.GroupKind())})
 		}
 	}
@@ -153,11 +160,11 @@ func (r *filesRun) stores(files []*document.File, set migration.Set) []*memory {
 	if len(parts) > 1 {
 		first, second := duplicate(all, 0)
 		r.findings.Info("duplicate-object", second.String(), "", fmt.Sprintf(
-			"it is also at %s, so the files or folders are migrated apart, and lookup and list do not see from one into another", first.position))
+			"it is also at %s, so the files or folders are migrated apart, and lookup and list do not see from one into another", first.Position))
 	}
-	var stores []*memory
+	var stores []*memory.Store
 	for _, group := range parts {
-		stores = append(stores, newMemory(step.Files, &r.findings, &r.secrets, group))
+		stores = append(stores, memory.OfManifests(&r.findings, &r.secrets, group))
 	}
 	return stores
 }
@@ -165,7 +172,7 @@ func (r *filesRun) stores(files []*document.File, set migration.Set) []*memory {
 var readsData = regexp.MustCompile(`\.data\b`)
 
 // warnOfUnseen warns of what a cluster would show to a migration, and files do not.
-func (r *filesRun) warnOfUnseen(m *migration.Migration, files []*document.File) {
+func (r *filesRun) warnOfUnseen(m *spec.Migration, files []*yamlfile.File) {
 	var kinds []string
 	for i := range m.Steps {
 		if s := &m.Steps[i]; !step.NeedsCluster(s) {
@@ -186,7 +193,7 @@ func (r *filesRun) warnOfUnseen(m *migration.Migration, files []*document.File) 
 			}
 		}
 		for _, found := range r.records[file] {
-			if dataOnly && found.current.IsSecret() && len(found.current.Map("stringData")) > 0 {
+			if dataOnly && found.Object.IsSecret() && len(found.Object.Map("stringData")) > 0 {
 				r.findings.Warn("string-data", found.String(), ".stringData",
 					"a migration works on .data, and does not see these keys, which a server would move there. Check them by hand")
 			}
@@ -194,7 +201,7 @@ func (r *filesRun) warnOfUnseen(m *migration.Migration, files []*document.File) 
 	}
 }
 
-func renamesOf(set migration.Set) []object.Rename {
+func renamesOf(set spec.Set) []object.Rename {
 	var renames []object.Rename
 	for _, m := range set {
 		for i := range m.Steps {
@@ -207,21 +214,21 @@ func renamesOf(set migration.Set) []object.Rename {
 }
 
 // rewrite reports on a file. If it does not change, the result's After is the file itself.
-func (r *filesRun) rewrite(file *document.File, renames []object.Rename) (document.Rewritten, error) {
-	changes := map[int]document.Change{}
+func (r *filesRun) rewrite(file *yamlfile.File, renames []object.Rename) (yamlfile.Rewritten, error) {
+	changes := map[int]yamlfile.Change{}
 	for i, now := range r.records[file] {
-		if after := now.descendants(); len(after) > 0 || now.current == nil || !object.Equal(now.current, file.Objects[i].Object) {
-			changes[i] = document.Change{Object: now.current, After: after}
+		if after := now.Descendants(); len(after) > 0 || now.Object == nil || !object.Equal(now.Object, file.Objects[i].Object) {
+			changes[i] = yamlfile.Change{Object: now.Object, After: after}
 		}
 	}
-	result := document.Rewritten{Before: file, After: file}
+	result := yamlfile.Rewritten{Before: file, After: file}
 	switch {
 	case len(changes) > 0:
 		var err error
 		if result, err = file.Rewrite(changes, renames...); err != nil {
 			return result, err
 		}
-		r.report.Files = append(r.report.Files, report.File{Path: file.Path, State: report.Changed, Diff: result.Diff(r.secrets.hider())})
+		r.report.Files = append(r.report.Files, report.File{Path: file.Path, State: report.Changed, Diff: result.Diff(r.secrets.Hider())})
 		if len(result.After.Objects) == 0 {
 			r.findings.Info("file-emptied", file.Path, "", "no object is left in it. Delete it, and any kustomization's entry for it")
 		}

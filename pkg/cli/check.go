@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/upgrade/upgrade/internal/crd"
-	"github.com/upgrade/upgrade/internal/document"
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/object"
+	"github.com/upgrade/upgrade/internal/yamlfile"
 )
 
 func (a *app) checkCommand() *cobra.Command {
@@ -52,7 +52,7 @@ With --name it also reports pending migrations whose version would no longer be 
 
 // readCRDs reads the CRDs among some manifests. None is an error, since a check of nothing would pass.
 func (a *app) readCRDs(paths []string) ([]*crd.Definition, error) {
-	found, skipped, err := document.ReadObjects(paths, a.stdin)
+	found, skipped, err := yamlfile.ReadObjects(paths, a.stdin)
 	if err != nil {
 		return nil, err
 	}
@@ -60,18 +60,20 @@ func (a *app) readCRDs(paths []string) ([]*crd.Definition, error) {
 		a.findings.Info("file-skipped", file.Path, "", file.Reason)
 	}
 	var definitions []*crd.Definition
-	for _, manifest := range found {
-		if manifest.Object.GroupKind() != kube.CRDs.GroupKind() {
+	for _, item := range found {
+		if item.Object.GroupKind() != kube.CRDs.GroupKind() {
 			continue
 		}
-		def, err := crd.Parse(object.JSON(manifest.Object))
+		def, err := crd.Parse(object.JSON(item.Object))
 		switch {
 		case err != nil:
-			return nil, fault.Usagef("%s: %w", manifest.Position, err)
-		case manifest.Object.APIVersion() != kube.CRDs.APIVersion:
-			return nil, fault.Usagef("%s: Kubernetes no longer serves %s. Convert the CRD to %s", manifest.Position, manifest.Object.APIVersion(), kube.CRDs.APIVersion)
+			return nil, fault.Usagef("%s: %w", item.Position, err)
+		case item.Object.APIVersion() != kube.CRDs.APIVersion:
+			return nil, fault.Usagef("%s: Kubernetes no longer serves %s. Convert the CRD to %s",
+				item.Position, item.Object.APIVersion(), kube.CRDs.APIVersion)
 		case def.Name == "" || def.Storage() == "":
-			return nil, fault.Usagef("%s: the CRD lacks a name or a storage version. If it is a patch, pass the rendered manifests", manifest.Position)
+			return nil, fault.Usagef("%s: the CRD lacks a name or a storage version. "+
+				"If it is a patch, pass the rendered manifests", item.Position)
 		}
 		definitions = append(definitions, def)
 	}

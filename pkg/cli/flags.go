@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,13 +12,15 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/job/ready"
+	"github.com/upgrade/upgrade/internal/job/sidecar"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/ready"
-	"github.com/upgrade/upgrade/internal/retire"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/storageversion"
 	"github.com/upgrade/upgrade/internal/runner"
-	"github.com/upgrade/upgrade/internal/sidecar"
+	"github.com/upgrade/upgrade/internal/state"
 )
 
 const (
@@ -64,25 +65,14 @@ func (f *flags) addCluster(set *pflag.FlagSet) {
 	set.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `FILE`; without it KUBECONFIG, ~/.kube/config or the pod's own account")
 	set.StringVar(&f.context, "context", "", "the kubeconfig's context to use")
 	set.StringVar(&f.as, "as", "", "the `USER` to impersonate")
-	f.addNamespace(set)
-	f.addWaits(set)
-	f.addLoad(set)
-	f.addSidecar(set)
-}
-
-func (f *flags) addNamespace(set *pflag.FlagSet) {
-	set.StringVarP(&f.run.Home.Namespace, "namespace", "n", "", "where the ledger, the lock and --wait-for are; it never filters objects (default: the pod's)")
-}
-
-func (f *flags) addWaits(set *pflag.FlagSet) {
+	set.VarP(optional(&f.run.Home.Namespace, "string", spec.CheckNamespace), "namespace", "n",
+		"where the ledger, the lock and --wait-for are; it never filters objects (default: the pod's)")
 	set.Var(duration(&f.timeout, 0, 0), "timeout", "limit on the whole command (default none)")
-	set.Var(duration(&f.client.Patience, kube.DefaultPatience, time.Millisecond), "wait-timeout", "limit on any one wait or outage")
+	set.Var(duration(&f.client.WaitTimeout, kube.DefaultWaitTimeout, time.Millisecond), "wait-timeout", "limit on any one wait or outage")
 	set.Var(list(&f.run.WaitFor, "KIND/NAME", ready.ParseTarget), "wait-for", "a workload or a CRD that must be ready first; repeatable")
-}
-
-func (f *flags) addLoad(set *pflag.FlagSet) {
 	set.Var(atLeast(&f.client.Concurrency, kube.DefaultConcurrency, 1), "concurrency", "most requests in flight; below that it follows the server's latency")
 	set.Var(rateValue(&f.client.QPS), "qps", "most requests a second (default no limit)")
+	f.addSidecar(set)
 }
 
 func (f *flags) addName(set *pflag.FlagSet, name string) {
@@ -98,11 +88,12 @@ func (f *flags) addParams(set *pflag.FlagSet) {
 }
 
 func (f *flags) addScope(set *pflag.FlagSet) {
-	set.Var(list(&f.run.ObjectNamespaces, "NAMESPACE", parseText), "object-namespace", "limit every match to this namespace; repeatable")
+	set.Var(list(&f.run.ObjectNamespaces, "NAMESPACE", checked(spec.CheckNamespace)), "object-namespace",
+		"limit every match to this namespace; repeatable")
 }
 
 func (f *flags) addLock(set *pflag.FlagSet) {
-	set.Var(duration(&f.run.LockTTL, ledger.DefaultTTL, 2*time.Second), "lock-ttl", "how long the lock outlives a runner that was killed")
+	set.Var(duration(&f.run.LockTTL, state.DefaultTTL, 2*time.Second), "lock-ttl", "how long the lock outlives a runner that was killed")
 }
 
 func (f *flags) addBackup(set *pflag.FlagSet) {
@@ -114,7 +105,7 @@ func (f *flags) addExitCode(set *pflag.FlagSet) {
 }
 
 func (f *flags) addSettle(set *pflag.FlagSet) {
-	set.Var(duration(&f.run.StorageOptions.Settle, retire.DefaultSettle, 0), "settle", "how long after the storage version changed to start rewriting")
+	set.Var(duration(&f.run.StorageOptions.Settle, storageversion.DefaultSettle, 0), "settle", "how long after the storage version changed to start rewriting")
 }
 
 func (f *flags) addOptional(set *pflag.FlagSet) {
@@ -122,7 +113,8 @@ func (f *flags) addOptional(set *pflag.FlagSet) {
 }
 
 func (f *flags) addIgnore(set *pflag.FlagSet) {
-	set.Var(paths(&f.run.StorageOptions.Ignore), "ignore", "a path that conversion may drop, but for migrations, whose steps have their own; repeatable")
+	set.Var(each(&f.run.StorageOptions.Ignore, "PATH", object.ParsePath), "ignore",
+		"a path that conversion may drop, but for migrations, whose steps have their own; repeatable")
 }
 
 func (f *flags) addWebhookURL(set *pflag.FlagSet) {
@@ -138,11 +130,13 @@ func (f *flags) addSelection(set *pflag.FlagSet) {
 	f.addDir(set)
 	f.addParams(set)
 	f.addScope(set)
-	set.Var(choice(&f.run.Phase, migration.Post, migration.Pre), "phase", "pre runs only the migrations of that phase; post runs all that are pending")
+	set.Var(choice(&f.run.Phase, spec.Post, spec.Pre), "phase", "pre runs only the migrations of that phase; post runs all that are pending")
 	set.Var(versionValue(&f.run.To), "to", "the last migration to run")
 	set.Var(versionValue(&f.run.Baseline), "baseline", "where there is no ledger yet, count migrations up to this one as applied")
-	set.Var(list(&f.run.Verify, "CRD", parseText), "verify", "check this CRD's conversion first, on every run; repeatable")
-	set.Var(list(&f.run.Storage, "CRD", parseText), "storage", "retire this CRD's old versions last, on every run; repeatable")
+	set.Var(list(&f.run.Verify, "CRD", checked(spec.CheckCRDArgument)), "verify",
+		"check this CRD's conversion first, on every run; repeatable")
+	set.Var(list(&f.run.Storage, "CRD", checked(spec.CheckCRDArgument)), "storage",
+		"retire this CRD's old versions last, on every run; repeatable")
 	f.addOptional(set)
 	f.addIgnore(set)
 	f.addSettle(set)
@@ -159,7 +153,7 @@ func fromEnvironment(set *pflag.FlagSet) error {
 			return
 		}
 		values := []string{text}
-		if _, repeatable := flag.Value.(repeatable); repeatable {
+		if _, repeatable := flag.Value.(*repeated); repeatable {
 			values = slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })
 		}
 		for _, value := range values {
@@ -167,12 +161,12 @@ func fromEnvironment(set *pflag.FlagSet) error {
 				if flag.Value.Type() == "bool" {
 					err = fmt.Errorf("want true or false, not %q", value)
 				}
-				errs = append(errs, fmt.Errorf("%s: %w", variable, err))
+				errs = append(errs, fmt.Errorf("%s, which is read as --%s: %w", variable, flag.Name, err))
 			}
 		}
 		flag.Changed = true
 	})
-	return errors.Join(errs...)
+	return fault.Join(errs...)
 }
 
 // refuseDryRun keeps a variable that makes `storage` harmless from being passed over by another command that writes.

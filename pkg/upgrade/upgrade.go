@@ -9,17 +9,18 @@ import (
 	"context"
 	"io/fs"
 	"log/slog"
+	"slices"
 	"time"
 
 	"k8s.io/client-go/rest"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/ledger"
-	"github.com/upgrade/upgrade/internal/migration"
-	"github.com/upgrade/upgrade/internal/object"
-	"github.com/upgrade/upgrade/internal/retire"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/storageversion"
 	"github.com/upgrade/upgrade/internal/runner"
+	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -84,10 +85,15 @@ func prepare(r *runner.Runner, config *rest.Config, fsys fs.FS, o Options) (err 
 	if o.WaitTimeout < 0 || o.Concurrency < 0 || o.QPS < 0 {
 		return fault.Usagef("WaitTimeout, Concurrency and QPS cannot be negative")
 	}
+	for _, pattern := range slices.Concat(o.Verify, o.Storage) {
+		if err := spec.CheckCRDArgument(pattern); err != nil {
+			return fault.Usagef("Verify or Storage: %w", err)
+		}
+	}
 	r.Options = runner.Options{
-		Home: ledger.Home{Name: o.Name, Namespace: cmp.Or(o.Namespace, kube.PodNamespace(config))}, Dir: "migrations",
-		Params: o.Params, Phase: migration.Phase(o.Phase), To: o.To, Baseline: o.Baseline, ObjectNamespaces: o.ObjectNamespaces,
-		Verify: o.Verify, Storage: o.Storage, StorageOptions: retire.Options{Settle: cmp.Or(o.Settle, retire.DefaultSettle)},
+		Home: state.Home{Name: o.Name, Namespace: cmp.Or(o.Namespace, kube.PodNamespace(config))}, Dir: "migrations",
+		Params: o.Params, Phase: spec.Phase(o.Phase), To: o.To, Baseline: o.Baseline, ObjectNamespaces: o.ObjectNamespaces,
+		Verify: o.Verify, Storage: o.Storage, StorageOptions: storageversion.Options{Settle: cmp.Or(o.Settle, storageversion.DefaultSettle)},
 		Strict: o.Strict, InPod: kube.PodNamespace(config) != "",
 	}
 	for _, text := range o.Ignore {
@@ -99,11 +105,11 @@ func prepare(r *runner.Runner, config *rest.Config, fsys fs.FS, o Options) (err 
 	}
 	r.VerifyOptions.Ignore = r.StorageOptions.Ignore
 	if fsys != nil {
-		if r.Set, err = migration.Load(runner.Embedded(fsys), r.Dir, runner.LoadOptions(o.Funcs)); err != nil {
+		if r.Set, err = spec.Load(runner.Embedded(fsys), r.Dir, runner.LoadOptions(o.Funcs)); err != nil {
 			return err
 		}
 	}
-	if r.Client, err = kube.New(config, kube.Options{Patience: o.WaitTimeout, Concurrency: o.Concurrency, QPS: o.QPS, Log: o.Logger}); err != nil {
+	if r.Client, err = kube.New(config, kube.Options{WaitTimeout: o.WaitTimeout, Concurrency: o.Concurrency, QPS: o.QPS, Log: o.Logger}); err != nil {
 		return err
 	}
 	r.Progress = runner.LogProgress(r.Client.Log)

@@ -1,0 +1,43 @@
+package step
+
+import (
+	"context"
+
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/migrate/replace"
+)
+
+// replacer prepares a move or a recreate, and counts the objects that it finishes for an earlier run.
+func (r *run) replacer(ctx context.Context, m *matched, how replace.Spec) (replace.Func, error) {
+	how.Store, how.From, how.Unverified, how.Findings = r.Store, m.Collection, r.Unverified, r.Findings
+	how.Selects = func(ctx context.Context, obj object.Object) (bool, error) { return r.selects(ctx, m, obj) }
+	replaceOne, resumed, err := r.Replace(ctx, how)
+	r.tally.Changed.Add(int64(resumed))
+	if r.Move != nil { // A recreated object is matched again by the walk.
+		r.tally.Matched.Add(int64(resumed))
+	}
+	return replaceOne, err
+}
+
+func (r *run) editReplacement(ctx context.Context, obj object.Object) (object.Object, error) {
+	if r.Edit == nil {
+		return obj, nil
+	}
+	where := r.Match.Where
+	if r.Move != nil { // A moved object is not matched again.
+		where = nil
+	}
+	next, err := r.Edit.Settled(ctx, r.jq, where, obj)
+	if err == nil && next.APIVersion() != obj.APIVersion() {
+		err = fault.Refusedf("the edit of a %s cannot change .apiVersion", r.Verb)
+	}
+	return next, err
+}
+
+func checkNotTerminating(obj object.Object) error {
+	if obj.Terminating() {
+		return fault.Refusedf("it is being deleted, and a copy would bring it back. Let it finish, then run again")
+	}
+	return nil
+}

@@ -1,0 +1,65 @@
+package write
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/object"
+)
+
+// ErrUnchanged says that the server would store an edited object just as it is now, so that nothing was written.
+var ErrUnchanged = errors.New("the edit changes nothing that the server stores")
+
+// Edit is what a change does not show of the edit that made it. An edit that gives a whole value meets, in the next run,
+// that value with the server's defaults in it. It then seems to remove those, and they come back.
+type Edit struct {
+	// Sets holds the places that get a whole value, and Removes those that are to go.
+	Sets, Removes []object.Path
+	// Opaque says that jq or Go code takes part, which may do either anywhere.
+	Opaque bool
+}
+
+// mayComeBack reports a removal that was not asked for by name.
+func (e *Edit) mayComeBack(change object.Change) bool {
+	return e != nil && change.Removed && change.Path[0].Key != "metadata" && !e.Names(change)
+}
+
+// Names reports whether the edit removes the very place of a change. A pattern above it may stand for other items of a list.
+func (e *Edit) Names(change object.Change) bool {
+	return slices.ContainsFunc(e.Removes, func(path object.Path) bool { return len(path) == len(change.Path) && change.Path.HasPrefix(path) })
+}
+
+// leftOut reports a field that goes only because a new value above it lacks it.
+func (e *Edit) leftOut(change object.Change) bool {
+	return e.mayComeBack(change) && change.Path[:len(change.Path)-1].Under(e.Sets)
+}
+
+// checkEdit warns of what comes back, and fails with ErrUnchanged if the server would store what it has now.
+func (w *Writer) checkEdit(p *Prediction) error {
+	if p.Edit == nil || len(p.changes) == 0 {
+		return nil
+	}
+	if _, doubtful := p.unmet(p.Expected); len(doubtful) > 0 {
+		w.env.Findings.Warn("comes-back", p.Base.String(), doubtful[0].Path.Pattern().String(),
+			"the edit takes this out, and a default or a webhook puts it back")
+	}
+	// The server may take a field for an instruction and change another, as with a Secret's stringData.
+	if len(p.dropped) == 0 && p.isUndoneIn(p.Expected) && object.Equal(compare.Content(p.Base.Object), compare.Content(p.Expected)) {
+		return ErrUnchanged
+	}
+	return nil
+}
+
+// Amended reports whether the server will store more than a change, or something else: defaults, or admission's work.
+func (p *Prediction) Amended() bool {
+	return len(p.changes) > 0 && !object.Equal(compare.Content(p.sent), compare.Content(p.Expected))
+}
+
+// WouldChange lists the places where writing again, in the place of Expected, would change something.
+func (p *Prediction) WouldChange(again object.Object) []object.Leaf {
+	next := p.update
+	next.changes = object.Diff(p.Expected, again)
+	unmet, _ := next.unmet(p.Expected)
+	return unmet
+}
