@@ -81,17 +81,33 @@ func (h history) standingAt(next write) history {
 	isRepeated := false
 	for _, w := range h.notInEffect(next) {
 		w.superseded = true
-		if isRepeated = isRepeated || w.Path == next.Path && w.in.Step == next.in.Step && w.in.hash == next.in.hash; isRepeated {
+		if isRepeated = isRepeated || next.repeats(w); isRepeated {
 			*w = write{}
 		}
 	}
 	return slices.DeleteFunc(h, func(w write) bool { return w.in == nil })
 }
 
+// repeats reports whether w is another try of earlier, by the same step or by one that took its place.
+func (w write) repeats(earlier *write) bool {
+	return w.Path == earlier.Path && w.in.Step == earlier.in.Step &&
+		(w.in.hash == earlier.in.hash || w.Added == earlier.Added && object.Equal(w.Old, earlier.Old))
+}
+
+// overlaps reports whether one write's field is or holds the other's. Items that had one index in turn do not.
+func (w write) overlaps(other write) bool {
+	for path, name := range w.Within {
+		if now, ok := other.Within[path]; ok && now != name {
+			return false
+		}
+	}
+	return w.path != nil && (w.path.HasPrefix(other.path) || other.path.HasPrefix(w.path))
+}
+
 func (h history) notInEffect(next write) []*write {
 	var related []*write
 	for i, w := range h {
-		if !w.superseded && !w.overtaken && w.path != nil && (w.path.HasPrefix(next.path) || next.path.HasPrefix(w.path)) {
+		if !w.superseded && !w.overtaken && w.overlaps(next) {
 			related = append(related, &h[i])
 		}
 	}
@@ -126,9 +142,12 @@ func (w write) startsBetween(inEffect, others []*write) bool {
 }
 
 func (w write) startsFrom(obj object.Object) bool {
-	_, hasParent := obj.Get(w.path[:len(w.path)-1])
-	value, found := obj.Get(w.path)
-	return hasParent && found != w.Added && object.Equal(value, w.Old)
+	switch parent, _ := obj.Get(w.path[:len(w.path)-1]); parent.(type) {
+	case map[string]any, []any:
+		value, found := obj.Get(w.path)
+		return found != w.Added && object.Equal(value, w.Old)
+	}
+	return false
 }
 
 // Unreverted returns the Reversals that an undo has yet to go through, by the counts in its ledger entry.

@@ -48,6 +48,10 @@ func TestWhatAnUndoRevertsAndWhatItLeaves(t *testing.T) {
 			[]string{"l: [{name: a}, {name: b, p: 8}] -> l: [{name: a, p: 8}, {name: b, p: 8}]"},
 			"l: [{name: b, p: 8}, {name: a, p: 8}]", "l: [{name: b, p: 8}, {name: a, p: 8}]", ".l[0].p",
 		},
+		"an item that moved between two attempts": {
+			[]string{"l: [{name: a, p: 1}] -> l: [{name: a, p: 8}]", "l: [{name: b, p: 1}, {name: a, p: 8}] -> l: [{name: b, p: 8}, {name: a, p: 8}]"},
+			"l: [{name: b, p: 8}, {name: a, p: 8}]", "l: [{name: b, p: 1}, {name: a, p: 8}]", ".l[0].p",
+		},
 		"a write that was tried twice":   {[]string{"a: 1 -> a: 2", "a: 1 -> a: 2"}, "a: 2", "a: 1", ""},
 		"a write that lost a conflict":   {[]string{"a: 1 -> a: 2", "a: 5 -> a: 2"}, "a: 2", "a: 5", ""},
 		"two writes that both landed":    {[]string{"a: 1 -> a: 2", "a: 2 -> a: 3"}, "a: 3", "a: 1", ""},
@@ -127,6 +131,10 @@ func TestAnUndoFollowsTheOrderOfWriting(t *testing.T) {
 			[]line{{0, "a", "m: {x: 1} -> m: {}"}, {1, "b", "m: {} -> "}, {0, "a", "m: {x: 2} -> m: {}"}, {1, "b", "m: {} -> "}},
 			"", "m: {x: 2}",
 		},
+		"a map that became a string, again after a killed undo": {
+			[]line{{0, "a", "m: {} -> m: {x: 2}"}, {1, "b", "m: {x: 2} -> m: s"}, {0, "a", "m: {} -> m: {x: 2}"}, {1, "b", "m: {x: 2} -> m: s"}},
+			"m: s", "m: {}",
+		},
 		"a run after an undo that was killed": {
 			[]line{{0, "a", "x: 1 -> x: 2"}, {1, "b", "x: 2 -> x: 3"}, {0, "a", "x: 1 -> x: 2"}, {1, "b", "x: 2 -> x: 3"}}, "x: 3", "x: 1",
 		},
@@ -146,6 +154,19 @@ func TestAnUndoFollowsTheOrderOfWriting(t *testing.T) {
 		if !object.Equal(obj, parsed(t, test.want)) {
 			t.Errorf("%s: got %s, want {%s}", name, object.JSON(obj), test.want)
 		}
+	}
+}
+
+func TestAnUndoLeavesALaterChangeToTheValueOfARefusedWrite(t *testing.T) {
+	line := func(hash, after string) Edit {
+		return editOf(Edit{Hash: hash}, object.Mutation{Before: parsed(t, "x: 1"), After: parsed(t, after)})
+	}
+	obj := parsed(t, "x: 2")
+	for _, r := range Reversals([]Edit{line("refused", "x: 2"), line("corrected", "x: 3")}) {
+		obj, _ = Reverted(obj, r.Fields[""])
+	}
+	if !object.Equal(obj, parsed(t, "x: 2")) {
+		t.Errorf("got %s, want it as it was", object.JSON(obj))
 	}
 }
 
