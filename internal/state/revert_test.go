@@ -7,22 +7,14 @@ import (
 	"testing"
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
-	"sigs.k8s.io/yaml"
 
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/testenv/literal"
 )
 
 func parsed(t *testing.T, text string) object.Object {
 	t.Helper()
-	data, err := yaml.YAMLToJSON([]byte("{" + text + "}"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	obj, err := object.Decode(data)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return obj
+	return literal.FromYAML(t, object.Decode, "{"+text+"}")
 }
 
 func TestWhatAnUndoRevertsAndWhatItLeaves(t *testing.T) {

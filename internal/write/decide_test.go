@@ -4,26 +4,17 @@ import (
 	"strings"
 	"testing"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/testenv/literal"
 )
 
 func parse(t *testing.T, text string) object.Object {
 	t.Helper()
-	data, err := yaml.YAMLToJSON([]byte("{" + text + "}"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	obj, err := object.Decode(data)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return obj
+	return literal.FromYAML(t, object.Decode, "{"+text+"}")
 }
 
 // writers returns a Writer for each kind of resource. None has a client, so a decision that sent a request would panic.

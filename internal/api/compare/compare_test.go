@@ -3,33 +3,19 @@ package compare_test
 import (
 	"testing"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/testenv/literal"
 )
 
-func fromYAML[T any](t *testing.T, decode func([]byte) (T, error), text string) T {
-	t.Helper()
-	data, err := yaml.YAMLToJSON([]byte(text))
-	if err != nil {
-		t.Fatal(err)
-	}
-	value, err := decode(data)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return value
-}
-
-func parse(t *testing.T, text string) object.Object { return fromYAML(t, object.Decode, text) }
+func parse(t *testing.T, text string) object.Object { return literal.FromYAML(t, object.Decode, text) }
 
 func TestWhatCountsAsLost(t *testing.T) {
 	rules := compare.Tolerance{
 		Ignore:  []object.Path{object.Keys("spec", "legacy")},
 		Renamed: []object.Rename{{From: object.Keys("spec", "size"), To: object.Keys("spec", "replicas")}},
-		Schema: fromYAML(t, crd.Parse, `spec: {versions: [{name: v1, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object,
+		Schema: literal.FromYAML(t, crd.Parse, `spec: {versions: [{name: v1, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object,
   properties: {env: {type: object, additionalProperties: {type: string}}, selfSigned: {type: object}}}}}}}]}`).Schema("v1"),
 	}
 	for _, c := range []struct{ before, after, want string }{

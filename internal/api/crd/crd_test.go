@@ -5,29 +5,15 @@ import (
 	"testing"
 	"time"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/testenv/literal"
 )
-
-func fromYAML[T any](t *testing.T, decode func([]byte) (T, error), text string) T {
-	t.Helper()
-	data, err := yaml.YAMLToJSON([]byte(text))
-	if err != nil {
-		t.Fatal(err)
-	}
-	value, err := decode(data)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return value
-}
 
 // withSpec returns a schema whose one field is spec.
 func withSpec(t *testing.T, spec string) *crd.Schema {
 	t.Helper()
-	return fromYAML(t, crd.Parse, "spec: {versions: [{name: v1, schema: {openAPIV3Schema: {type: object, properties: {spec: "+spec+"}}}}]}").Schema("v1")
+	return literal.FromYAML(t, crd.Parse, "spec: {versions: [{name: v1, schema: {openAPIV3Schema: {type: object, properties: {spec: "+spec+"}}}}]}").Schema("v1")
 }
 
 func fields(properties string) string { return "{type: object, properties: {" + properties + "}}" }
@@ -50,14 +36,14 @@ func TestVersionsAreOrderedByAge(t *testing.T) {
 }
 
 func TestTheChangeOfVersionsIsDatedByItsLatestOwner(t *testing.T) {
-	def := fromYAML(t, crd.Parse, `metadata: {managedFields: [
+	def := literal.FromYAML(t, crd.Parse, `metadata: {managedFields: [
   {time: "2024-01-02T00:00:00Z", fieldsV1: {"f:spec": {"f:versions": {}}}},
   {time: "2024-01-01T00:00:00Z", fieldsV1: {"f:spec": {"f:versions": {}}}},
   {time: "2024-01-03T00:00:00Z", fieldsV1: {"f:spec": {"f:conversion": {}}, "f:status": {"f:storedVersions": {}}}}]}`)
 	if got, want := def.VersionsChanged(), time.Date(2024, 1, 2, 0, 0, 1, 0, time.UTC); !got.Equal(want) {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	if got := fromYAML(t, crd.Parse, "{}").VersionsChanged(); !got.IsZero() {
+	if got := literal.FromYAML(t, crd.Parse, "{}").VersionsChanged(); !got.IsZero() {
 		t.Errorf("with no managedFields, got %s", got)
 	}
 }
@@ -91,7 +77,7 @@ func TestDroppedFindsWhatTheNextSchemaHasNoRoomFor(t *testing.T) {
 		if c.sample == "" {
 			continue
 		}
-		sample := fromYAML(t, object.Decode, "spec: "+c.sample)
+		sample := literal.FromYAML(t, object.Decode, "spec: "+c.sample)
 		if !object.Equal(from.Prune(sample), sample) || object.Equal(to.Prune(sample), sample) != (c.want == "[]") {
 			t.Errorf("%s: pruning gives %v, and then %v", c.name, from.Prune(sample), to.Prune(sample))
 		}
@@ -123,7 +109,7 @@ func TestValuesWhoseOwnersTheServerCannotTrack(t *testing.T) {
 		{"{set: [a, 1]}", ".spec.set[1]", true},
 		{"{set: [a, a]}", ".", true},
 	} {
-		obj := fromYAML(t, object.Decode, "spec: "+c.spec)
+		obj := literal.FromYAML(t, object.Decode, "spec: "+c.spec)
 		if got := schema.Mistyped(obj).String(); got != c.mistyped || schema.Untrackable(obj) != c.untrackable {
 			t.Errorf("%+v: got %s and %t", c, got, schema.Untrackable(obj))
 		}

@@ -5,25 +5,11 @@ import (
 	"strings"
 	"testing"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/testenv/literal"
 )
-
-func fromYAML[T any](t *testing.T, decode func([]byte) (T, error), text string) T {
-	t.Helper()
-	data, err := yaml.YAMLToJSON([]byte(text))
-	if err != nil {
-		t.Fatal(err)
-	}
-	value, err := decode(data)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return value
-}
 
 // entry is an Update that owns some fields of the spec.
 func entry(manager, version, spec string) string {
@@ -32,7 +18,7 @@ func entry(manager, version, spec string) string {
 
 func owned(t *testing.T, entries ...string) object.Object {
 	t.Helper()
-	return fromYAML(t, object.Decode, "{apiVersion: g/v2, metadata: {managedFields: ["+strings.Join(entries, ", ")+"]}}")
+	return literal.FromYAML(t, object.Decode, "{apiVersion: g/v2, metadata: {managedFields: ["+strings.Join(entries, ", ")+"]}}")
 }
 
 func TestRelabelling(t *testing.T) {
@@ -46,7 +32,7 @@ func TestRelabelling(t *testing.T) {
 			{From: ports.Key("number"), To: ports.Key("port")},
 			{From: object.Keys("spec", "colour"), To: object.Keys("spec", "color")},
 		},
-		Schema: fromYAML(t, crd.Parse, `spec: {versions: [{name: v2, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {
+		Schema: literal.FromYAML(t, crd.Parse, `spec: {versions: [{name: v2, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {
   replicas: {type: integer}, note: {type: string}, colour: {type: string}, color: {type: string},
   ports: {type: array, items: {type: object, properties: {name: {type: string}, port: {type: integer}}}}}}}}}}]}`).Schema("v2"),
 	}
