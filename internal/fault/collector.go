@@ -14,10 +14,11 @@ import "errors"
 // The zero value is ready to use. It is not safe for concurrent use.
 type Collector struct{ errs []error }
 
-// Add records an error, which may be nil. It reports whether to go on, which is so after a success or a refusal.
+// Add records an error, which may be nil. It reports whether to go on, which is so after a success, a refusal
+// or a busy object.
 func (c *Collector) Add(err error) (goOn bool) {
 	c.errs = append(c.errs, err)
-	return err == nil || ExitCode(err) == ExitRefused
+	return err == nil || ExitCode(err) == ExitRefused || IsBusy(err)
 }
 
 // Err returns all that was added as one error, or nil.

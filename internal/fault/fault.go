@@ -75,3 +75,20 @@ func OneObject(err error) bool {
 
 // Fatalf reports a refusal that ends the whole step.
 func Fatalf(format string, args ...any) error { return fatal{Refusedf(format, args...)} }
+
+// EndsStep reports a refusal that is more than one object's.
+func EndsStep(err error) bool { return ExitCode(err) == ExitRefused && !OneObject(err) }
+
+type busy struct{ error }
+
+func (b busy) Unwrap() error { return b.error }
+
+// Busyf reports objects that others kept changing. A walk goes on past them, and another run may get through.
+func Busyf(format string, args ...any) error { return busy{Retryf(format, args...)} }
+
+// IsBusy reports whether err is one of Busyf, and not the end of the step.
+func IsBusy(err error) bool {
+	_, isBusy := errors.AsType[busy](err)
+	_, stops := errors.AsType[fatal](err)
+	return isBusy && !stops
+}

@@ -23,6 +23,8 @@ type Tally struct {
 
 	mu    sync.Mutex
 	named []refusal
+	// anyBusy says that an object failed only because others kept changing it.
+	anyBusy atomic.Bool
 }
 
 // refusal says why one object failed.
@@ -34,7 +36,9 @@ func (t *Tally) Absorb(name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	if !OneObject(err) {
+	if IsBusy(err) {
+		t.anyBusy.Store(true)
+	} else if !OneObject(err) {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	t.Failed.Add(1)
@@ -66,11 +70,15 @@ func (t *Tally) Step(findings *Findings, start time.Time) report.Step {
 // Err counts the refusals and names the first, those with one cause together. It is nil if there were none.
 func (t *Tally) Err() error {
 	named, failed := t.refusals(), int(t.Failed.Load())
+	errorf := Refusedf
+	if t.anyBusy.Load() {
+		errorf = Busyf
+	}
 	switch failed {
 	case 0:
 		return nil
 	case 1:
-		return Refusedf("%s: %s", named[0].Object, named[0].Message)
+		return errorf("%s: %s", named[0].Object, named[0].Message)
 	}
 	var causes []string
 	objects := map[string][]string{}
@@ -87,5 +95,5 @@ func (t *Tally) Err() error {
 	if failed > len(named) {
 		fmt.Fprintf(&text, "\n  and %d more", failed-len(named))
 	}
-	return Refusedf("%d objects were refused:%s", failed, text.String())
+	return errorf("%d objects were refused:%s", failed, text.String())
 }

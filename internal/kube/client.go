@@ -130,9 +130,6 @@ func (c *Client) WaitTimeout() time.Duration { return c.waitTimeout }
 // Concurrency is the most requests that may be in flight.
 func (c *Client) Concurrency() int { return c.load.most }
 
-// Now is the time on the server's clock, by its last answer. It is up to a second behind, never ahead.
-func (c *Client) Now() time.Time { return time.Now().Add(time.Duration(c.server.skew.Load())) }
-
 // Request is one call to the API server.
 type Request struct {
 	Method, Path string
@@ -175,7 +172,7 @@ func (c *Client) Do(ctx context.Context, req Request) ([]byte, error) {
 			answer.repeated = unsure
 		}
 		if err != nil && Passing(err) {
-			unsure = unsure || Code(err) != http.StatusTooManyRequests
+			unsure = unsure || Code(err) != http.StatusTooManyRequests && Code(err) != http.StatusUnauthorized
 			if req.Retrying != nil {
 				req.Retrying(err)
 			}
@@ -231,7 +228,7 @@ func (c *Client) send(ctx context.Context, req Request) ([]byte, error) {
 		return nil, c.unanswered(ctx, timed, err)
 	}
 	defer func() { _ = response.Body.Close() }()
-	c.server.answered(response)
+	c.server.answered(req, response)
 	if req.Stream != nil && response.StatusCode == http.StatusOK {
 		if err := req.Stream(response.Body); err != nil {
 			return nil, c.unanswered(ctx, timed, err)
@@ -250,7 +247,7 @@ func (c *Client) send(ctx context.Context, req Request) ([]byte, error) {
 	}
 	switch {
 	case response.StatusCode >= http.StatusMultipleChoices:
-		return nil, newError(ctx, req, response, body.Bytes(), c.server.starting())
+		return nil, newError(ctx, req, response, body.Bytes(), c.server)
 	case req.MaxBytes > 0 && int64(body.Len()) > req.MaxBytes:
 		return nil, ErrTooLong
 	}
@@ -276,9 +273,11 @@ func (c *Client) unanswered(ctx, timed context.Context, err error) error {
 	return NotYet(fmt.Errorf("the API server at %s: %w", c.base, err))
 }
 
+const readyPath = "/readyz"
+
 // WaitReady returns once the API server says that it is ready.
 func (c *Client) WaitReady(ctx context.Context) error {
-	_, err := c.Do(ctx, Request{Method: http.MethodGet, Path: "/readyz", Accept: "*/*", Bulk: true})
+	_, err := c.Do(ctx, Request{Method: http.MethodGet, Path: readyPath, Accept: "*/*", Bulk: true})
 	// Some clusters and gateways hide /readyz. That they answer is then all there is to know.
 	if code := Code(err); code == http.StatusForbidden || code == http.StatusNotFound {
 		return nil

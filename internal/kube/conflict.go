@@ -36,7 +36,7 @@ func RetryOnConflict(ctx context.Context, item Item, reread func() (Item, error)
 			return err
 		}
 		if tries == most {
-			return fault.Retryf("it kept changing through %d tries (%s). Run again when its writers are quieter", most, err.Error())
+			return fault.Busyf("it kept changing through %d tries (%s). Run again when its writers are quieter", most, err.Error())
 		}
 		if tries > quick {
 			if err := Pause(ctx); err != nil {

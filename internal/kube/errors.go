@@ -62,8 +62,8 @@ var (
 // refusalTries tells a webhook that refuses an object from one that fails now and then.
 const refusalTries = 12
 
-func newError(ctx context.Context, req Request, response *http.Response, body []byte, starting bool) error {
-	e := &Error{}
+func newError(ctx context.Context, req Request, response *http.Response, body []byte, server *serverState) error {
+	e, starting := &Error{}, server.starting()
 	if json.Unmarshal(body, &e.status) != nil || e.status.Kind != "Status" {
 		e.status = metav1.Status{Message: strings.TrimSpace(string(body))}
 	}
@@ -86,6 +86,9 @@ func newError(ctx context.Context, req Request, response *http.Response, body []
 		if e.says("conversion webhook for") && !e.says(unreachable...) {
 			e.tries = refusalTries
 		}
+	case code == http.StatusUnauthorized && server.accepted.Load():
+		// client-go renews a credential on a 401, and the server also answers so when its authenticator fails.
+		e.passing = true
 	case code == http.StatusUnauthorized || lacksPermission(e):
 		if e.passing = starting; !starting {
 			return fault.Fatal(e)

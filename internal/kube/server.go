@@ -9,7 +9,8 @@ import (
 
 // serverState is what the answers so far say about the server.
 type serverState struct {
-	skew     atomic.Int64 // its clock minus ours
+	skew     atomic.Int64 // its Date header minus our clock
+	accepted atomic.Bool  // it has taken our credentials
 	down     atomic.Bool  // the last connection was refused
 	backAt   atomic.Pointer[time.Time]
 	loggedAt atomic.Pointer[time.Time]
@@ -17,10 +18,13 @@ type serverState struct {
 	crowdedAt atomic.Pointer[time.Time]
 }
 
-func (s *serverState) answered(response *http.Response) {
+func (s *serverState) answered(req Request, response *http.Response) {
 	now := time.Now()
 	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
 		s.skew.Store(int64(date.Sub(now)))
+	}
+	if response.StatusCode < http.StatusMultipleChoices && req.Path != readyPath { // That is open to anyone.
+		s.accepted.Store(true)
 	}
 	if s.down.Load() {
 		s.backAt.Store(&now)

@@ -14,10 +14,10 @@ import (
 	"github.com/upgrade/upgrade/internal/api/object"
 )
 
-// LastWrite returns what a deleted object held at its end, if it was written after the revision seen.
-// The item does not exist if it was not, or if the server no longer knows, as after its restart.
-func (c *Client) LastWrite(ctx context.Context, r Resource, seen object.Object) (Item, error) {
-	var last json.RawMessage
+// WritesAfter returns the revisions of an object that followed the one seen, up to the resourceVersion until or to
+// its deletion. It returns none if the server no longer knows them, as after its restart.
+func (c *Client) WritesAfter(ctx context.Context, r Resource, seen object.Object, until string) ([]Item, error) {
+	var revisions []Item
 	_, err := c.Do(ctx, Request{
 		Method: http.MethodGet, Path: r.Path(seen.Namespace(), ""), Bulk: true,
 		Query: url.Values{
@@ -25,6 +25,7 @@ func (c *Client) LastWrite(ctx context.Context, r Resource, seen object.Object) 
 			"fieldSelector": {fields.OneTermEqualSelector("metadata.name", seen.Name()).String()},
 		},
 		Stream: func(body io.Reader) error {
+			revisions = nil
 			for events := json.NewDecoder(body); ; {
 				var event struct {
 					Type   watch.EventType
@@ -36,15 +37,15 @@ func (c *Client) LastWrite(ctx context.Context, r Resource, seen object.Object) 
 				if event.Type != watch.Modified {
 					return nil
 				}
-				last = event.Object
+				item, err := r.Item(event.Object)
+				if revisions = append(revisions, item); err != nil || item.ResourceVersion() == until {
+					return err
+				}
 			}
 		},
 	})
 	if code := Code(err); code == http.StatusNotFound || code == http.StatusMethodNotAllowed || code == http.StatusGone {
-		return Item{}, nil
+		return nil, nil
 	}
-	if err != nil || last == nil {
-		return Item{}, err
-	}
-	return r.Item(last)
+	return revisions, err
 }

@@ -45,9 +45,16 @@ func (s *session) store(t task) cluster.Store {
 		}
 		return err
 	}
-	env.Retract = func(m object.Mutation) {
-		if s.backup != nil {
+	env.Outcome = func(ctx context.Context, m object.Mutation, landed bool) {
+		if s.backup != nil && !landed {
 			s.backup.Retract(m)
+		}
+		if t.journal == nil {
+			return
+		}
+		// An undo cannot always tell from the object that a write was not made, so that is saved at once.
+		if t.journal.NoteOutcome(m, landed); !landed {
+			t.journal.Flush(ctx)
 		}
 	}
 	return cluster.Store{Writes: env, Scope: t.env.Scope}
@@ -67,12 +74,15 @@ func (s *session) execute(ctx context.Context, t task) (report.Step, error) {
 		return result, err
 	}
 
-	env.Store, env.Cluster, env.Replace = &live, &live, replace.OnCluster(live.Writes, s.Home)
+	env.Store, env.Cluster, env.Replace = &live, &live, replace.OnCluster(s.Home)
 	env.Storage.Settle = s.StorageOptions.Settle
 	if s.ledger != nil && t.veto == nil {
 		env.Storage.Checkpoints = s.ledger
 	}
 	result, err := step.Execute(ctx, env, t.step)
+	if t.journal != nil && ctx.Err() == nil {
+		t.journal.Flush(ctx)
+	}
 	if result.State != report.Skipped || !t.step.Verb.Replaces() {
 		return result, err
 	}

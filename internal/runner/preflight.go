@@ -44,6 +44,7 @@ func (r *Runner) explainForbidden(ctx context.Context, cause error) error {
 }
 
 func (r *Runner) require(ctx context.Context, needed []rbac.Permission, escalations ...rbac.Permission) error {
+	needed = slices.DeleteFunc(slices.Clone(needed), func(p rbac.Permission) bool { return p.Rare })
 	missing, err := lacking(ctx, r.Client, slices.Concat(needed, escalations))
 	if fault.ExitCode(err) == fault.ExitRefused && kube.Code(err) != http.StatusUnauthorized {
 		r.Findings.Warn("rights-unchecked", "", "", "the API server would not say which rights this run has: "+err.Error())

@@ -183,10 +183,14 @@ func (s *session) revert(ctx context.Context, r *state.Reversal, entry state.Ent
 	if err != nil {
 		return result, err
 	}
+	schema, err := c.Schema(ctx)
+	if err != nil {
+		return result, err
+	}
 	isJournalled := func(_ context.Context, obj object.Object) (bool, error) { return len(r.Fields[obj.UID()]) > 0, nil }
 	selection := store.Selection{Collection: c, Label: "undoing " + r.Kind, Tally: &tally, Where: isJournalled}
 	err = store.Mutate(ctx, selection, store.Mutator{Change: func(_ context.Context, obj object.Object) (object.Object, error) {
-		after, left := state.Reverted(obj, r.Fields[obj.UID()])
+		after, left := state.Reverted(obj, r.Fields[obj.UID()], schema.ListType)
 		for _, path := range left {
 			s.Findings.Warn("changed-since", obj.String(), path, "this was changed after the migration, so it was left as it is")
 		}

@@ -93,7 +93,7 @@ func (b *Backup) Record(m object.Mutation) (err error) {
 	return nil
 }
 
-// Retract is for a Mutation that someone else's write came before. The next try appends the newer content, which then wins.
+// Retract is for a Mutation that did not land. The next try appends the newer content, which then wins.
 func (b *Backup) Retract(m object.Mutation) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

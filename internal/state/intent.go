@@ -25,6 +25,13 @@ type Intent struct {
 	ReplacementUID string `json:"replacementUID,omitempty"`
 	// Adopted says that the replacement was there already, made by someone else.
 	Adopted bool `json:"adopted,omitempty"`
+	// Lacking says that the server did not create all of the replacement. The first release wrote none of the
+	// fields from here on.
+	Lacking bool `json:"lacking,omitempty"`
+	// StatusCopied says that the replacement's status is its controller's from now on.
+	StatusCopied bool `json:"statusCopied,omitempty"`
+	// LastSeen is the original as the cluster had it, where the garbage collector's write made that differ.
+	LastSeen object.Object `json:"lastSeen,omitempty"`
 }
 
 // Slot holds at most one intent. It is for one goroutine at a time.

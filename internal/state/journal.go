@@ -37,6 +37,10 @@ type Edit struct {
 	Fields     []FieldEdit `json:"fields"`
 	// Confidential says that the object may hold a Secret's value, so that errors must not quote it.
 	Confidential bool `json:"confidential,omitempty"`
+	// Landed and Unmade hold the numbers, from 0, of earlier lines whose write is known to have been made, and not to
+	// have been. A line that has no uid says only that. The first release wrote neither.
+	Landed []int `json:"landed,omitempty"`
+	Unmade []int `json:"unmade,omitempty"`
 }
 
 // FieldEdit is what a write did to one field.
@@ -48,9 +52,12 @@ type FieldEdit struct {
 	Removed bool   `json:"removed,omitempty"`
 	// Implied marks a field that the server added along with the others.
 	Implied bool `json:"implied,omitempty"`
-	// Within maps the path of the name of each list item on the way to that name, so that a reordered list is noticed.
+	// Within is in lines of the first release, whose paths go into lists by index. It maps the path of the name of
+	// each item on the way to that name. Now a list is recorded whole.
 	Within map[string]string `json:"within,omitempty"`
 
+	// landed says that a later line confirms the write.
+	landed bool
 	// superseded says that a later line shows the write not to be in effect, so that another value is no surprise.
 	superseded bool
 }
@@ -68,8 +75,12 @@ type Journal struct {
 
 	mu      sync.Mutex
 	waiting [][]byte
-	queued  int
-	saved   int
+	// queued and saved count lines, those of earlier attempts too.
+	queued, saved int
+	// open holds, by uid, the number of each line whose write is on its way.
+	open map[string]int
+	// untold holds the outcomes that the next line is to carry.
+	untold Edit
 }
 
 func (h Home) journalName(version uint64, part int) string {
@@ -87,7 +98,7 @@ func (h Home) JournalPermissions(version uint64, verbs ...string) []rbac.Permiss
 
 // OpenJournal reads the journal of a migration. One that does not exist yet is empty.
 func OpenJournal(ctx context.Context, client *kube.Client, home Home, version uint64) (*Journal, error) {
-	j := &Journal{client: client.Urgent(), home: home, version: version}
+	j := &Journal{client: client.Urgent(), home: home, version: version, open: map[string]int{}}
 	for len(j.parts) < journalParts {
 		part, err := home.readRecord(ctx, client, home.journalName(version, len(j.parts)))
 		if err != nil {
@@ -96,14 +107,21 @@ func OpenJournal(ctx context.Context, client *kube.Client, home Home, version ui
 		if !part.exists() {
 			break
 		}
-		j.parts = append(j.parts, part)
+		data, err := part.unpack()
+		if err != nil {
+			return nil, err
+		}
+		j.parts, j.saved = append(j.parts, part), j.saved+bytes.Count(data, []byte("\n"))
 	}
+	j.queued = j.saved
 	return j, nil
 }
 
+func isJournalled(m object.Mutation) bool { return m.Before != nil && m.After != nil && !m.FollowUp }
+
 // RecordMutation returns once a Mutation is saved, if it is an update. step holds what the line is to say of its step.
 func (j *Journal) RecordMutation(ctx context.Context, step Edit, m object.Mutation) error {
-	if m.Before == nil || m.After == nil || m.FollowUp {
+	if !isJournalled(m) {
 		return nil
 	}
 	if err := j.Record(ctx, editOf(step, m)); err != nil {
@@ -112,14 +130,46 @@ func (j *Journal) RecordMutation(ctx context.Context, step Edit, m object.Mutati
 	return nil
 }
 
+// NoteOutcome notes whether the write of a recorded Mutation landed. The next line saves that, or else Flush.
+func (j *Journal) NoteOutcome(m object.Mutation, landed bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	number, isOpen := j.open[m.Before.UID()]
+	if !isOpen || !isJournalled(m) {
+		return
+	}
+	delete(j.open, m.Before.UID())
+	if landed {
+		j.untold.Landed = append(j.untold.Landed, number)
+	} else {
+		j.untold.Unmade = append(j.untold.Unmade, number)
+	}
+}
+
+// Flush saves the outcomes that no line has carried. If it cannot, an undo goes by the objects, as after a kill.
+func (j *Journal) Flush(ctx context.Context) {
+	j.mu.Lock()
+	line := j.untold
+	j.mu.Unlock()
+	if len(line.Landed)+len(line.Unmade) == 0 {
+		return
+	}
+	line.Landed, line.Unmade = nil, nil
+	if err := j.Record(ctx, line); err != nil {
+		j.client.Log.Debug("the journal lacks the outcome of its last writes", "cause", err.Error())
+	}
+}
+
 // Record returns once a line is saved.
 func (j *Journal) Record(ctx context.Context, edit Edit) error {
-	line := append(object.JSON(edit), '\n')
-	if len(line) > batchBytes && len(pack(line)) > maxRecord {
+	if line := object.JSON(edit); len(line) > batchBytes && len(pack(line)) > maxRecord {
 		return fault.Refusedf("its change is too large for the journal. Take `undo: true` out of the migration, and use --backup")
 	}
 	j.mu.Lock()
-	j.waiting = append(j.waiting, line)
+	edit.Landed, edit.Unmade = j.untold.Landed, j.untold.Unmade
+	// A line of outcomes names the same step and kind, so that the first release passes over it.
+	j.untold = Edit{Step: edit.Step, Hash: edit.Hash, APIVersion: edit.APIVersion, Kind: edit.Kind, Namespace: edit.Namespace}
+	j.waiting, j.open[edit.UID] = append(j.waiting, append(object.JSON(edit), '\n')), j.queued
 	j.queued++
 	turn := j.queued
 	j.mu.Unlock()

@@ -71,7 +71,7 @@ func Acquire(ctx context.Context, client *kube.Client, home Home, holder string,
 			seen, seenAt = item.ResourceVersion(), time.Now()
 		}
 		// A lease that we have watched stand still for its whole term has expired, whatever the clocks say.
-		if held := holding(item.Object, client.Now()); held != nil && held.Holder != holder && time.Since(seenAt) < term(item.Object) {
+		if held := holding(ctx, client, item.Object); held != nil && held.Holder != holder && time.Since(seenAt) < term(item.Object) {
 			return kube.NotYet(fmt.Errorf("%s is held by %s since %s. Wait for that runner, or stop it", item.Object, held.Holder, held.Since.Format(time.RFC3339)))
 		}
 		l.lease = item.With(object.Keys("spec", "acquireTime"), l.now())
@@ -94,7 +94,7 @@ func Holder(ctx context.Context, client *kube.Client, home Home) (*report.Lock, 
 	if err != nil {
 		return nil, fmt.Errorf("reading the lock: %w", err)
 	}
-	return holding(item.Object, client.Now()), nil
+	return holding(ctx, client, item.Object), nil
 }
 
 func term(lease object.Object) time.Duration {
@@ -102,12 +102,17 @@ func term(lease object.Object) time.Duration {
 	return time.Duration(seconds) * time.Second
 }
 
-// holding reads a lease. Its times are on the server's clock, which runners know to within a second.
-func holding(lease object.Object, now time.Time) *report.Lock {
+// holding returns who holds a lease that has not expired. The holder's clock may be wrong, so the time at which
+// the server saw the last renewal counts too.
+func holding(ctx context.Context, client *kube.Client, lease object.Object) *report.Lock {
 	held := &report.Lock{Holder: lease.Text("spec", "holderIdentity")}
 	held.Since, _ = time.Parse(time.RFC3339, lease.Text("spec", "acquireTime"))
 	held.RenewedAt, _ = time.Parse(time.RFC3339, lease.Text("spec", "renewTime"))
-	if held.Holder == "" || now.Sub(held.RenewedAt) > term(lease)+time.Second {
+	renewed, expiry := kube.LastWritten(lease), term(lease)+time.Second
+	if held.RenewedAt.After(renewed) {
+		renewed = held.RenewedAt
+	}
+	if held.Holder == "" || time.Since(renewed) > expiry && client.Age(ctx, renewed) > expiry {
 		return nil
 	}
 	return held

@@ -32,7 +32,17 @@ func Reversals(edits []Edit) []*Reversal {
 	var list []*Reversal
 	var r *Reversal
 	histories := map[string]history{}
+	landed := map[int]bool{}
 	for _, edit := range edits {
+		for _, number := range slices.Concat(edit.Landed, edit.Unmade) {
+			landed[number] = slices.Contains(edit.Landed, number)
+		}
+	}
+	for number, edit := range edits {
+		made, known := landed[number]
+		if known && !made || edit.tellsOnlyOutcomes() {
+			continue
+		}
 		if of := (stretch{edit.Step, edit.APIVersion, edit.Kind}); r == nil || r.stretch != of || r.hash != edit.Hash {
 			r = &Reversal{stretch: of, hash: edit.Hash, Fields: map[string][]FieldEdit{}, Namespaces: map[string]bool{}}
 			list = append(list, r)
@@ -42,6 +52,7 @@ func Reversals(edits []Edit) []*Reversal {
 		r.Confidential = r.Confidential || edit.Confidential
 		var line history
 		for _, field := range edit.Fields {
+			field.landed = made
 			path, _ := object.ParsePath(field.Path) // Reverted reports one that cannot be read.
 			line = append(line, write{FieldEdit: field, path: path, in: r})
 			r.Status = r.Status || path.HasPrefix(object.Keys("status"))
@@ -60,6 +71,8 @@ func Reversals(edits []Edit) []*Reversal {
 	slices.Reverse(list)
 	return list
 }
+
+func (e Edit) tellsOnlyOutcomes() bool { return e.UID == "" && len(e.Landed)+len(e.Unmade) > 0 }
 
 // history is the writes of one object's fields, the oldest first.
 type history []write
@@ -116,12 +129,14 @@ func (h history) notInEffect(next write) []*write {
 			return related[i:]
 		}
 	}
-	// Someone else has changed the field. If a step writes it again, moved or corrected, its earlier try did not land.
+	// Someone else has changed the field. If a step writes it again, moved or corrected, its earlier try did not land,
+	// unless the journal says so. In a list, the two may have been for different items.
 	for _, w := range related {
 		w.overtaken = true
 	}
 	return slices.DeleteFunc(related, func(w *write) bool {
-		return w.Path != next.Path || w.in.Step != next.in.Step && (w.in.hash == "" || w.in.hash != next.in.hash)
+		_, isList := w.New.([]any)
+		return w.landed || isList || w.Path != next.Path || w.in.Step != next.in.Step && (w.in.hash == "" || w.in.hash != next.in.hash)
 	})
 }
 

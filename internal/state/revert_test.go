@@ -17,6 +17,8 @@ func parsed(t *testing.T, text string) object.Object {
 	return literal.FromYAML(t, object.Decode, "{"+text+"}")
 }
 
+func noSchema(object.Path) object.ListType { return object.ListType{} }
+
 func TestWhatAnUndoRevertsAndWhatItLeaves(t *testing.T) {
 	for name, test := range map[string]struct {
 		// writes holds the records of one step and object, each "before -> after".
@@ -34,15 +36,23 @@ func TestWhatAnUndoRevertsAndWhatItLeaves(t *testing.T) {
 		"a field set again since":                 {[]string{"a: 1 -> "}, "a: 2", "a: 2", ".a"},
 		"someone's key in a map that was added":   {[]string{" -> m: {a: 1}"}, "m: {a: 1, b: 2}", "m: {b: 2}", ""},
 		"a list that lost an item":                {[]string{"l: [a, b] -> l: [b]"}, "l: [b]", "l: [a, b]", ""},
-		"a list that has grown since":             {[]string{"l: [a, b] -> l: [b]"}, "l: [b, c]", "l: [b, c]", ".l"},
+		"a list that has grown since":             {[]string{"l: [a, b] -> l: [b]"}, "l: [b, c]", "l: [a, b, c]", ""},
 		"an item that has gone since":             {[]string{"l: [{p: 1}] -> l: [{}]"}, "l: []", "l: []", ".l[0].p"},
 		"an item whose place another took": {
 			[]string{"l: [{name: a}, {name: b, p: 8}] -> l: [{name: a, p: 8}, {name: b, p: 8}]"},
-			"l: [{name: b, p: 8}, {name: a, p: 8}]", "l: [{name: b, p: 8}, {name: a, p: 8}]", ".l[0].p",
+			"l: [{name: b, p: 8}, {name: a, p: 8}]", "l: [{name: b, p: 8}, {name: a}]", "",
 		},
 		"an item that moved between two attempts": {
 			[]string{"l: [{name: a, p: 1}] -> l: [{name: a, p: 8}]", "l: [{name: b, p: 1}, {name: a, p: 8}] -> l: [{name: b, p: 8}, {name: a, p: 8}]"},
-			"l: [{name: b, p: 8}, {name: a, p: 8}]", "l: [{name: b, p: 1}, {name: a, p: 8}]", ".l[0].p",
+			"l: [{name: b, p: 8}, {name: a, p: 8}]", "l: [{name: b, p: 1}, {name: a, p: 1}]", "",
+		},
+		"an item in front that looks like the migrated one": {
+			[]string{"l: [{port: 80}] -> l: [{port: 80, from: gw}]"},
+			"l: [{port: 5432, from: gw}, {port: 80, from: gw}]", "l: [{port: 5432, from: gw}, {port: 80}]", "",
+		},
+		"an item with no name that was replaced": {
+			[]string{"l: [{port: 80, type: allow}] -> l: [{port: 80, type: allow, from: gw}]"},
+			"l: [{port: 5432, type: allow, from: gw}]", "l: [{port: 5432, type: allow, from: gw}]", ".l[0].from",
 		},
 		"a write that was tried twice":   {[]string{"a: 1 -> a: 2", "a: 1 -> a: 2"}, "a: 2", "a: 1", ""},
 		"a write that lost a conflict":   {[]string{"a: 1 -> a: 2", "a: 5 -> a: 2"}, "a: 2", "a: 5", ""},
@@ -60,7 +70,7 @@ func TestWhatAnUndoRevertsAndWhatItLeaves(t *testing.T) {
 				}
 				edits = append(edits, stored)
 			}
-			got, left := Reverted(parsed(t, test.now), Reversals(edits)[0].Fields[""])
+			got, left := Reverted(parsed(t, test.now), Reversals(edits)[0].Fields[""], noSchema)
 			if !object.Equal(got, parsed(t, test.want)) || strings.Join(left, " ") != test.left {
 				t.Errorf("got %s and left %q, want {%s} and %q", object.JSON(got), left, test.want, test.left)
 			}
@@ -139,7 +149,7 @@ func TestAnUndoFollowsTheOrderOfWriting(t *testing.T) {
 		obj := parsed(t, test.now)
 		for _, r := range Reversals(edits) {
 			var left []string
-			if obj, left = Reverted(obj, r.Fields[""]); len(left) > 0 {
+			if obj, left = Reverted(obj, r.Fields[""], noSchema); len(left) > 0 {
 				t.Errorf("%s: step %d leaves %v", name, r.Step, left)
 			}
 		}
@@ -155,7 +165,7 @@ func TestAnUndoLeavesALaterChangeToTheValueOfARefusedWrite(t *testing.T) {
 	}
 	obj := parsed(t, "x: 2")
 	for _, r := range Reversals([]Edit{line("refused", "x: 2"), line("corrected", "x: 3")}) {
-		obj, _ = Reverted(obj, r.Fields[""])
+		obj, _ = Reverted(obj, r.Fields[""], noSchema)
 	}
 	if !object.Equal(obj, parsed(t, "x: 2")) {
 		t.Errorf("got %s, want it as it was", object.JSON(obj))
@@ -211,7 +221,7 @@ func TestAnUndoRestoresTheObjectAfterAnyHistoryOfItsOwn(t *testing.T) {
 		}
 		for _, r := range Reversals(edits) {
 			var left []string
-			if obj, left = Reverted(obj, r.Fields[""]); len(left) > 0 {
+			if obj, left = Reverted(obj, r.Fields[""], noSchema); len(left) > 0 {
 				t.Fatalf("seed %d: step %d leaves %v of %s", seed, r.Step, left, object.JSON(edits))
 			}
 		}

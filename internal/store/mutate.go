@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
@@ -87,6 +88,8 @@ type Mutator struct {
 	Rewrite bool
 	// Convert takes the place of Change where that sets .apiVersion. It gets the object as read at the new version.
 	Convert Func
+	// Removed is that of the Query's Safety.
+	Removed []object.Path
 	// Write takes the place of the Collection's, for a change that takes more than one.
 	Write func(context.Context, Request) (kube.Item, error)
 	// Done is told of each object that was changed.
@@ -119,30 +122,35 @@ func (m Mutator) apply(ctx context.Context, c Collection, base kube.Item) (chang
 	if err != nil {
 		return false, err
 	}
+	req := write.Request{Base: base, After: after, Edit: m.Edit}
+	mustWrite := m.Rewrite
 	if after.APIVersion() != before.APIVersion() {
 		into, view, content, err := c.At(ctx, base, after.APIVersion())
 		if err == nil && into != nil {
-			c, base, before = into, view, content
-			after, err = m.Convert(ctx, content)
+			// The other version may not show what the edit removes. Only a write there takes it out.
+			mustWrite = mustWrite || slices.ContainsFunc(object.Diff(before, after), func(change object.Change) bool {
+				return change.Removed && change.Path.Under(m.Removed)
+			})
+			c, req.Base, req.Original, before = into, view, content, content
+			req.After, err = m.Convert(ctx, content)
 		}
 		if err != nil {
 			return false, err
 		}
 	}
-	if !m.Rewrite && object.Equal(before, after) {
+	if !mustWrite && object.Equal(before, req.After) {
 		return false, nil
 	}
 	send := m.Write
 	if send == nil {
 		send = c.Write
 	}
-	req := write.Request{Base: base, After: after, Edit: m.Edit}
 	_, err = send(ctx, Request{Request: req, Source: before, Rewrite: m.Rewrite, Reapply: m.Reapply})
 	if errors.Is(err, write.ErrUnchanged) {
 		return false, nil
 	}
 	if err == nil && m.Done != nil {
-		m.Done(object.Mutation{Before: before, After: after})
+		m.Done(object.Mutation{Before: before, After: req.After})
 	}
 	return err == nil, err
 }

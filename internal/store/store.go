@@ -75,6 +75,8 @@ type Request struct {
 	Rewrite bool
 	// Reapply, if set, does to an object what the next run would.
 	Reapply Func
+	// DryRun asks a cluster only whether the write would pass. It is for no other store.
+	DryRun bool
 }
 
 // Func makes of an object what it is to become. It returns an equal one to leave it alone.

@@ -25,14 +25,19 @@ func AdmissionPermissions() []rbac.Permission {
 		rbac.On(schema.GroupResource{Group: admissionGroup, Resource: mutatingPolicies}, "", "", "list")))
 }
 
-// mayMutate reports whether an admission webhook or policy may change updates of a resource.
-// Without the permission to look, it may.
-func mayMutate(ctx context.Context, client *kube.Client, r kube.Resource) (bool, error) {
+// mutators is what the lists of mutating webhooks and policies say of one resource. They do not show all:
+// Kubernetes 1.37 can load more from files.
+type mutators struct {
+	onCreate, onUpdate bool
+	// unknown says that the lists may not be read.
+	unknown bool
+}
+
+func listMutators(ctx context.Context, client *kube.Client, r kube.Resource) (found mutators, err error) {
 	served, err := client.DiscoverGroup(ctx, admissionGroup)
 	if err != nil {
-		return false, err
+		return found, err
 	}
-	found := false
 	for _, plural := range []string{mutatingWebhooks, mutatingPolicies} {
 		i := slices.IndexFunc(served, func(r kube.Resource) bool { return r.Plural == plural })
 		if i < 0 {
@@ -43,21 +48,23 @@ func mayMutate(ctx context.Context, client *kube.Client, r kube.Resource) (bool,
 			for _, hook := range item.List("webhooks") {
 				rules = append(rules, asObject(hook).List("rules")...)
 			}
-			found = found || slices.ContainsFunc(rules, func(rule any) bool { return matchesUpdate(asObject(rule), r) })
+			for _, rule := range rules {
+				found.onCreate = found.onCreate || matches(asObject(rule), r, "CREATE")
+				found.onUpdate = found.onUpdate || matches(asObject(rule), r, "UPDATE")
+			}
 			return nil
 		})
 		if kube.IsForbidden(err) {
-			return true, nil
-		}
-		if err != nil {
-			return false, err
+			found.unknown = true
+		} else if err != nil {
+			return found, err
 		}
 	}
 	return found, nil
 }
 
-// matchesUpdate errs toward yes: it ignores versions, selectors and subresources.
-func matchesUpdate(rule object.Object, r kube.Resource) bool {
+// matches errs toward yes: it ignores versions, selectors and subresources.
+func matches(rule object.Object, r kube.Resource, operation string) bool {
 	has := func(key, want string) bool {
 		return slices.ContainsFunc(rule.List(key), func(value any) bool {
 			text, _ := value.(string)
@@ -65,7 +72,7 @@ func matchesUpdate(rule object.Object, r kube.Resource) bool {
 			return text == want || text == "*"
 		})
 	}
-	return has("apiGroups", r.Group()) && has("resources", r.Plural) && has("operations", "UPDATE")
+	return has("apiGroups", r.Group()) && has("resources", r.Plural) && has("operations", operation)
 }
 
 func asObject(value any) object.Object {

@@ -3,6 +3,7 @@ package write
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/managedfields"
@@ -22,6 +23,8 @@ type update struct {
 	dropped []object.Object
 	// status says that the write goes to the status subresource, and mixed that it also has changes that cannot.
 	status, mixed bool
+	// derived holds the places whose values the server works out from the change.
+	derived []object.Path
 
 	tolerance compare.Tolerance
 	mutated   bool
@@ -29,7 +32,14 @@ type update struct {
 
 func (w *Writer) newUpdate(req Request) update {
 	u := update{Request: req, sent: req.After, tolerance: w.tolerance, mutated: w.Mutated}
-	if !req.Base.Exists() || req.After == nil {
+	if req.After == nil {
+		return u
+	}
+	if !req.Base.Exists() {
+		u.sent, u.mutated = w.Creatable(w.Schema.Prune(req.After)), w.MutatedOnCreate
+		if req.Original != nil {
+			u.Original = w.Creatable(req.Original)
+		}
 		return u
 	}
 	all := object.Diff(req.Base.Object, req.After)
@@ -39,19 +49,46 @@ func (w *Writer) newUpdate(req Request) update {
 	return u
 }
 
+// mendsType reports a write to an object that holds a value of another type than its schema now has.
+// The server cannot work out who changes what in such an object, and erases its managedFields.
+func (u update) mendsType() bool { return u.tolerance.Schema.Mistyped(u.Base.Object) != nil }
+
+func (u update) differences(answer object.Object) compare.Differences {
+	if !u.Base.Exists() {
+		return u.tolerance.Answer(u.Original, u.sent, answer)
+	}
+	found := u.tolerance.Answer(u.Base.Object, u.sent, answer)
+	if u.Original != nil {
+		found.Back = append(found.Back, u.tolerance.Answer(u.Original, u.sent, answer).Back...)
+	}
+	return found
+}
+
 // unmet lists the changes that an answer does not show. doubtful holds those that the edit may not have meant.
-func (u update) unmet(answer object.Object) (unmet, doubtful []object.Leaf) {
-	meant := slices.DeleteFunc(slices.Clone(u.changes), u.Edit.leftOut)
-	unmet = u.tolerance.Unmet(meant, answer)
-	switch {
-	case len(unmet) == 0 && u.mutated && len(meant) < len(u.changes): // What comes back may be a webhook's work, and no default.
-		return nil, u.tolerance.Unmet(u.changes, answer)
-	case len(unmet) > 0 && u.Edit != nil && u.Edit.Opaque && u.isUndoneIn(answer):
-		if named := slices.DeleteFunc(meant, u.Edit.mayComeBack); len(u.tolerance.Unmet(named, answer)) == 0 {
-			return nil, unmet
+func (u update) unmet(found compare.Differences, answer object.Object) (unmet, doubtful []object.Leaf) {
+	unmet = found.Unmet
+	undone := len(found.Back) > 0 && len(unmet) == 0 && u.isUndoneIn(answer)
+	for _, change := range found.Back {
+		leaf := object.Leaf{Path: change.Path, Value: change.Old}
+		switch {
+		case u.Edit.leftOut(change), u.Edit.mayComeBack(change) && u.isInRebuiltList(change.Path):
+			if u.mutated { // It may be a webhook's work, and no default.
+				doubtful = append(doubtful, leaf)
+			}
+		case u.Edit.mayComeBack(change) && (undone || !u.Base.Exists()):
+			doubtful = append(doubtful, leaf)
+		default:
+			unmet = append(unmet, leaf)
 		}
 	}
-	return unmet, nil
+	return unmet, doubtful
+}
+
+// isInRebuiltList reports a field of an item whose list gets another length. Such a list is most often written anew.
+func (u update) isInRebuiltList(path object.Path) bool {
+	return slices.ContainsFunc(u.changes, func(change object.Change) bool {
+		return len(path) > len(change.Path) && path.HasPrefix(change.Path)
+	})
 }
 
 // isUndoneIn reports whether an answer has the old value in every changed place.
@@ -62,28 +99,44 @@ func (u update) isUndoneIn(answer object.Object) bool {
 	})
 }
 
-// checkValues refuses an answer that lacks a change, or from which something else has gone.
-func (u update) checkValues(answer object.Object) error {
-	if unmet, _ := u.unmet(answer); len(unmet) > 0 {
-		return fault.Refusedf("the server drops or overrides the change to %s.\n"+
-			"Check the path, and any mutating webhook for this kind", compare.Paths(unmet))
-	}
-	var changed []object.Path
-	for _, change := range u.changes {
-		changed = append(changed, change.Path)
-	}
-	lost := slices.DeleteFunc(u.tolerance.Lost(u.sent, answer), func(leaf object.Leaf) bool {
-		// A real change may make the server update other values, such as who last modified the object.
-		_, present := answer.Get(leaf.Path)
-		return leaf.Path.Under(changed) || present && len(changed) > 0
+// withoutStamps leaves out the values in which admission notes who last wrote an object, and when.
+func withoutStamps(leaves []object.Leaf) []object.Leaf {
+	return slices.DeleteFunc(slices.Clone(leaves), func(leaf object.Leaf) bool {
+		text, _ := leaf.Value.(string)
+		_, err := time.Parse(time.RFC3339, text)
+		return err == nil || leaf.Path.HasPrefix(compare.Annotations)
 	})
+}
+
+// judge is checkValues, and also warns of a list that has another order.
+func (w *Writer) judge(u *update, answer object.Object) error {
+	found := u.differences(answer)
+	err := u.checkValues(found, answer)
+	for i := 0; i < len(found.Reordered) && err == nil; i++ {
+		w.env.Findings.Warn("list-reordered", u.After.String(), found.Reordered[i].Pattern().String(),
+			"the server stores this list in another order. If that does no harm, `ignore` the path")
+	}
+	return err
+}
+
+// checkValues refuses an answer that lacks a change, or from which something else has gone.
+func (u update) checkValues(found compare.Differences, answer object.Object) error {
+	if unmet, _ := u.unmet(found, answer); len(unmet) > 0 {
+		return fault.Refusedf("the server drops or overrides the change to %s.\n"+
+			"Check the path, its default, and any mutating webhook for this kind", compare.Paths(unmet))
+	}
+	overwritten, onlyStores := found.Overwritten, u.Base.Exists() && len(u.changes) == 0 && !u.FollowUp
+	if !onlyStores {
+		overwritten = slices.DeleteFunc(withoutStamps(overwritten), func(leaf object.Leaf) bool { return leaf.Path.Under(u.derived) })
+	}
+	lost := slices.Concat(found.Dropped, overwritten)
 	if len(lost) == 0 {
 		return nil
 	}
-	err := &gate.LossError{Code: "admission-loss", Object: u.Base.String(), Lost: lost,
+	err := &gate.LossError{Code: "admission-loss", Object: u.After.String(), Lost: lost,
 		What: "writing it makes the server drop or change",
 		Cure: "Check the mutating and conversion webhooks for this kind. If that is meant to happen, `ignore` the path"}
-	if len(changed) > 0 { // The loss may come of this object's change, so the others go on.
+	if !onlyStores { // The loss may come of this object's change, so the others go on.
 		return fault.Refusedf("%s", err.Error())
 	}
 	return err
@@ -112,14 +165,7 @@ func (u update) checkManagedFields(answer object.Object) error {
 // adds to a built-in object along with them. The object may not be valid with those alone left, as a Deployment is not
 // that has the strategy Recreate and a rolling update's limits.
 func (u update) asStored(expected object.Object) (after object.Object, implied []object.Change) {
-	after = u.Base.Apply(u.changes)
-	for _, change := range u.changes {
-		if value, ok := expected.Get(change.Path); ok {
-			after = after.With(change.Path, value)
-		} else if change.Path[len(change.Path)-1].Is == object.IsKey {
-			after = after.Without(change.Path)
-		}
-	}
+	after = u.tolerance.AsStored(u.Base.Object, u.Base.Apply(u.changes), expected)
 	if !u.tolerance.Typed || u.mutated {
 		return after, nil
 	}

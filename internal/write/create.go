@@ -1,10 +1,14 @@
 package write
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 
-	"github.com/upgrade/upgrade/internal/api/compare"
+	"k8s.io/apimachinery/pkg/util/rand"
+
 	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
@@ -20,13 +24,14 @@ func (w *Writer) Creatable(obj object.Object) object.Object {
 	return obj
 }
 
-// Lacks lists what an existing object lacks of one that is to be created.
-func (w *Writer) Lacks(want, have object.Object) []object.Leaf {
-	return w.tolerance.Lacks(w.Creatable(want), have)
+// CheckCreated refuses an object that is not what a create asked for.
+func (w *Writer) CheckCreated(req Request, stored object.Object) error {
+	u := w.newUpdate(req)
+	return w.judge(&u, stored)
 }
 
 // predictCreate finds out whether the server would store all of an object. kube.ErrExists comes only after validation
-// and admission have passed.
+// and admission have passed. For a replacement, Expected is then still what a create would store.
 func (w *Writer) predictCreate(ctx context.Context, p *Prediction, depth Depth) (err error) {
 	if p.Expected, err = p.underSchema(); err != nil {
 		return err
@@ -34,25 +39,65 @@ func (w *Writer) predictCreate(ctx context.Context, p *Prediction, depth Depth) 
 	if size := len(object.JSON(p.After)); size > maxStoredBytes {
 		return fault.Refusedf("it would be %d bytes, and etcd stores at most 1.5 MiB. Make it smaller", size)
 	}
+	if unmet, _ := p.unmet(p.differences(p.Expected), p.Expected); len(unmet) > 0 && w.Schema != nil {
+		return schemaUndoes(p.After, unmet)
+	}
 	if depth == SchemaOnly {
 		return p.validate(ctx)
 	}
 	answer, err := w.dryRun(ctx, p)
-	if err != nil || answer == nil {
+	if errors.Is(err, kube.ErrExists) && p.Original != nil {
+		var previewErr error
+		if answer, previewErr = w.previewUnderAlias(ctx, p.sent); previewErr != nil {
+			return previewErr
+		}
+	}
+	if answer == nil {
 		return err
 	}
-	if lacking := w.Lacks(w.Schema.Prune(p.After), answer); len(lacking) > 0 {
-		return fault.Refusedf("the server would drop or override %s. Check the path, and any mutating webhook for this kind", compare.Paths(lacking))
+	p.Expected, p.Shown = answer, true
+	if err := w.judge(&p.update, answer); err != nil {
+		return err
 	}
-	p.Expected = answer
-	return nil
+	w.warnOfComeback(p)
+	return err
+}
+
+// previewUnderAlias returns what a create would store if the name were free, or nil if the server does not tell.
+// It dry-runs the create under another name. An object may have to repeat its name, as a Job does in its labels,
+// so the second try changes it everywhere.
+func (w *Writer) previewUnderAlias(ctx context.Context, obj object.Object) (object.Object, error) {
+	const longestStem, unique = 40, 8
+	name := obj.Name()
+	alias := strings.TrimRight(name[:min(max(len(name)-unique, 1), longestStem)], ".-") + rand.String(unique)
+	everywhere, _ := object.Decode(bytes.ReplaceAll(object.JSON(obj), object.JSON(name), object.JSON(alias)))
+	for _, renamed := range []object.Object{obj, everywhere} {
+		renamed = renamed.With(object.Keys("metadata", "name"), alias).With(object.Keys("metadata", "namespace"), obj.Namespace())
+		answer, err := w.env.Client.Create(ctx, w.Resource, renamed, kube.Write{DryRun: true})
+		if err == nil {
+			return object.Decode(bytes.ReplaceAll(object.JSON(answer.Object), []byte(alias), []byte(name)))
+		}
+		if !fault.OneObject(err) {
+			return nil, err
+		}
+	}
+	return nil, nil
 }
 
 // sendCreate leaves out status where that is a subresource.
 func (w *Writer) sendCreate(ctx context.Context, p *Prediction, dryRun bool) (kube.Item, error) {
-	created, err := w.env.Client.Create(ctx, w.Resource, w.Creatable(w.Schema.Prune(p.After)), kube.Write{DryRun: dryRun, Strict: true})
+	created, err := w.env.Client.Create(ctx, w.Resource, p.sent, kube.Write{DryRun: dryRun, Strict: true})
 	if kube.IsConflict(err) {
 		err = fmt.Errorf("%w: %w", kube.ErrExists, err)
 	}
 	return created, err
+}
+
+// verifyCreate cannot take a create back: that needs a right which a step may lack, and a controller may have acted.
+func (w *Writer) verifyCreate(_ context.Context, p *Prediction, created kube.Item) (kube.Item, error) {
+	if err := w.judge(&p.update, created.Object); err != nil {
+		harm, _, _ := strings.Cut(err.Error(), "\n")
+		return created, fault.Fatalf("%w: %s", ErrNotWhole, harm)
+	}
+	return created, nil
 }

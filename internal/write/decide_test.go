@@ -80,11 +80,15 @@ func TestWhetherAnAnswerMatchesWhatWasAsked(t *testing.T) {
 		edit         *Edit
 		answer, says string
 	}{
-		"all as sent":                    {custom, change, nil, "spec: {a: 2, b: 1}", ""},
-		"a default added":                {custom, change, nil, "spec: {a: 2, b: 1, mode: fast}", ""},
-		"the change overridden":          {custom, change, nil, "spec: {a: 3, b: 1}", "overrides the change to .spec.a"},
-		"another field dropped":          {custom, change, nil, "spec: {a: 2}", "drop or change .spec.b"},
-		"another field updated":          {custom, change, nil, "spec: {a: 2, b: 5}", ""},
+		"all as sent":           {custom, change, nil, "spec: {a: 2, b: 1}", ""},
+		"a default added":       {custom, change, nil, "spec: {a: 2, b: 1, mode: fast}", ""},
+		"the change overridden": {custom, change, nil, "spec: {a: 3, b: 1}", "overrides the change to .spec.a"},
+		"another field dropped": {custom, change, nil, "spec: {a: 2}", "drop or change .spec.b"},
+		"another field updated": {custom, change, nil, "spec: {a: 2, b: 5}", "drop or change .spec.b"},
+		"a stamp updated": {custom, "metadata: {annotations: {by: x}} -> metadata: {annotations: {by: x}}, spec: {a: 1}", nil,
+			"metadata: {annotations: {by: us}}, spec: {a: 1}", ""},
+		"a finalizer dropped": {custom, "metadata: {finalizers: [f]} -> metadata: {finalizers: [f]}, spec: {a: 1}", nil,
+			"spec: {a: 1}", ".metadata.finalizers[0]"},
 		"a field updated with no change": {custom, "spec: {b: 1} -> spec: {b: 1}", nil, "spec: {b: 5}", "drop or change .spec.b"},
 		"a quantity respelled":           {builtIn, " -> spec: {cpu: 0.5}", nil, "spec: {cpu: 500m}", ""},
 		"the same, in a custom resource": {custom, " -> spec: {cpu: 0.5}", nil, "spec: {cpu: 500m}", ".spec.cpu"},
@@ -92,7 +96,8 @@ func TestWhetherAnAnswerMatchesWhatWasAsked(t *testing.T) {
 		"what a set left out comes back": {custom, dropsB, &Edit{Sets: []object.Path{spec}}, "spec: {a: 1, b: 1}", ""},
 		"what jq left out comes back":    {custom, dropsB, &Edit{Opaque: true}, "spec: {a: 1, b: 1}", ""},
 	} {
-		wantRefusal(t, name, updateOf(t, c.w, c.write, c.edit).checkValues(parse(t, c.answer)), c.says)
+		u, answer := updateOf(t, c.w, c.write, c.edit), parse(t, c.answer)
+		wantRefusal(t, name, u.checkValues(u.differences(answer), answer), c.says)
 	}
 }
 

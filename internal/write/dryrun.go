@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
@@ -55,28 +56,27 @@ func (u update) shape() string {
 func (u update) revision() string { return u.Base.UID() + u.Base.ResourceVersion() }
 
 func (w *Writer) evidence(p *Prediction) evidence {
-	shape := p.shape()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return evidence{each: w.dryRunEach, revisionPassed: w.passed[p.revision()], shapePassed: w.passed[shape]}
+	return evidence{each: w.dryRunEach.Load(),
+		revisionPassed: w.passed.has(hashOf(p.revision())), shapePassed: w.passed.has(hashOf(p.shape()))}
 }
+
+func (u update) traits() []uint64 { return traitsOf(fmt.Sprint(u.status, u.Touch), u.Base.Object) }
 
 // Preview is Predict for a write that comes later. If it takes a dry-run, the write then takes none.
 func (w *Writer) Preview(ctx context.Context, req Request) error {
 	p, err := w.Predict(ctx, req, AsNeeded)
 	if err == nil && p.dryRan {
-		w.remember(p.revision())
+		w.passed.add(hashOf(p.revision()))
 	}
 	return err
 }
 
-func (w *Writer) remember(key string) {
-	const most = 200_000
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if len(w.passed) < most {
-		w.passed[key] = true
+// sample dry-runs some of the writes that need none by all that is known, since admission may not be listed.
+func (w *Writer) sample(ctx context.Context, p *Prediction, dryRun func(context.Context, *Prediction) error) error {
+	if p.isSample = w.passed.samples(p.traits()); !p.isSample {
+		return nil
 	}
+	return dryRun(ctx, p)
 }
 
 // dryRun returns the server's answer to a dry-run. Where none is to be had it validates locally, and returns nil.
@@ -87,18 +87,21 @@ func (w *Writer) dryRun(ctx context.Context, p *Prediction) (object.Object, erro
 	}
 	var answer kube.Item
 	ran, err := w.env.DryRun(w.safety, name, func() (err error) {
-		answer, err = p.verb.send(ctx, p, true)
+		if answer, err = p.verb.send(ctx, p, true); p.isSample && kube.IsDryRunUnsupported(err) {
+			return nil // The first write still goes alone.
+		}
 		return err
 	})
 	if err == nil && !ran && p.After != nil {
 		err = p.validate(ctx)
+		p.derived = []object.Path{nil} // Nothing can tell them, and that risk is accepted.
 	}
 	p.dryRan = true
 	return answer.Object, err
 }
 
-// predictDirect is for a delete or a touch, of which a dry-run tells only what the write itself would.
-func (w *Writer) predictDirect(ctx context.Context, p *Prediction, depth Depth) (err error) {
+// predictDelete makes a dry-run only on request, as that tells no more than the delete itself would.
+func (w *Writer) predictDelete(ctx context.Context, p *Prediction, depth Depth) (err error) {
 	if depth == DryRun || depth == AsNeeded && w.env.DryRunEach {
 		_, err = w.dryRun(ctx, p)
 	}
@@ -112,19 +115,58 @@ func (w *Writer) dryRunUpdate(ctx context.Context, p *Prediction) error {
 		answer, err := w.dryRun(ctx, p)
 		if answer != nil && managedfields.Erased(p.sent, answer) {
 			if path := w.Schema.Mistyped(p.sent); path != nil {
-				return fault.Refusedf("%s has the wrong type for %s, so a write would erase its managedFields. Correct that value first",
-					path, w.Resource.APIVersion)
+				return fault.Refusedf("%s has the wrong type for %s, so a write would erase its managedFields. "+
+					"Correct that value first, or in the same edit", path, w.Resource.APIVersion)
 			}
-			continue
+			if !p.mendsType() {
+				continue
+			}
+			answer = managedfields.With(answer, managedfields.Entries(p.sent)) // A second write puts them back.
 		}
 		if answer != nil {
-			p.Expected, err = answer, cmp.Or(p.checkValues(answer), p.checkManagedFields(answer))
+			err = cmp.Or(w.judgeDryRun(ctx, p, answer), p.checkManagedFields(answer))
 		}
 		if err == nil {
-			w.remember(p.shape())
+			w.passed.add(append(p.traits(), hashOf(p.shape()))...)
 		}
 		return err
 	}
 	return fault.Refusedf("a write would erase its managedFields, as the server cannot convert them. " +
 		"Check the conversion webhook, or relabel them first with `upgrade storage`")
+}
+
+// judgeDryRun takes the answer to a dry-run as what will be stored, and refuses it if that is not what was asked.
+func (w *Writer) judgeDryRun(ctx context.Context, p *Prediction, answer object.Object) error {
+	if len(compare.Differing(p.Expected, answer)) > 0 { // More than the schema is at work.
+		w.dryRunEach.Store(true)
+	}
+	p.Expected = answer
+	if err := w.findDerived(ctx, p); err != nil {
+		return err
+	}
+	return w.judge(&p.update, answer)
+}
+
+// findDerived tells the values that follow from a change, such as a checksum or a Pod's serviceAccount, from those
+// that admission overwrites in any write. It asks what a write with no change would do.
+func (w *Writer) findDerived(ctx context.Context, p *Prediction) error {
+	overwritten := withoutStamps(p.differences(p.Expected).Overwritten)
+	if len(p.changes) == 0 || len(overwritten) == 0 {
+		return nil
+	}
+	base := p.Base.Object
+	answer, err := w.patch(ctx, p.Base, base, false, kube.Write{DryRun: true, Status: p.status})
+	if fault.OneObject(err) { // The object may be valid only with the change.
+		answer, err = p.Base, nil
+	}
+	var anyway []object.Path
+	for _, leaf := range w.tolerance.Answer(base, base, answer.Object).Overwritten {
+		anyway = append(anyway, leaf.Path.Pattern())
+	}
+	for _, leaf := range overwritten {
+		if !leaf.Path.Under(anyway) {
+			p.derived = append(p.derived, leaf.Path)
+		}
+	}
+	return err
 }

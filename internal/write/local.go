@@ -45,11 +45,15 @@ func (u update) checkLocally() error {
 	if err != nil || u.tolerance.Schema == nil {
 		return err
 	}
-	if unmet, _ := u.unmet(stored); len(unmet) > 0 {
-		return fault.Refusedf("the schema of %s would undo the change to %s, by a default or by pruning. Take it out of the edit",
-			u.After.APIVersion(), compare.Paths(unmet))
+	if unmet, _ := u.unmet(u.differences(stored), stored); len(unmet) > 0 {
+		return schemaUndoes(u.After, unmet)
 	}
 	return nil
+}
+
+func schemaUndoes(obj object.Object, unmet []object.Leaf) error {
+	return fault.Refusedf("the schema of %s would undo the change to %s, by a default or by pruning. Take it out of the edit",
+		obj.APIVersion(), compare.Paths(unmet))
 }
 
 // underSchema returns After pruned and defaulted, and refuses if pruning drops data.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
+	"sync/atomic"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
@@ -25,6 +25,8 @@ type Writer struct {
 	Schema *crd.Schema
 	// Mutated says that admission may change an update, so that only a dry-run of each shows what it stores.
 	Mutated bool
+	// MutatedOnCreate says that a listed webhook or policy may change a create.
+	MutatedOnCreate bool
 	// ByWebhook says that what a write applies to may come from a webhook. Each write then tests that content,
 	// and the server's label selectors, which see cached conversions, cannot be trusted.
 	ByWebhook bool
@@ -36,11 +38,10 @@ type Writer struct {
 	// gate is nil where conversion can lose nothing.
 	gate *gate.Gate
 	// dryRunEach says that no write of this resource can be predicted from another.
-	dryRunEach bool
-
-	mu sync.Mutex
-	// passed holds the shapes of change, and the revisions, that have passed a dry-run.
-	passed map[string]bool
+	dryRunEach atomic.Bool
+	passed     passed
+	// Each kind of request may meet other admission, so the first of each goes alone.
+	firstCreate, firstUpdate, firstStatus, firstTouch FirstAlone
 }
 
 // Open prepares to write a resource, and reads its CRD if it has one.
@@ -95,13 +96,14 @@ func (w *Writer) At(ctx context.Context, apiVersion string) (*Writer, error) {
 
 // open chooses the strategy. Nothing after it asks how the resource is converted.
 func open(ctx context.Context, env *Env, r kube.Resource, def *crd.Definition, g *gate.Gate, safety gate.Safety) (*Writer, error) {
-	mutated, err := mayMutate(ctx, env.Client, r)
+	listed, err := listMutators(ctx, env.Client, r)
 	if err != nil {
 		return nil, err
 	}
 	plain := gate.Plain{Env: &env.Env, Resource: r}
-	w := &Writer{Reader: plain, Resource: r, CRD: def, Mutated: mutated, env: env, safety: safety, gate: g,
-		strategy: builtIn{}, dryRunEach: mutated || env.DryRunEach, passed: map[string]bool{}}
+	w := &Writer{Reader: plain, Resource: r, CRD: def, env: env, safety: safety, gate: g, strategy: builtIn{},
+		Mutated: listed.onUpdate || listed.unknown, MutatedOnCreate: listed.onCreate}
+	w.dryRunEach.Store(w.Mutated || env.DryRunEach)
 	if def != nil {
 		w.Schema = def.Schema(r.Version())
 		var conversion converter = schemasOnly{custom{w: w}}
@@ -110,7 +112,8 @@ func open(ctx context.Context, env *Env, r kube.Resource, def *crd.Definition, g
 		}
 		switch {
 		case r.Version() != def.Storage():
-			w.strategy, w.dryRunEach, w.ByWebhook = nonStorage{conversion, w}, true, def.HasWebhook()
+			w.strategy, w.ByWebhook = nonStorage{conversion, w}, def.HasWebhook()
+			w.dryRunEach.Store(true)
 			if def.HasWebhook() {
 				w.Reader = gate.Converted{Plain: plain, Gate: g}
 			}

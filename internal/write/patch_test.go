@@ -51,7 +51,7 @@ func TestWhichAdmissionRulesMayMutateAnUpdate(t *testing.T) {
 		`{'apiGroups':[''],'resources':['*'],'operations':['*']}`:                                  false,
 		`{'apiGroups':['g'],'resources':['gadgets'],'operations':['*']}`:                           false,
 	} {
-		if matchesUpdate(item(t, rule).Object, widgets) != want {
+		if matches(item(t, rule).Object, widgets, "UPDATE") != want {
 			t.Errorf("%s: want %t", rule, want)
 		}
 	}

@@ -33,12 +33,12 @@ func outlastBy(ctx context.Context, d time.Duration) (context.Context, context.C
 func (w *Writer) putBack(ctx context.Context, original object.Object, written kube.Item, harm string) error {
 	ctx, cancel := Outlast(ctx)
 	defer cancel()
-	changes := slices.DeleteFunc(object.Diff(written.Object, original), func(change object.Change) bool { return object.IsAssigned(change.Path) })
+	changes := slices.DeleteFunc(object.DiffFields(written.Object, original), func(change object.Change) bool { return object.IsAssigned(change.Path) })
 	current := written
 	for _, part := range w.Resource.SplitStatus(changes) {
 		var err error
 		current, err = w.amend(ctx, current, func(obj object.Object) object.Object {
-			reverted, _ := obj.Rebase(part)
+			reverted, _ := obj.Rebase(part, w.Schema.ListType)
 			return reverted
 		})
 		if errors.Is(err, kube.ErrGone) {
@@ -48,7 +48,8 @@ func (w *Writer) putBack(ctx context.Context, original object.Object, written ku
 			return fault.Damagef("%s, and putting it back failed: %s. Restore the object from a backup", harm, err.Error())
 		}
 	}
-	if lost := w.tolerance.Lost(original, current.Object); len(lost) > 0 {
+	found := w.tolerance.Answer(original, original, current.Object)
+	if lost := slices.Concat(found.Dropped, withoutStamps(found.Overwritten)); len(lost) > 0 {
 		return fault.Damagef("%s, and the server does not take %s back. Restore the object from a backup", harm, compare.Paths(lost))
 	}
 	if err := w.handBack(ctx, original, current); err != nil && !errors.Is(err, kube.ErrGone) {
@@ -75,8 +76,8 @@ func (w *Writer) handBack(ctx context.Context, original object.Object, current k
 	return err
 }
 
-// amend makes one write of a repair, and returns the last view of the object. It fails with kube.ErrGone
-// if someone has deleted that.
+// amend makes one write of a repair, and returns the last view of the object for the caller to judge. It fails with
+// kube.ErrGone if someone has deleted that.
 func (w *Writer) amend(ctx context.Context, item kube.Item, change func(object.Object) object.Object) (kube.Item, error) {
 	uid, outcome := item.UID(), kube.ErrGone
 	reread := func() (kube.Item, error) { return w.env.Client.Get(ctx, w.Resource, item.Namespace(), item.Name()) }
@@ -87,7 +88,8 @@ func (w *Writer) amend(ctx context.Context, item kube.Item, change func(object.O
 		var err error
 		written := current
 		if after := change(current.Object); !object.Equal(after, current.Object) {
-			written, err = w.Write(ctx, Request{Base: current, After: after, FollowUp: true})
+			status := slices.ContainsFunc(object.Diff(current.Object, after), w.Resource.IsStatus)
+			written, err = w.patch(ctx, current, after, false, kube.Write{Status: status})
 		}
 		if err == nil {
 			item, outcome = written, nil

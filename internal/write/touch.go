@@ -3,6 +3,7 @@ package write
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -10,6 +11,16 @@ import (
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/kube"
 )
+
+func (w *Writer) predictTouch(ctx context.Context, p *Prediction, depth Depth) error {
+	switch {
+	case depth == DryRun, depth == AsNeeded && w.dryRunEach.Load():
+		return w.dryRunUpdate(ctx, p)
+	case depth == AsNeeded:
+		return w.sample(ctx, p, w.dryRunUpdate)
+	}
+	return nil
+}
 
 // sendTouch stores an object again with no change, through a request that cannot erase managedFields: an apply fails
 // where a patch would erase them.
@@ -41,7 +52,8 @@ func (w *Writer) verifyTouch(ctx context.Context, p *Prediction, written kube.It
 		}
 		written = stored
 	}
-	if lost := p.tolerance.Lost(p.Base.Object, written.Object); len(lost) > 0 {
+	found := p.differences(written.Object)
+	if lost := slices.Concat(found.Dropped, found.Overwritten); len(lost) > 0 {
 		return written, w.putBack(ctx, p.Base.Object, written, "storing it again dropped "+compare.Paths(lost))
 	}
 	return written, nil

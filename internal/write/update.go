@@ -11,6 +11,7 @@ import (
 	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/conversion/gate"
+	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 )
 
@@ -24,21 +25,25 @@ func (w *Writer) predictUpdate(ctx context.Context, p *Prediction, depth Depth) 
 		}
 	}
 	p.Expected = w.Schema.Default(p.sent)
-	if depth == DryRun || depth == AsNeeded && p.needsDryRun(w.evidence(p)) {
-		if err := w.dryRunUpdate(ctx, p); err != nil {
-			return err
-		}
+	switch known := w.evidence(p); {
+	case depth == DryRun, depth == AsNeeded && p.needsDryRun(known):
+		err = w.dryRunUpdate(ctx, p)
+	case depth == AsNeeded && !known.revisionPassed:
+		err = w.sample(ctx, p, w.dryRunUpdate)
+	}
+	if err != nil {
+		return err
 	}
 	return w.checkEdit(p)
 }
 
-// sendUpdate sees to it that the outcome of a real write is known where the server must convert managedFields,
-// and so may erase them: also when the step is stopped meanwhile, or when the answer is lost.
+// sendUpdate sees to it that the outcome of a real write is known where the server may erase managedFields:
+// also when the step is stopped meanwhile, or when the answer is lost.
 func (w *Writer) sendUpdate(ctx context.Context, p *Prediction, dryRun bool) (kube.Item, error) {
 	converts := slices.ContainsFunc(managedfields.Entries(p.sent), func(entry object.Object) bool {
 		return entry.APIVersion() != w.Resource.APIVersion
 	})
-	if dryRun || p.tolerance.Typed || !converts {
+	if dryRun || p.tolerance.Typed || !converts && !p.mendsType() {
 		return w.sendExact(ctx, p, dryRun)
 	}
 	if ctx.Err() != nil {
@@ -77,13 +82,9 @@ func (w *Writer) sendExact(ctx context.Context, p *Prediction, dryRun bool) (kub
 	}
 	fresh, via, err := g.Bypass(ctx, p.Base, dryRun)
 	if err == nil {
-		_, err = w.Write(ctx, Request{Base: fresh, After: fresh.Object, Touch: true, via: &via})
+		_, err = w.Write(ctx, Request{Base: fresh, After: fresh.Object, Touch: true, Unpredicted: true, via: &via})
 	}
 	return answer, cmp.Or(err, kube.ErrConflict)
-}
-
-func (w *Writer) sendFollowUp(ctx context.Context, p *Prediction, dryRun bool) (kube.Item, error) {
-	return w.patch(ctx, p.Base, p.After, false, kube.Write{DryRun: dryRun, Status: p.status})
 }
 
 // verifyUpdate compares the answer with what was asked, and takes back a write that did harm.
@@ -96,8 +97,11 @@ func (w *Writer) verifyUpdate(ctx context.Context, p *Prediction, written kube.I
 			return written, err
 		}
 	}
-	if err := p.checkValues(written.Object); err != nil {
+	if err := w.judge(&p.update, written.Object); err != nil {
 		harm, _, _ := strings.Cut(err.Error(), "\n")
+		if p.Unpredicted {
+			return written, fault.Fatalf("%w: %s", ErrNotWhole, harm)
+		}
 		return written, w.putBack(ctx, p.Base.Object, written, harm)
 	}
 	return written, p.checkManagedFields(written.Object)

@@ -34,7 +34,7 @@ func (b byWebhook) relabel(obj object.Object, stale func(string) bool) object.Ob
 
 // views looks only for what is ignored, since the gate has shown that the webhook drops nothing else.
 func (b byWebhook) views(ctx context.Context, base kube.Item) ([]object.Object, error) {
-	ignore := b.w.safety.Ignore
+	ignore := b.w.safety.LetGo()
 	isIgnored := func(leaf object.Leaf) bool { return leaf.Path.Under(ignore) }
 	return b.olderViews(ctx, base, func(string) bool { return len(ignore) > 0 }, isIgnored)
 }
@@ -57,7 +57,7 @@ func (b byWebhook) lostAtThisVersion(ctx context.Context, u *update) ([]object.L
 	if err != nil || !kube.SameRevision(stored, base) {
 		return nil, cmp.Or(err, kube.ErrConflict)
 	}
-	tolerance := compare.Tolerance{Ignore: w.safety.Ignore, Schema: w.CRD.Schema(storage)}
+	tolerance := compare.Tolerance{Ignore: w.safety.LetGo(), Schema: w.CRD.Schema(storage)}
 	if len(tolerance.Lost(stored.Object, base.Object)) == 0 {
 		return nil, nil
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/conversion/gate"
+	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 )
 
@@ -18,11 +19,14 @@ type Env struct {
 	gate.Env
 	// Record is called just before each real write, which its error stops.
 	Record func(context.Context, object.Mutation) error
-	// Retract is called for a recorded write that surely did not land, as someone else changed the object first.
-	Retract func(object.Mutation)
+	// Outcome is told whether a recorded write has landed, where that is certain.
+	Outcome func(ctx context.Context, m object.Mutation, landed bool)
 	// DryRunEach makes every prediction a dry-run, and so exact.
 	DryRunEach bool
 }
+
+// ErrNotWhole says that a write has landed with another result than was asked, and was not taken back.
+var ErrNotWhole = errors.New("it was not stored as it was sent")
 
 // Request asks for one write. It fails with kube.ErrConflict or kube.ErrGone if the object is no longer Base,
 // and a create with kube.ErrExists if the name is taken.
@@ -32,14 +36,19 @@ type Request struct {
 	// After is nil for a delete. If it equals Base, the object is stored again.
 	After       object.Object
 	Propagation metav1.DeletionPropagation
+	// Original is what After was made from, where that is not Base: the object that a new one replaces, or a view
+	// with the fields of another version. What it has and After lacks was taken out on purpose.
+	Original object.Object
 	// Edit is set if a user's edit made After. The write may then fail with ErrUnchanged.
 	Edit *Edit
 	// Touch stores Base again through its status subresource, which few admission webhooks watch.
 	// It cannot relabel managedFields.
 	Touch bool
-	// FollowUp marks a write that completes or takes back an earlier one, which had the checks for both.
-	// It keeps only its precondition.
+	// FollowUp marks a write that completes or takes back an earlier one, and so is not recorded.
 	FollowUp bool
+	// Unpredicted marks a write that has been predicted before, or must be made whatever comes of it.
+	// Its answer is judged all the same, but it is not taken back.
+	Unpredicted bool
 
 	// via is set for a touch that goes to the main resource at another version instead.
 	via *kube.Resource
@@ -62,35 +71,39 @@ const (
 type Prediction struct {
 	// Expected is what the server will store.
 	Expected object.Object
+	// Shown says of a create that Expected is the server's word.
+	Shown bool
 
 	update
 	writer *Writer
 	verb   verb
 	// dryRan says that the checks went as far as a dry-run.
 	dryRan bool
+	// isSample says that the dry-run is one that nothing known calls for.
+	isSample bool
 }
 
-// verb holds the parts in which creating, updating, touching and deleting differ. All but send may be nil.
+// verb holds the parts in which creating, updating, touching and deleting differ.
 type verb struct {
 	predict func(context.Context, *Prediction, Depth) error
 	send    func(ctx context.Context, p *Prediction, dryRun bool) (kube.Item, error)
-	verify  func(ctx context.Context, p *Prediction, answer kube.Item) (kube.Item, error)
+	// verify and first are nil for a delete, which has no answer to judge.
+	verify func(ctx context.Context, p *Prediction, answer kube.Item) (kube.Item, error)
+	first  *FirstAlone
 }
 
-func (w *Writer) verbOf(req Request) verb {
+func (w *Writer) verbOf(u update) verb {
 	switch {
-	case req.After == nil:
-		return verb{predict: w.predictDirect, send: w.sendDelete}
-	case req.Touch:
-		return verb{predict: w.predictDirect, send: w.sendTouch, verify: w.verifyTouch}
-	case !req.Base.Exists() && req.FollowUp:
-		return verb{send: w.sendCreate}
-	case !req.Base.Exists():
-		return verb{predict: w.predictCreate, send: w.sendCreate}
-	case req.FollowUp:
-		return verb{send: w.sendFollowUp}
+	case u.After == nil:
+		return verb{predict: w.predictDelete, send: w.sendDelete}
+	case u.Touch:
+		return verb{w.predictTouch, w.sendTouch, w.verifyTouch, &w.firstTouch}
+	case !u.Base.Exists():
+		return verb{w.predictCreate, w.sendCreate, w.verifyCreate, &w.firstCreate}
+	case u.status:
+		return verb{w.predictUpdate, w.sendUpdate, w.verifyUpdate, &w.firstStatus}
 	}
-	return verb{predict: w.predictUpdate, send: w.sendUpdate, verify: w.verifyUpdate}
+	return verb{w.predictUpdate, w.sendUpdate, w.verifyUpdate, &w.firstUpdate}
 }
 
 // Write is Predict and Commit.
@@ -104,15 +117,28 @@ func (w *Writer) Write(ctx context.Context, req Request) (kube.Item, error) {
 
 // Predict refuses a write that would fail or lose something, and changes nothing. The Prediction is never nil.
 func (w *Writer) Predict(ctx context.Context, req Request, depth Depth) (*Prediction, error) {
-	p := &Prediction{Expected: req.After, update: w.newUpdate(req), writer: w, verb: w.verbOf(req)}
-	if p.verb.predict == nil {
+	u := w.newUpdate(req)
+	p := &Prediction{Expected: req.After, update: u, writer: w, verb: w.verbOf(u)}
+	if req.Unpredicted {
 		return p, nil
 	}
 	return p, p.verb.predict(ctx, p, depth)
 }
 
 // Commit really writes, and returns what the server stored.
-func (p *Prediction) Commit(ctx context.Context) (kube.Item, error) {
+func (p *Prediction) Commit(ctx context.Context) (stored kube.Item, err error) {
+	// Whoever makes a follow-up has let the first object go alone, and may have to go on after harm.
+	if p.verb.first == nil || p.FollowUp {
+		return p.commit(ctx)
+	}
+	err = p.verb.first.Do(ctx, func() (harmed bool, err error) {
+		stored, err = p.commit(ctx)
+		return fault.EndsStep(err), err
+	})
+	return stored, err
+}
+
+func (p *Prediction) commit(ctx context.Context) (kube.Item, error) {
 	w := p.writer
 	mutation := object.Mutation{Before: p.Base.Object, After: p.After, FollowUp: p.FollowUp}
 	if p.Base.Exists() && p.After != nil {
@@ -125,11 +151,14 @@ func (p *Prediction) Commit(ctx context.Context) (kube.Item, error) {
 	w.env.Written.Store(true)
 
 	answer, err := p.verb.send(ctx, p, false)
-	if errors.Is(err, kube.ErrConflict) && !kube.MayHaveWritten(err) {
-		w.env.Retract(mutation)
+	if (errors.Is(err, kube.ErrConflict) || kube.Code(err)/100 == 4) && !kube.MayHaveWritten(err) {
+		w.env.Outcome(ctx, mutation, false)
 	}
-	if err != nil || p.verb.verify == nil {
-		return answer, err
+	if err == nil && p.verb.verify != nil {
+		answer, err = p.verb.verify(ctx, p, answer)
 	}
-	return p.verb.verify(ctx, p, answer)
+	if err == nil {
+		w.env.Outcome(ctx, mutation, true)
+	}
+	return answer, err
 }

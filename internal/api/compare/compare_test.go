@@ -63,15 +63,75 @@ func TestWhichChangesAnAnswerLeavesUnmet(t *testing.T) {
 		{"{}", "spec: {a: 1}", "spec: {a: 1, b: 2}", false, ""},
 		{"{}", "spec: {a: 1, b: 2}", "spec: {a: 1}", false, ".spec.b"},
 		{"spec: {a: 1}", "spec: {}", "spec: {a: 1}", false, ".spec.a"},
-		{"spec: {l: [1, 2]}", "spec: {l: [1]}", "spec: {l: [1, 2]}", false, ".spec.l"},
+		{"spec: {l: [1, 2]}", "spec: {l: [1]}", "spec: {l: [1, 2]}", false, ".spec.l[1]"},
 		{"{}", "spec: {paused: false}", "spec: {}", true, ""},
 		{"{}", "spec: {paused: false}", "spec: {}", false, ".spec.paused"},
 		{"{}", "spec: {cpu: 0.5}", "spec: {cpu: 500m}", true, ""},
 		{"{}", "data: {cpu: '0.5'}", "data: {cpu: 500m}", true, ".data.cpu"},
 	} {
-		changes := object.Diff(parse(t, c.before), parse(t, c.sent))
-		if got := compare.Paths((compare.Tolerance{Typed: c.typed}).Unmet(changes, parse(t, c.answer))); got != c.want {
+		found := compare.Tolerance{Typed: c.typed}.Answer(parse(t, c.before), parse(t, c.sent), parse(t, c.answer))
+		for _, change := range found.Back {
+			found.Unmet = append(found.Unmet, object.Leaf{Path: change.Path})
+		}
+		if got := compare.Paths(found.Unmet); got != c.want {
 			t.Errorf("%+v: unmet %q", c, got)
 		}
+	}
+}
+
+func TestAnAnswerIsJudgedItemByItem(t *testing.T) {
+	const a, b = "{name: a, p: 1}", "{name: b, p: 2}"
+	for _, c := range []struct{ before, sent, answer, want string }{
+		{a + "," + b, a + "," + b, b, "dropped .l[0].name and .l[0].p"},
+		{a + "," + b, a + "," + b, "{name: z, p: 1}," + b, "dropped .l[0].name"},
+		{"{host: a, p: 1}", "{host: a, p: 1}", "{host: z, p: 1}", "dropped .l[0].host"},
+		{a, a, "{name: a, p: 9}", "overwritten .l[0].p"},
+		{a + "," + b, a + "," + b, "{name: z}," + a + "," + b, ""},
+		{a + "," + b, "{name: a, p: 3}," + b, b + ",{name: a, p: 3}", "reordered .l"},
+		{a + "," + b, b + "," + a, a + "," + b, "back .l"},
+		{a + "," + b, b, b + "," + a, "back .l[0]"},
+		{a + "," + b, b + ",{name: c}", b + ",{name: c},{name: a}", "back .l[0]"},
+		{a, "{name: a}", "{name: z}," + a, "back .l[0].p"},
+		{"{p: 1}", "{}", "{p: 1}", "back .l[0].p"},
+		{"x, x, z", "x, x, z", "s, x, x, z", ""},
+	} {
+		found := compare.Tolerance{}.Answer(parse(t, "l: ["+c.before+"]"), parse(t, "l: ["+c.sent+"]"), parse(t, "l: ["+c.answer+"]"))
+		got := ""
+		for name, leaves := range map[string][]object.Leaf{"unmet ": found.Unmet, "dropped ": found.Dropped, "overwritten ": found.Overwritten} {
+			if len(leaves) > 0 {
+				got += name + compare.Paths(leaves)
+			}
+		}
+		for _, change := range found.Back {
+			got += "back " + change.Path.String()
+		}
+		for _, path := range found.Reordered {
+			got += "reordered " + path.String()
+		}
+		if got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
+
+func TestTheSameObjectIsSoStrictly(t *testing.T) {
+	for _, c := range []struct{ a, b, want string }{
+		{"{metadata: {uid: a, labels: {}, managedFields: [{}]}, spec: {l: []}, status: {}}", "{metadata: {uid: b}, spec: {}}", ""},
+		{"spec: {l: [a, b]}", "spec: {l: [b, a]}", ".spec.l[0] and .spec.l[1]"},
+		{"spec: {a: 1}", "spec: {a: 1, selfSigned: {}}", ".spec.selfSigned"},
+		{"status: {id: a}", "status: {id: b}", ".status.id"},
+		{"metadata: {name: a}", "metadata: {name: a, finalizers: [f]}", ".metadata.finalizers"},
+	} {
+		if got := compare.Paths(compare.Differing(parse(t, c.a), parse(t, c.b))); got != c.want {
+			t.Errorf("%+v: differs in %q", c, got)
+		}
+	}
+}
+
+func TestOnlyTheChangeIsTakenAsStored(t *testing.T) {
+	got := compare.Tolerance{}.AsStored(parse(t, "{l: [{name: a}, {name: b}], x: 1}"), parse(t, "{l: [{name: a, cpu: 0.5}, {name: b}, {name: c}], x: 1}"),
+		parse(t, "{l: [{name: z}, {name: c, by: tcp}, {name: b, more: 1}, {name: a, cpu: 500m}], x: 2}"))
+	if want := parse(t, "{l: [{name: a, cpu: 500m}, {name: b}, {name: c, by: tcp}], x: 1}"); !object.Equal(got, want) {
+		t.Errorf("got %s", object.JSON(got))
 	}
 }

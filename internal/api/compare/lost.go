@@ -1,4 +1,5 @@
-// Package compare decides what a conversion lost, and whether an answer shows what was sent. It is pure.
+// Package compare decides what a conversion lost, whether an answer shows what was sent, and whether two objects
+// are the same. It is pure.
 package compare
 
 import (
@@ -27,20 +28,6 @@ func Content(obj object.Object) object.Object {
 
 // Lost lists the data of before that after does not hold, either in its place or where it was renamed to.
 func (t Tolerance) Lost(before, after object.Object) []object.Leaf {
-	lost := t.missing(before, after)
-	// An item that has moved is found only if it is unchanged, so one that has also lost an empty string takes a second look.
-	if slices.ContainsFunc(lost, func(leaf object.Leaf) bool {
-		return slices.ContainsFunc(leaf.Path, func(segment object.Segment) bool { return segment.Is == object.IsIndex })
-	}) {
-		sorted, _ := aligned(map[string]any(before), map[string]any(after)).(map[string]any)
-		if fewer := t.missing(before, sorted); len(fewer) < len(lost) {
-			return fewer
-		}
-	}
-	return lost
-}
-
-func (t Tolerance) missing(before, after object.Object) []object.Leaf {
 	return slices.DeleteFunc(object.Missing(Content(before), after), func(leaf object.Leaf) bool {
 		if t.isEmpty(leaf) || leaf.Path.Under(t.Ignore) {
 			return true

@@ -86,6 +86,19 @@ func (s *Schema) IsMap(path object.Path) bool {
 	return node != nil && node.AdditionalProperties != nil
 }
 
+// ListType is an object.ListTypes. It knows the lists of metadata even with no schema.
+func (s *Schema) ListType(path object.Path) object.ListType {
+	if len(path) == 2 && path[0].Key == "metadata" {
+		keys := map[string][]string{"ownerReferences": {"uid"}, "managedFields": {"manager", "operation", "subresource", "apiVersion"}}
+		return object.ListType{Keys: keys[path[1].Key], Unordered: true}
+	}
+	node, _ := s.at(path)
+	if node == nil || node.XListType == nil {
+		return object.ListType{}
+	}
+	return object.ListType{Keys: node.XListMapKeys, Unordered: *node.XListType != "atomic"}
+}
+
 // TellsNumbersFromText reports an integer or string that is no quantity, where "80" is a name and 80 is not.
 func (s *Schema) TellsNumbersFromText(path object.Path) bool {
 	node, _ := s.at(path)

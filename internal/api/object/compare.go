@@ -47,10 +47,15 @@ type Change struct {
 // Diff lists the changes that turn before into after, ordered by path. A list whose length changes
 // is one change, so that no change moves the place of another.
 func Diff(before, after Object) []Change {
-	return diff(nil, nil, map[string]any(before), map[string]any(after))
+	return diff(nil, nil, map[string]any(before), map[string]any(after), true)
 }
 
-func diff(changes []Change, path Path, before, after any) []Change {
+// DiffFields is Diff with each list as one value. Its changes have no index, so they hold wherever the items move.
+func DiffFields(before, after Object) []Change {
+	return diff(nil, nil, map[string]any(before), map[string]any(after), false)
+}
+
+func diff(changes []Change, path Path, before, after any, intoLists bool) []Change {
 	if Equal(before, after) {
 		return changes
 	}
@@ -66,14 +71,14 @@ func diff(changes []Change, path Path, before, after any) []Change {
 			was, had := oldMap[key]
 			is, has := newMap[key]
 			if had && has {
-				changes = diff(changes, path.Key(key), was, is)
+				changes = diff(changes, path.Key(key), was, is, intoLists)
 			} else {
 				changes = append(changes, Change{Path: path.Key(key), Old: was, New: is, Added: !had, Removed: !has})
 			}
 		}
-	case wasList && isList && len(oldList) == len(newList):
+	case intoLists && wasList && isList && len(oldList) == len(newList):
 		for i := range oldList {
-			changes = diff(changes, path.Index(i), oldList[i], newList[i])
+			changes = diff(changes, path.Index(i), oldList[i], newList[i], intoLists)
 		}
 	default:
 		changes = append(changes, Change{Path: path, Old: before, New: after})
@@ -121,12 +126,11 @@ func missing(leaves []Leaf, path Path, want, have any, present bool) []Leaf {
 	}
 	if list, ok := want.([]any); ok && len(list) > 0 {
 		others, _ := have.([]any)
-		unmatched, taken := matchItems(list, others)
-		for _, i := range unmatched {
-			if i < len(others) && !taken[i] {
-				leaves = missing(leaves, path.Index(i), list[i], others[i], true)
-			} else {
+		for i, twin := range Pair(list, others, nil) {
+			if twin.Is == Unpaired {
 				leaves = missing(leaves, path.Index(i), list[i], nil, false)
+			} else {
+				leaves = missing(leaves, path.Index(i), list[i], others[twin.Index], true)
 			}
 		}
 		return leaves
@@ -151,37 +155,11 @@ func Holds(have, want any) bool {
 		if !ok || len(list) < len(want) {
 			return false
 		}
-		unmatched, _ := matchItems(want, list)
-		return len(unmatched) == 0
+		return slices.EqualFunc(list[:len(want)], want, Holds) ||
+			slices.EqualFunc(Pair(want, list, nil), want, func(twin Twin, item any) bool {
+				return twin.Is != Unpaired && Holds(list[twin.Index], item)
+			})
 	default:
 		return Equal(have, want)
 	}
-}
-
-// maxReordered bounds the quadratic search for items that moved.
-const maxReordered = 1000
-
-// matchItems pairs each wanted item with one that holds it, at the same index if it can.
-// It returns the indexes in want that found none, and which items of have are paired.
-func matchItems(want, have []any) (unmatched []int, taken []bool) {
-	taken = make([]bool, len(have))
-	for i := range want {
-		if i < len(have) && Holds(have[i], want[i]) {
-			taken[i] = true
-		} else {
-			unmatched = append(unmatched, i)
-		}
-	}
-	if len(unmatched) > maxReordered {
-		return unmatched, taken
-	}
-	return slices.DeleteFunc(unmatched, func(i int) bool {
-		for j := range have {
-			if j != i && !taken[j] && Holds(have[j], want[i]) {
-				taken[j] = true
-				return true
-			}
-		}
-		return false
-	}), taken
 }

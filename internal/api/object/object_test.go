@@ -124,7 +124,7 @@ func TestRebaseOverwritesNobodysWork(t *testing.T) {
 		{`{}`, `{'m':{'a':1}}`, `{'m':{'b':1}}`, `{'m':{'a':1,'b':1}}`, ""},
 		{`{'l':[{}]}`, `{'l':[{'a':1}]}`, `{'l':[]}`, `{'l':[]}`, ".l[0].a"},
 	} {
-		got, left := parse(t, c.current).Rebase(object.Diff(parse(t, c.before), parse(t, c.after)))
+		got, left := parse(t, c.current).Rebase(object.DiffFields(parse(t, c.before), parse(t, c.after)), noSchema)
 		var places []string
 		for _, place := range left {
 			places = append(places, place.String())
@@ -141,3 +141,5 @@ func TestUnionJoinsTwoViewsOfOneObject(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
+
+func noSchema(object.Path) object.ListType { return object.ListType{} }

@@ -17,6 +17,8 @@ type Permission struct {
 	Namespace, Name string
 	// Optional marks a permission without which the command is slower or says less, but is still correct.
 	Optional bool
+	// Rare marks an optional permission that only some objects call for. Its lack is reported there, and not before.
+	Rare bool
 }
 
 // On returns the verbs on a resource. The name is dropped for create, which RBAC cannot limit by name.
@@ -40,10 +42,19 @@ func Optional(list []Permission) []Permission {
 	return list
 }
 
+// Rare returns the permissions, marked as rare.
+func Rare(list []Permission) []Permission {
+	list = Optional(list)
+	for i := range list {
+		list[i].Rare = true
+	}
+	return list
+}
+
 func (r Permission) covers(other Permission) bool {
 	return r.Group == other.Group && r.Resource == other.Resource && r.Verb == other.Verb &&
 		(r.Namespace == "" || r.Namespace == other.Namespace) && (r.Name == "" || r.Name == other.Name) &&
-		(!r.Optional || other.Optional)
+		(!r.Optional || other.Optional) && (!r.Rare || other.Rare)
 }
 
 // Minimal sorts the permissions and drops each that another covers.
@@ -76,7 +87,7 @@ func Rules(list []Permission) []Rule {
 	var last Permission
 	for _, p := range Minimal(list) {
 		verb := p.Verb
-		p.Verb, p.Optional = "", false
+		p.Verb, p.Optional, p.Rare = "", false, false
 		if p != last {
 			rule := Rule{Namespace: p.Namespace, APIGroups: []string{p.Group}, Resources: []string{p.Resource}}
 			if p.Name != "" {

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -24,11 +25,16 @@ type Env struct {
 type Safety struct {
 	Ignore  []object.Path
 	Renamed []object.Rename
+	// Removed holds what an edit removes as it sets another apiVersion, so that conversion may drop it.
+	Removed []object.Path
 	// Unverified goes on where safety cannot be shown. A loss that is shown still stops the step.
 	Unverified bool
 	// WebhookURL is where to reach the conversion webhook, if not where the CRD says.
 	WebhookURL string
 }
+
+// LetGo returns the places that a conversion may drop.
+func (s Safety) LetGo() []object.Path { return slices.Concat(s.Ignore, s.Removed) }
 
 // Unverifiable handles something whose safety cannot be shown: it refuses, unless the user accepts the risk.
 func (e *Env) Unverifiable(safety Safety, name, why, wayOut string) error {

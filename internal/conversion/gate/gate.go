@@ -36,8 +36,9 @@ type Gate struct {
 	mu sync.Mutex
 	// pins holds the hashes of proven views, which include uid and resourceVersion. The value says that the view
 	// was read afresh; a list may come from the watch cache, as converted by an earlier webhook.
-	pins   map[[16]byte]bool
-	steady map[string]bool
+	pins map[[16]byte]bool
+	// steady counts the conversions that gave the same answer again, for each reason and for each busy object.
+	steady map[string]int
 
 	checked    atomic.Int64
 	staleCache atomic.Bool
@@ -45,7 +46,7 @@ type Gate struct {
 
 // New returns nil where nothing can be lost from any of the old versions.
 func New(env *Env, def *crd.Definition, old []string, safety Safety) *Gate {
-	g := &Gate{env: env, def: def, safety: safety, storage: kube.ResourceOf(def, def.Storage()), pins: map[[16]byte]bool{}, steady: map[string]bool{}}
+	g := &Gate{env: env, def: def, safety: safety, storage: kube.ResourceOf(def, def.Storage()), pins: map[[16]byte]bool{}, steady: map[string]int{}}
 	g.pruned = map[string][]object.Path{}
 	for _, version := range old {
 		g.pruned[version] = Pruned(def, version, def.Storage(), safety.Ignore)
@@ -69,7 +70,7 @@ func Pruned(def *crd.Definition, from, to string, ignore []object.Path) []object
 }
 
 func (g *Gate) tolerance(version string) compare.Tolerance {
-	return compare.Tolerance{Ignore: g.safety.Ignore, Renamed: g.safety.Renamed, Schema: g.def.Schema(version)}
+	return compare.Tolerance{Ignore: g.safety.LetGo(), Renamed: g.safety.Renamed, Schema: g.def.Schema(version)}
 }
 
 func pinOf(item kube.Item) [16]byte {
@@ -273,14 +274,24 @@ func (g *Gate) trustRoundTrip(ctx context.Context, old, converted kube.Item, sus
 // checkSteady converts an object several more times, once for each reason, and wants the same answer.
 func (g *Gate) checkSteady(ctx context.Context, converted kube.Item, reason string) error {
 	const reads, maxReasons = 8, 10_000
+	// An object that keeps changing could never be read so often at one revision, so its count is kept between tries.
+	own := converted.UID() + reason
 	g.mu.Lock()
-	known := g.steady[reason]
+	done := max(g.steady[reason], g.steady[own])
 	g.mu.Unlock()
-	if known {
-		return nil
-	}
+	defer func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(g.steady, own)
+		if done == reads {
+			own = reason
+		}
+		if len(g.steady) < maxReasons {
+			g.steady[own] = done
+		}
+	}()
 	tolerance := compare.Tolerance{Ignore: g.safety.Ignore}
-	for range reads {
+	for ; done < reads; done++ {
 		again, err := g.env.Client.GetRevision(ctx, g.storage, converted)
 		if err != nil {
 			return err
@@ -291,11 +302,6 @@ func (g *Gate) checkSteady(ctx context.Context, converted kube.Item, reason stri
 				What: "converting to " + g.def.Storage() + " twice gives two results for",
 				Cure: fmt.Sprintf("Look for a faulty or outdated replica of the webhook (%s). If that field is meant to vary, `ignore` it", g.def.Webhook())}
 		}
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if len(g.steady) < maxReasons {
-		g.steady[reason] = true
 	}
 	return nil
 }

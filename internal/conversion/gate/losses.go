@@ -63,7 +63,7 @@ var errEnough = errors.New("enough losses were found")
 func (l *losses) absorb(name string, err error) error {
 	found, ok := errors.AsType[*LossError](err)
 	if !ok {
-		if err == nil || fault.OneObject(err) || errors.Is(err, kube.ErrConflict) || errors.Is(err, kube.ErrGone) {
+		if err == nil || fault.OneObject(err) || fault.IsBusy(err) || errors.Is(err, kube.ErrConflict) || errors.Is(err, kube.ErrGone) {
 			return nil
 		}
 		return fmt.Errorf("%s: %w", name, err)

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/crd"
@@ -200,9 +201,13 @@ func (c *CRD) checkObjects(ctx context.Context, read, version string) error {
 			if problem.Field == "<nil>" {
 				path = "."
 			}
+			cure := "Mend the value with a `phase: pre` migration, and: upgrade run --phase pre"
+			if read == version && after.Mistyped(stored) != nil && before.Mistyped(item.Object) == nil && problem.Type == field.ErrorTypeTypeInvalid {
+				cure = "The present schema cannot hold the new type. Convert the value with an edit in a `phase: post` migration, " +
+					"and run that right after the CRD is applied: until then, other writes erase the object's managedFields"
+			}
 			c.Findings.Error("object-invalid", item.String(), path, fmt.Sprintf(
-				"the new schema of %s refuses it: %s: %s. Mend the value with a `phase: pre` migration, and: upgrade run --phase pre",
-				version, problem.Type, problem.Detail))
+				"the new schema of %s refuses it: %s: %s. %s", version, problem.Type, problem.Detail, cure))
 		}
 		return nil
 	})

@@ -122,7 +122,7 @@ func checkPods(ctx context.Context, client *kube.Client, item kube.Item) (why st
 		case phase == "Succeeded" || phase == "Failed" || !controls(item.Object, pod.Object):
 			return nil
 		case pod.Terminating():
-			if due, err := time.Parse(time.RFC3339, pod.Text("metadata", "deletionTimestamp")); err == nil && client.Now().Sub(due) > abandoned {
+			if due, err := time.Parse(time.RFC3339, pod.Text("metadata", "deletionTimestamp")); err == nil && time.Since(due) > abandoned && client.Age(ctx, due) > abandoned {
 				return nil
 			}
 			why = fmt.Sprintf("its old pod %s is still terminating", pod.Name())

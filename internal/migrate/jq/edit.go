@@ -116,6 +116,30 @@ func (e *Edit) Places() (sets, removes []object.Path, opaque bool) {
 	return sets, removes, opaque
 }
 
+// RemovedOnConversion lists what the edit removes from every object, if it also sets .apiVersion by name.
+func (e *Edit) RemovedOnConversion() (removed []object.Path) {
+	sets, _, _ := e.Places()
+	if !slices.ContainsFunc(sets, func(path object.Path) bool { return path.HasPrefix(object.Keys("apiVersion")) }) {
+		return nil
+	}
+	var moved []object.Path
+	for _, op := range e.operations {
+		// jq may copy the value before it is removed, and would find none at a version that lacks it.
+		if !op.named {
+			break
+		}
+		if len(op.sets) > 0 { // So would a rename.
+			moved = append(moved, op.removes...)
+		}
+		for _, path := range op.removesAll {
+			if !slices.ContainsFunc(moved, func(from object.Path) bool { return from.HasPrefix(path) || path.HasPrefix(from) }) {
+				removed = append(removed, path)
+			}
+		}
+	}
+	return removed
+}
+
 // Renames lists the renames between plain paths.
 func (e *Edit) Renames() []object.Rename {
 	var renames []object.Rename

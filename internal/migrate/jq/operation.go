@@ -22,6 +22,8 @@ type Operation struct {
 	readsSecret bool
 	// sets and removes are those of its named places that get a whole value, and that go.
 	sets, removes []object.Path
+	// removesAll holds the path of a remove that has no filter, so that every place of it goes.
+	removesAll []object.Path
 	// renames holds the two paths of a rename, if both are plain.
 	renames []object.Rename
 }
@@ -78,6 +80,9 @@ func Remove(line int, path *Program) Operation {
 	site := Site{"remove", line}
 	op := pathOperation(site, path)
 	op.removes = path.places
+	if path.pattern != nil {
+		op.removesAll = []object.Path{path.pattern}
+	}
 	op.apply = func(ctx context.Context, env Env, obj object.Object) (object.Object, error) {
 		places, err := path.locate(ctx, env, site, obj)
 		if err != nil {

@@ -33,6 +33,8 @@ type Program struct {
 	places []object.Path
 	// plain is set where the expression is a path of literal keys, which needs no evaluation.
 	plain object.Path
+	// pattern is set where it is a path of literal keys and "[]", with no filter.
+	pattern object.Path
 
 	// evaluators holds compiled copies. gojq's functions take no argument of ours, and its delpaths writes to
 	// every map that it walks, the program's own constants among them: so a copy serves one evaluation at a time.
@@ -77,6 +79,7 @@ func Compile(text string, use Use) (*Program, error) {
 			return nil, err
 		}
 		p.places, p.plain = shape.paths(query), plainPath(query)
+		p.pattern, _ = object.ParsePath(text)
 		if use == ForRemoval {
 			iterateLeniently(query)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/redact"
 	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/internal/store/cluster"
 	"github.com/upgrade/upgrade/internal/write"
@@ -24,18 +25,18 @@ import (
 // The original is saved in an intent record, and its finalizers are swapped for one of ours: its controller then
 // cleans nothing up, and it stays until the garbage collector has let its children go. Whatever others write to it
 // until it has gone is carried over to the replacement.
-func OnCluster(env *write.Env, home state.Home) Method {
+func OnCluster(home state.Home) Method {
 	return func(ctx context.Context, s Spec) (Func, int, error) {
 		r, err := newReplacer(s, s.From.(*cluster.Collection), s.Into.(*cluster.Collection))
 		if err != nil {
 			return nil, 0, err
 		}
-		slots, err := state.Slots(ctx, env.Client, home)
+		slots, err := state.Slots(ctx, r.env.Client, home)
 		if err != nil {
 			return nil, 0, err
 		}
-		l := &live{replacer: r, env: env, free: make(chan *state.Slot, len(slots))}
-		l.collectorReady = sync.OnceValue(l.whenCollectorKnowsKind)
+		l := &live{replacer: r, free: make(chan *state.Slot, len(slots)), parked: map[string]bool{}}
+		l.collectorReady = sync.OnceValue(func() time.Time { return l.whenCollectorKnowsKind(ctx) })
 		resumed, err := l.resume(ctx, slots)
 		return r.checked(l.replace), resumed, err
 	}
@@ -44,19 +45,23 @@ func OnCluster(env *write.Env, home state.Home) Method {
 // live is a replacer that really writes.
 type live struct {
 	*replacer
-	env  *write.Env
 	free chan *state.Slot
 	// stuck says that a slot holds a record which must stay, and that the step is about to stop.
 	stuck          atomic.Bool
 	collectorReady func() time.Time
+	// parked holds the uids of the originals whose move an earlier run began, and that cannot go on.
+	parked map[string]bool
+	first  write.FirstAlone
+	// leftAlone says that an original's children were not adopted again.
+	leftAlone atomic.Bool
 }
 
 // resume finishes what the slots say was left half done, and returns how many that was.
 func (l *live) resume(ctx context.Context, slots []*state.Slot) (resumed int, err error) {
 	from, to := l.from.Resource, l.to.Resource
 	for _, slot := range slots {
-		l.free <- slot
 		if !slot.Used() {
+			l.free <- slot
 			continue
 		}
 		intent, err := slot.Intent()
@@ -72,26 +77,35 @@ func (l *live) resume(ctx context.Context, slots []*state.Slot) (resumed int, er
 		}
 		l.env.Client.Log.Info("finishing an interrupted replacement", "object", intent.Original.String())
 		// A refusal that was rolled back comes up again, and is counted, when the step reaches the object.
-		err = (&replacement{live: l, slot: slot, Intent: intent, resumed: true}).finish(ctx)
-		if err == nil {
+		r := &replacement{live: l, slot: slot, Intent: intent, resumed: true}
+		switch err = r.finish(ctx); {
+		case err == nil:
 			resumed++
-		} else if !errors.Is(err, kube.ErrGone) && !fault.OneObject(err) {
+		case !errors.Is(err, kube.ErrGone) && outcomeOf(err) == failed:
 			return resumed, fmt.Errorf("%s: %w", intent.Original, err)
+		case slot.Used():
+			l.parked[intent.Original.UID()] = true
+			_ = l.Tally.Absorb(intent.Original.String(), err) // It is one object's.
+			continue
 		}
+		l.free <- slot
+	}
+	if len(l.free) == 0 {
+		return resumed, fault.Fatal(l.Tally.Err())
 	}
 	return resumed, nil
 }
 
 // whenCollectorKnowsKind returns when the garbage collector will watch the new kind. Until then it would not take
 // an owner off a copy when that owner is deleted as Orphan, and would later delete the copy for want of its owner.
-func (l *live) whenCollectorKnowsKind() time.Time {
+func (l *live) whenCollectorKnowsKind(ctx context.Context) time.Time {
 	if l.to.CRD == nil {
 		return time.Time{}
 	}
 	// The collector looks for new kinds every 30 s, and has no API that tells which it knows.
 	left := 40 * time.Second
 	if established := apihelpers.FindCRDCondition(l.to.CRD.CustomResourceDefinition, apiextensionsv1.Established); established != nil {
-		left -= max(l.env.Client.Now().Sub(established.LastTransitionTime.Time), 0)
+		left -= l.env.Client.Age(ctx, established.LastTransitionTime.Time)
 	}
 	if left > 0 {
 		l.env.Client.Log.Info("letting the garbage collector notice a new kind", "kind", l.to.Resource.GroupKind().String(), "for", left.Round(time.Second))
@@ -100,11 +114,21 @@ func (l *live) whenCollectorKnowsKind() time.Time {
 }
 
 func (l *live) replace(ctx context.Context, original kube.Item, next object.Object) error {
+	if l.parked[original.UID()] {
+		return write.ErrUnchanged
+	}
 	if l.moves() && len(next.Owners()) > 0 {
 		if err := kube.Sleep(ctx, time.Until(l.collectorReady())); err != nil {
 			return err
 		}
 	}
+	return l.first.Do(ctx, func() (harmed bool, err error) {
+		err = l.replaceInSlot(ctx, original, next)
+		return fault.EndsStep(err), err
+	})
+}
+
+func (l *live) replaceInSlot(ctx context.Context, original kube.Item, next object.Object) error {
 	var slot *state.Slot
 	select {
 	case slot = <-l.free:
@@ -116,21 +140,29 @@ func (l *live) replace(ctx context.Context, original kube.Item, next object.Obje
 		<-ctx.Done()
 		return context.Cause(ctx)
 	}
-	if _, err := l.dryRun(ctx, original, next); err != nil {
+	shown, err := l.dryRun(ctx, original, next)
+	if err == nil && l.Reparent != nil {
+		to := shown.stored
+		if !shown.exists {
+			to = next.WithNewUID()
+		}
+		err = l.Reparent(ctx, Handover{Original: original.Object, From: original.Object, To: to, DryRun: true})
+	}
+	if err != nil {
 		return err
 	}
 	// The original is to go, and a backup must have it as it was before its finalizers are swapped.
 	if err := l.env.Record(ctx, object.Mutation{Before: original.Object}); err != nil {
 		return err
 	}
-	r := &replacement{live: l, slot: slot, Intent: state.Intent{Original: original.Object, Replacement: next}}
+	r := &replacement{live: l, slot: slot, Intent: state.Intent{Original: original.Object, Replacement: next, Adopted: shown.exists}}
 	if err := r.save(ctx); err != nil {
 		if !fault.OneObject(err) {
 			l.stuck.Store(true)
 		}
 		return err
 	}
-	err := r.finish(ctx)
+	err = r.finish(ctx)
 	if errors.Is(err, errPassedOver) {
 		return kube.ErrConflict // The step looks at it again.
 	}
@@ -144,6 +176,8 @@ type replacement struct {
 	slot *state.Slot
 	// resumed says that an earlier run began it, maybe long ago.
 	resumed bool
+	// released holds the children that were seen not to name the original, just before it went.
+	released []dependent
 }
 
 func (r *replacement) save(ctx context.Context) error {
@@ -158,9 +192,9 @@ func (r *replacement) run(ctx context.Context) (end phase, cause error) {
 	phases := map[phase]func(context.Context) error{
 		recallDelete: r.recallDelete, createCopy: r.createCopy, adoptChildren: r.adoptChildren,
 		deleteOriginal: r.deleteOriginal, release: r.release, createReplacement: r.createReplacement, complete: r.complete,
-		restoreFinalizers: r.restoreFinalizers, deleteCopy: r.deleteCopy, createOriginal: r.createOriginal,
+		restoreFinalizers: r.restoreFinalizers, withdrawCopy: r.withdrawCopy, deleteCopy: r.deleteCopy, createOriginal: r.createOriginal,
 	}
-	s := seen{done: begin, moves: r.moves()}
+	s := seen{done: begin, moves: r.moves(), resumed: r.resumed}
 	for {
 		s.deleting, s.created = r.Deleting, r.ReplacementUID != ""
 		s.done = s.next()
@@ -184,16 +218,21 @@ func (r *replacement) finish(ctx context.Context) error {
 	defer cancel()
 	end, err := r.run(ctx)
 	if end == finished {
+		r.reportLostChildren(ctx)
 		clearErr := r.slot.Clear(ctx)
 		if clearErr == nil {
 			return err
 		}
 		err = clearErr
 	}
+	saved := fmt.Sprintf("%s.\nThe object is saved in %s, and the next run goes on from there", err, r.slot)
+	if r.resumed && r.moves() && !r.Deleting && outcomeOf(err) == refused { // Both objects are whole, so the others can go on.
+		return redact.Reword(err, saved)
+	}
 	r.stuck.Store(true)
 	if errors.Is(err, state.ErrLockLost) {
 		return fault.Retryf("%w", state.ErrLockLost)
 	}
 	// The cause must not read as a conflict or as one object's refusal, or the step would go on with the slot in use.
-	return fault.Restate(err, fmt.Sprintf("%s.\nThe object is saved in %s, and the next run goes on from there", err, r.slot))
+	return fault.Restate(err, saved)
 }

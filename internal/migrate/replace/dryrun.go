@@ -1,12 +1,11 @@
 package replace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/managedfields"
@@ -16,38 +15,56 @@ import (
 	"github.com/upgrade/upgrade/internal/write"
 )
 
-// dryRun finds out whether the server would take each write of a replacement, as far as a dry-run can tell.
-// It returns what would be stored.
-func (r *replacer) dryRun(ctx context.Context, original kube.Item, next object.Object) (object.Object, error) {
-	if r.Edit != nil && original.Exists() && r.hasAlready(ctx, original, next) {
-		return nil, write.ErrUnchanged
+// preview is what the dry-runs of a replacement have shown.
+type preview struct {
+	stored object.Object
+	// exists says that a move's target is there already, and is the same as its copy would be.
+	exists bool
+}
+
+// dryRun finds out whether the server would take each write of a replacement whole, as far as a dry-run can tell.
+// original does not exist if the server does not have it as the step does.
+func (r *replacer) dryRun(ctx context.Context, original kube.Item, next object.Object) (preview, error) {
+	if !r.moves() && original.Exists() && r.hasAlready(ctx, original, next) {
+		return preview{}, write.ErrUnchanged
 	}
-	stored, err := r.dryRunCreate(ctx, original, next)
-	if err != nil {
-		return nil, err
+	shown, err := r.dryRunCreate(ctx, original, next)
+	if err == nil && r.keepsStatus(next) {
+		err = r.dryRunStatus(ctx, original, next)
 	}
-	if r.keepsStatus(next) {
-		for _, problem := range r.to.Schema.Validate(ctx, r.to.Schema.Default(next)) {
-			if path, err := object.ParsePath("." + problem.Field); err == nil && path[0].Key == "status" {
-				return nil, fault.Refusedf("the schema of %s refuses its %s (%s). Change that in the edit", next.APIVersion(), path, problem.Type)
-			}
-		}
-	}
-	if !original.Exists() {
-		return stored, nil
+	if err != nil || !original.Exists() {
+		return shown, err
 	}
 	r.warnOfDeadPaths(original.Object)
 	held, err := r.from.Predict(ctx, holding(original), write.DryRun)
-	if err == nil {
-		err = checkSwapped(held.Expected)
-	}
-	if err == nil {
+	if err = cmp.Or(checkSwapped(held.Expected), err); err == nil {
 		_, err = r.from.Predict(ctx, orphaningDelete(original), write.DryRun)
 	}
-	return stored, err
+	if err == nil {
+		err = r.checkOrphaning(ctx, original.Object)
+	}
+	return shown, err
 }
 
-func isService(obj object.Object) bool { return obj.GroupKind() == schema.GroupKind{Kind: "Service"} }
+// dryRunStatus asks the server only in a recreate. A move's copy gets its status before the original is touched.
+func (r *replacer) dryRunStatus(ctx context.Context, original kube.Item, next object.Object) error {
+	for _, problem := range r.to.Schema.Validate(ctx, r.to.Schema.Default(next)) {
+		if path, err := object.ParsePath("." + problem.Field); err == nil && path[0].Key == "status" {
+			return fault.Refusedf("the schema of %s refuses its %s (%s). Change that in the edit", next.APIVersion(), path, problem.Type)
+		}
+	}
+	if r.moves() || !original.Exists() {
+		return nil
+	}
+	after := original.With(statusPath, next["status"])
+	req := write.Request{Base: original, After: after, Edit: r.Edit, Touch: object.Equal(after, original.Object), FollowUp: true}
+	if _, err := r.from.Predict(ctx, req, write.DryRun); err != nil && !errors.Is(err, write.ErrUnchanged) {
+		return fmt.Errorf("its status could not be copied: %w", err)
+	}
+	return nil
+}
+
+func isService(obj object.Object) bool { return obj.GroupKind() == Service }
 
 // hasAlready dry-runs the change as an update, to see whether the object has it in the server's spelling.
 func (r *replacer) hasAlready(ctx context.Context, original kube.Item, next object.Object) bool {
@@ -58,56 +75,60 @@ func (r *replacer) hasAlready(ctx context.Context, original kube.Item, next obje
 	}) {
 		return false
 	}
-	_, err := r.from.Predict(ctx, write.Request{Base: original, After: original.Apply(changes), Edit: r.Edit}, write.DryRun)
+	// What jq removes and an update puts back may be the very reason to recreate.
+	edit := &write.Edit{Sets: r.Edit.Sets, Removes: r.Edit.Removes}
+	_, err := r.from.Predict(ctx, write.Request{Base: original, After: original.Apply(changes), Edit: edit}, write.DryRun)
 	return errors.Is(err, write.ErrUnchanged)
 }
 
-func (r *replacer) dryRunCreate(ctx context.Context, original kube.Item, next object.Object) (object.Object, error) {
-	p, err := r.to.Predict(ctx, write.Request{After: next}, write.DryRun)
-	stored := p.Expected
+// creating is the write that makes a replacement.
+func (r *replacer) creating(original, next object.Object) write.Request {
+	req := write.Request{After: next, Edit: r.Edit, Original: object.Object{}}
+	// A built-in kind leaves out values that a custom one keeps, so all that it is sent counts as new.
+	if original != nil && (kube.IsBuiltIn(original.GroupKind().Group) || !kube.IsBuiltIn(next.GroupKind().Group)) {
+		req.Original = withoutGenerated(original)
+	}
+	return req
+}
+
+func (r *replacer) dryRunCreate(ctx context.Context, original kube.Item, next object.Object) (preview, error) {
+	p, err := r.to.Predict(ctx, r.creating(original.Object, next), write.DryRun)
+	shown := preview{stored: p.Expected}
 	// The server allocates a Service's ports and addresses before it validates, and the original still has its own.
 	if !r.moves() && isService(next) && kube.IsAllocated(err) {
-		_, err = r.to.Predict(ctx, write.Request{After: withoutAllocations(next, original)}, write.DryRun)
+		p, err = r.to.Predict(ctx, r.creating(original.Object, withoutAllocations(next, original)), write.DryRun)
 	}
+	quota, overQuota := kube.ExceededQuota(err)
 	switch {
-	case errors.Is(err, kube.ErrExists) && r.moves():
-		existing, err := r.to.Get(ctx, next.Namespace(), next.Name())
-		if err != nil || !existing.Exists() {
-			return stored, err
+	case r.moves() && (overQuota || errors.Is(err, kube.ErrExists)):
+		existing, readErr := r.to.Get(ctx, next.Namespace(), next.Name())
+		if existing.Exists() {
+			return preview{existing.Object, true}, r.checkSame(next, shown.stored, existing.Object)
 		}
-		return existing.Object, r.differs(next, existing.Object)
-	case err == nil, errors.Is(err, kube.ErrExists):
-	case !r.moves() && (isOverQuota(err) || !isService(next) && kube.IsAllocated(err)): // Admission says these, after validation.
+		if readErr != nil || !overQuota {
+			return shown, readErr
+		}
+	case overQuota:
+		return shown, cmp.Or(r.checkQuota(ctx, original, next, quota), r.checkShown(p))
+	case err == nil:
+		return shown, nil
+	case errors.Is(err, kube.ErrExists), !r.moves() && !isService(next) && kube.IsAllocated(err): // Admission says that, after validation.
+		return shown, r.checkShown(p)
+	}
+	return preview{}, fmt.Errorf("its replacement would be refused: %w", err)
+}
+
+// checkShown deals with a recreate whose create the server would not dry-run to its end, under any name.
+func (r *replacer) checkShown(p *write.Prediction) error {
+	const why = "what a create would store cannot be seen while the original exists, as a quota is full or no other name is valid"
+	switch {
+	case p.Shown:
+	case r.to.MutatedOnCreate && !r.Unverified:
+		return fault.Refusedf("%s, and a mutating webhook or policy may change it. Make room for one more, or accept the risk with `unverified: true`", why)
 	default:
-		return nil, fmt.Errorf("its replacement would be refused: %w", err)
+		r.Findings.Info("unchecked", p.After.String(), "", why)
 	}
-	return stored, nil
-}
-
-// allocations returns where a Service has ports and addresses that no other may have.
-func allocations(service object.Object) []object.Path {
-	paths := []object.Path{object.Keys("spec", "healthCheckNodePort")}
-	if service.Text("spec", "clusterIP") != "None" {
-		paths = append(paths, object.Keys("spec", "clusterIP"), object.Keys("spec", "clusterIPs"))
-	}
-	for i := range service.List("spec", "ports") {
-		paths = append(paths, object.Keys("spec", "ports").Index(i).Key("nodePort"))
-	}
-	return paths
-}
-
-// withoutAllocations leaves those out of a Service that the original has; all, if that is not on the cluster.
-func withoutAllocations(next object.Object, original kube.Item) object.Object {
-	for _, path := range allocations(next) {
-		wanted, isSet := next.Get(path)
-		if isSet && (!original.Exists() || slices.ContainsFunc(allocations(original.Object), func(held object.Path) bool {
-			value, _ := original.Get(held)
-			return object.Equal(value, wanted)
-		})) {
-			next = next.Without(path)
-		}
-	}
-	return next
+	return nil
 }
 
 // checkSwapped refuses an original that has more than our finalizer after the very write that swapped them.
@@ -135,15 +156,21 @@ func (r *replacer) warnOfDeadPaths(original object.Object) {
 	}
 }
 
-// differs refuses an object that is in the way of a replacement.
-func (r *replacer) differs(next, existing object.Object) error {
+// checkSame refuses an object that has the name of a copy, unless it is the same as that would be: as it is sent,
+// or as a dry-run showed it. One that has no status yet gets the original's.
+func (r *replacer) checkSame(next, shown, existing object.Object) error {
 	if existing.Terminating() {
 		return fault.Refusedf("%s %s is in the way, and is being deleted. Run again when it has gone", existing.APIVersion(), existing)
 	}
-	if lacking := r.to.Lacks(next, existing); len(lacking) > 0 {
-		return fault.Refusedf("%s %s exists already and differs in %s. Delete it or make it match", existing.APIVersion(), existing, compare.Paths(lacking))
+	status := r.to.Schema.Default(next)["status"]
+	if r.to.Resource.HasStatus && (kube.IsBuiltIn(r.to.Resource.Group()) || object.Equal(existing["status"], r.to.Schema.Default(r.to.Creatable(next))["status"])) {
+		status = existing["status"]
 	}
-	return nil
+	differing := compare.Differing(r.to.Schema.Default(next).With(statusPath, status), existing)
+	if len(differing) == 0 || len(compare.Differing(shown.With(statusPath, status), existing)) == 0 {
+		return nil
+	}
+	return fault.Refusedf("%s %s exists already and differs in %s. Delete it or make it the same", existing.APIVersion(), existing, compare.Paths(differing))
 }
 
 // keepsStatus reports whether status takes a write of its own. Controllers rebuild that of built-in kinds.

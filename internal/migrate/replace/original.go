@@ -81,6 +81,8 @@ func (r *replacement) deleteOriginal(ctx context.Context) error {
 				return cmp.Or(r.markDeleting(ctx, false), err)
 			}
 		}
+		// What others write from here on is looked for after this revision.
+		r.Original = r.Original.With(object.Keys("metadata", "resourceVersion"), item.ResourceVersion())
 		_, err = r.from.Write(ctx, orphaningDelete(item))
 		if kube.Code(err) != 0 && kube.Code(err) < 500 && !kube.MayHaveWritten(err) {
 			if err := r.markDeleting(ctx, false); err != nil {
@@ -117,9 +119,6 @@ func (r *replacement) swapFinalizers(ctx context.Context, item kube.Item) (kube.
 		}
 	}
 	item, err := r.from.Write(ctx, holding(item))
-	if err == nil {
-		err = checkSwapped(item.Object)
-	}
 	if err != nil {
 		return item, cmp.Or(r.markDeleting(ctx, false), err)
 	}
@@ -165,18 +164,18 @@ func (r *replacement) restoreFinalizers(ctx context.Context) error {
 }
 
 func (r *replacement) followUp(ctx context.Context, original kube.Item, after object.Object) error {
-	_, err := r.from.Write(ctx, write.Request{Base: original, After: after, FollowUp: true})
+	_, err := r.from.Write(ctx, write.Request{Base: original, After: after, FollowUp: true, Unpredicted: true})
 	return err
 }
 
 // release lets the original go, once the garbage collector has taken its children's references off.
 func (r *replacement) release(ctx context.Context) error {
+	if err := r.awaitOrphaning(ctx); err != nil {
+		return err
+	}
 	var seen object.Object
 	err := r.env.Client.Await(ctx, func() error {
 		_, err := r.onOriginal(ctx, func(item kube.Item) error {
-			if hasFinalizer(item.Object, metav1.FinalizerOrphanDependents) {
-				return kube.NotYet(errors.New("the garbage collector has not released its children. Check that kube-controller-manager runs"))
-			}
 			if err := r.refresh(ctx, item.Object); err != nil {
 				return err
 			}
@@ -200,11 +199,11 @@ func (r *replacement) release(ctx context.Context) error {
 	}
 	// The server checks the resourceVersion of the write that takes the last finalizer off, and then deletes by uid
 	// alone. So another write can land in between, and only a watch tells of it.
-	last, err := r.env.Client.LastWrite(ctx, r.from.Resource, seen)
-	if err != nil || !last.Exists() {
+	later, err := r.env.Client.WritesAfter(ctx, r.from.Resource, seen, "")
+	if err != nil || len(later) == 0 {
 		return err
 	}
-	return r.refresh(ctx, last.Object)
+	return r.refresh(ctx, later[len(later)-1].Object)
 }
 
 // hold is our finalizer.

@@ -28,6 +28,7 @@ const (
 
 	// The ways back.
 	restoreFinalizers phase = "restore the original's finalizers"
+	withdrawCopy      phase = "take the children back, and withdraw the copy"
 	deleteCopy        phase = "delete the copy"
 	createOriginal    phase = "create the original again"
 
@@ -70,7 +71,7 @@ func outcomeOf(err error) outcome {
 		return deletedByOthers
 	case errors.Is(err, errNamespaceGone):
 		return namespaceGone
-	case !fault.OneObject(err):
+	case !fault.OneObject(err) && !fault.IsBusy(err):
 		return failed
 	case errors.Is(err, errNotCopied):
 		return notCopied
@@ -88,6 +89,8 @@ type seen struct {
 	turnedBackBy outcome
 	// moves says that the replacement is of another kind. deleting and created are what the intent record says.
 	moves, deleting, created bool
+	// resumed says that an earlier run began it. Its copy may then be in use, and is not withdrawn.
+	resumed bool
 }
 
 func (s seen) next() phase {
@@ -122,8 +125,10 @@ func (s seen) next() phase {
 		switch {
 		case s.moves && s.turnedBackBy == deletedByOthers:
 			return deleteCopy
-		case s.moves: // Both objects exist, and the children name the copy. Only the record says so.
+		case s.moves && s.resumed: // Both objects exist, and the children name the copy. Only the record says so.
 			return interrupted
+		case s.moves:
+			return withdrawCopy
 		}
 	}
 	return finished
@@ -136,6 +141,8 @@ func (s seen) wayBack() phase {
 		return finished
 	case s.done == createCopy && s.outcome == deletedByOthers:
 		return restoreFinalizers
+	case s.done == adoptChildren && isRefusal && !s.resumed:
+		return withdrawCopy
 	// Once our delete may have landed, the only way is forward.
 	case s.done == deleteOriginal && !s.deleting && (isRefusal || s.outcome == deletedByOthers):
 		return restoreFinalizers

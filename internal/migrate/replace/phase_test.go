@@ -43,8 +43,13 @@ func TestThePhasesOfAReplacement(t *testing.T) {
 
 		"a copy that is refused":           {move, ends{createCopy: notCopied}, []phase{createCopy, finished}},
 		"a copy that cannot be looked for": {move, ends{createCopy: refused}, []phase{createCopy, interrupted}},
-		"a child that is refused":          {move, ends{adoptChildren: refused}, []phase{createCopy, adoptChildren, interrupted}},
+		"a child that is refused":          {move, ends{adoptChildren: refused}, []phase{createCopy, adoptChildren, withdrawCopy, finished}},
+		"the same, after a kill":           {seen{moves: true, resumed: true}, ends{adoptChildren: refused}, []phase{createCopy, adoptChildren, interrupted}},
+		"a child that cannot be taken back": {move, ends{adoptChildren: refused, withdrawCopy: refused},
+			[]phase{createCopy, adoptChildren, withdrawCopy, interrupted}},
 		"a move whose delete is refused": {move, ends{deleteOriginal: refused},
+			[]phase{createCopy, adoptChildren, deleteOriginal, restoreFinalizers, withdrawCopy, finished}},
+		"a delete that is refused after a kill": {seen{moves: true, resumed: true}, ends{deleteOriginal: refused},
 			[]phase{createCopy, adoptChildren, deleteOriginal, restoreFinalizers, interrupted}},
 		"a move of what someone deletes": {move, ends{deleteOriginal: deletedByOthers},
 			[]phase{createCopy, adoptChildren, deleteOriginal, restoreFinalizers, deleteCopy, finished}},
@@ -81,7 +86,7 @@ func TestTheOutcomeOfAPhase(t *testing.T) {
 	refusal := fault.Refusedf("no")
 	for err, want := range map[error]outcome{
 		nil: succeeded, errors.New("lost"): failed, fault.Fatal(refusal): failed, kube.ErrGone: failed,
-		refusal: refused, errPassedOver: refused, errDeletedByOthers: deletedByOthers, errNamespaceGone: namespaceGone,
+		refusal: refused, fault.Busyf("busy"): refused, errPassedOver: refused, errDeletedByOthers: deletedByOthers, errNamespaceGone: namespaceGone,
 		fmt.Errorf("%w: %w", errInTheWay, refusal):                   inTheWay,
 		fmt.Errorf("%w: %w: %w", errNotCopied, errInTheWay, refusal): notCopied,
 	} {

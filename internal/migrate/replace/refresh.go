@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
@@ -30,17 +31,79 @@ func (r *replacement) ownFinalizers(current object.Object) []any {
 	return list
 }
 
-// refresh carries what others have written to the original into the replacement.
-func (r *replacement) refresh(ctx context.Context, current object.Object) error {
-	content := func(obj object.Object) object.Object {
-		if kube.IsBuiltIn(r.from.Resource.Group()) && r.from.Resource.HasStatus {
-			obj = obj.Without(object.Keys("status"))
-		}
-		return obj.Unassigned().Without(managedfields.Path)
+// withOwnFinalizers returns a revision of the original as it would be without our delete.
+func (r *replacement) withOwnFinalizers(revision object.Object) object.Object {
+	return withFinalizers(revision, r.ownFinalizers(revision)).Without(object.Keys("metadata", "deletionTimestamp"))
+}
+
+// changes lists what differs between two objects in what a replacement carries over.
+func (r *replacement) changes(before, after object.Object) []object.Change {
+	if kube.IsBuiltIn(r.from.Resource.Group()) && r.from.Resource.HasStatus {
+		before, after = before.Without(statusPath), after.Without(statusPath)
 	}
-	held := hasFinalizer(current, hold) || r.resumed
-	current = withFinalizers(current, r.ownFinalizers(current)).Without(object.Keys("metadata", "deletionTimestamp"))
-	changes := object.Diff(content(r.Original), content(current))
+	return object.DiffFields(compare.Written(before), compare.Written(after))
+}
+
+// overlay makes later changes in an object, item by item where it can. Where they collide, the later stays.
+func overlay(obj object.Object, changes []object.Change, lists object.ListTypes) object.Object {
+	for i := range changes {
+		if rebased, left := obj.Rebase(changes[i:i+1], lists); len(left) == 0 {
+			obj = rebased
+		} else {
+			obj = obj.Apply(changes[i : i+1])
+		}
+	}
+	return obj
+}
+
+// withoutCollectorsWrites returns the deleted original as others alone would have left it. The garbage collector takes
+// its finalizer off at the preferred version and through admission, and what that write loses is nobody's change.
+func (r *replacement) withoutCollectorsWrites(ctx context.Context, current object.Object) (object.Object, error) {
+	last := r.Original
+	if r.LastSeen != nil {
+		last = r.LastSeen
+	}
+	changes := r.changes(last, r.withOwnFinalizers(current))
+	if len(changes) == 0 {
+		return r.Original, nil
+	}
+	revisions, err := r.env.Client.WritesAfter(ctx, r.from.Resource, last, current.ResourceVersion())
+	if len(revisions) > 0 && revisions[len(revisions)-1].ResourceVersion() == current.ResourceVersion() {
+		changes = nil
+		for _, revision := range revisions {
+			if !hasFinalizer(last, metav1.FinalizerOrphanDependents) || hasFinalizer(revision.Object, metav1.FinalizerOrphanDependents) {
+				changes = append(changes, r.changes(r.withOwnFinalizers(last), r.withOwnFinalizers(revision.Object))...)
+			}
+			last = revision.Object
+		}
+	} else {
+		changes = slices.DeleteFunc(changes, func(change object.Change) bool {
+			onlyLoses := change.Removed || !change.Added && object.Holds(change.Old, change.New) && len(object.JSON(change.New)) < len(object.JSON(change.Old))
+			if onlyLoses && err == nil {
+				r.Findings.Warn("late-change", current.String(), change.Path.String(), "the original lost a value here after its delete, "+
+					"and the server no longer knows whether anyone meant that. Its replacement keeps the value")
+			}
+			return onlyLoses
+		})
+	}
+	return managedfields.With(overlay(r.Original, changes, r.from.Schema.ListType), managedfields.Entries(current)), err
+}
+
+// refresh carries what others have written to the original into the replacement.
+func (r *replacement) refresh(ctx context.Context, latest object.Object) (err error) {
+	held, current := hasFinalizer(latest, hold) || r.resumed, r.withOwnFinalizers(latest)
+	var lastSeen object.Object
+	if latest.Terminating() {
+		lastSeen = current
+		if current, err = r.withoutCollectorsWrites(ctx, latest); err != nil {
+			return err
+		}
+		current = current.With(object.Keys("metadata", "resourceVersion"), latest.ResourceVersion())
+		if len(r.changes(lastSeen, current)) == 0 {
+			lastSeen = nil
+		}
+	}
+	changes := r.changes(r.Original, current)
 	if len(changes) == 0 || lacks(carryingOver) {
 		return nil
 	}
@@ -50,7 +113,7 @@ func (r *replacement) refresh(ctx context.Context, current object.Object) error 
 	next, err := r.rebuild(ctx, current)
 	// Where it is too late to turn back, the change counts as made after the migration, and stays as it was made.
 	if fault.OneObject(err) && r.Deleting || errors.Is(err, errPassedOver) && r.moves() {
-		next, err = managedfields.With(r.Replacement.Apply(changes), managedfields.Entries(current)), nil
+		next, err = managedfields.With(overlay(r.Replacement, changes, r.to.Schema.ListType), managedfields.Entries(current)), nil
 	}
 	if err != nil {
 		return err
@@ -64,11 +127,11 @@ func (r *replacement) refresh(ctx context.Context, current object.Object) error 
 	}
 	// The copy comes before the record, so that a kill between them repeats this.
 	if r.ReplacementUID != "" {
-		if err := r.carry(ctx, object.Diff(content(r.Replacement), content(next))); err != nil {
+		if err := r.carry(ctx, r.changes(r.Replacement, next)); err != nil {
 			return err
 		}
 	}
-	r.Original, r.Replacement = current, next
+	r.Original, r.Replacement, r.LastSeen = current, next, lastSeen
 	return r.save(ctx)
 }
 

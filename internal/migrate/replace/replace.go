@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -32,26 +31,36 @@ type Spec struct {
 	Build   store.Func
 	// Renamed holds the fields that Build moves, so that their managers follow them to another kind.
 	Renamed []object.Rename
-	// Edit, if set, is what Build does in a recreate. With it, a Func may fail with write.ErrUnchanged.
+	// Edit, if set, is what Build does. With it, a Func of a recreate may fail with write.ErrUnchanged.
 	Edit *write.Edit
-	// Adopt points the children of the original at the replacement. It may be nil, and must bear repeating.
-	Adopt func(ctx context.Context, original, replacement object.Object) error
-	// Unverified lets a volume be replaced.
+	// Children are the kinds that follow a move, and Reparent gives the children of those kinds another owner.
+	// It may be nil, and must bear repeating.
+	Children []schema.GroupKind
+	Reparent func(context.Context, Handover) error
+	// Unverified lets an object be replaced where that cannot be shown to be safe.
 	Unverified bool
 	Findings   *fault.Findings
+	// Tally gets each object that an earlier run left half done, and that cannot be finished.
+	Tally *fault.Tally
+}
+
+// Handover takes the children that Original had from one owner to another.
+type Handover struct {
+	Original, From, To object.Object
+	DryRun             bool
 }
 
 func (s Spec) moves() bool { return s.From != s.Into }
 
 func (s Spec) adopt(ctx context.Context, original, replacement object.Object) error {
-	if s.Adopt == nil || replacement == nil {
+	if s.Reparent == nil || replacement == nil {
 		return nil
 	}
-	return s.Adopt(ctx, original, replacement)
+	return s.Reparent(ctx, Handover{Original: original, From: original, To: replacement})
 }
 
 // Func replaces one object with next, which Build made from it. It refuses if another object has next's name
-// and lacks any of its fields.
+// and is not the same. It fails with write.ErrUnchanged if it leaves the object alone.
 type Func func(ctx context.Context, original kube.Item, next object.Object) error
 
 // Method is the way in which one kind of store replaces objects. It first finishes what an earlier run left half done,
@@ -72,8 +81,9 @@ func InManifests(_ context.Context, s Spec) (Func, int, error) {
 // InCase is the Method for a test case. That has the objects which Git lacks, such as a workload's pods.
 func InCase(ctx context.Context, s Spec) (Func, int, error) {
 	replace, _, err := InManifests(ctx, s)
+	var selector selectorCheck
 	return func(ctx context.Context, original kube.Item, next object.Object) error {
-		if err := s.checkSelector(ctx, original.Object, next); err != nil {
+		if err := selector.check(ctx, s, original.Object, next); err != nil {
 			return err
 		}
 		return replace(ctx, original, next)
@@ -89,11 +99,11 @@ func InPlan(_ context.Context, s Spec) (Func, int, error) {
 	}
 	return r.checked(func(ctx context.Context, original kube.Item, next object.Object) error {
 		stored, err := into.PredictReplacement(ctx, original, next, func(onCluster kube.Item) (object.Object, error) {
-			stored, err := r.dryRun(ctx, onCluster, next)
+			shown, err := r.dryRun(ctx, onCluster, next)
 			if err == nil && !onCluster.Exists() {
 				err = from.PredictDelete(ctx, original.Object, metav1.DeletePropagationOrphan)
 			}
-			return stored, err
+			return shown.stored, err
 		})
 		if err == nil {
 			err = s.adopt(ctx, original.Object, stored)
@@ -108,7 +118,15 @@ func InPlan(_ context.Context, s Spec) (Func, int, error) {
 // replacer replaces the objects of one kind on an API server.
 type replacer struct {
 	Spec
-	from, to *write.Writer
+	env        *write.Env
+	from, to   *write.Writer
+	webhookURL string
+
+	dependents   dependents
+	childWriters memo[kube.Resource, *write.Writer]
+	selector     selectorCheck
+	// tokens holds the token Secrets of each namespace, by ServiceAccount.
+	tokens memo[string, map[string][]object.Object]
 }
 
 func newReplacer(s Spec, from, into *cluster.Collection) (r *replacer, err error) {
@@ -116,7 +134,8 @@ func newReplacer(s Spec, from, into *cluster.Collection) (r *replacer, err error
 		return nil, fault.Refusedf("only one of %s and %s has a namespace, so owners and children could not follow. "+
 			"Use a create and a delete step", from.Resource().Kind, into.Resource().Kind)
 	}
-	r = &replacer{Spec: s}
+	r = &replacer{Spec: s, env: from.Env(), webhookURL: from.Query.WebhookURL}
+	r.dependents = dependents{client: r.env.Client, findings: s.Findings, owner: from.Resource(), wide: len(from.Query.Scope.Only) == 0}
 	if r.from, err = from.Writer(); err != nil {
 		return nil, err
 	}
@@ -128,11 +147,11 @@ func newReplacer(s Spec, from, into *cluster.Collection) (r *replacer, err error
 func (r *replacer) checked(replace Func) Func {
 	var turn sync.RWMutex
 	return func(ctx context.Context, original kube.Item, next object.Object) error {
-		if err := r.checkDeletable(original.Object); err != nil {
+		if err := r.checkDeletable(ctx, original.Object); err != nil {
 			return err
 		}
 		r.warnOfRollout(original.Object, next)
-		if err := r.checkSelector(ctx, original.Object, next); err != nil {
+		if err := r.selector.check(ctx, r.Spec, original.Object, next); err != nil {
 			return err
 		}
 		if !slices.ContainsFunc(original.Owners(), func(owner object.Object) bool { return owner.GroupKind() == original.GroupKind() }) {
@@ -150,17 +169,4 @@ func (r *replacer) checked(replace Func) Func {
 		}
 		return replace(ctx, original, next)
 	}
-}
-
-// checkDeletable refuses an object that must not be deleted, even for a moment.
-func (s Spec) checkDeletable(obj object.Object) error {
-	switch obj.GroupKind() {
-	case schema.GroupKind{Kind: "Namespace"}, kube.CRDs.GroupKind():
-		return fault.Refusedf("deleting it would delete everything in it. Use an edit")
-	case schema.GroupKind{Kind: "PersistentVolumeClaim"}, schema.GroupKind{Kind: "PersistentVolume"}:
-		if !s.Unverified {
-			return fault.Refusedf("deleting it can delete the volume's data. Set the volume's reclaim policy to Retain, then add `unverified: true`")
-		}
-	}
-	return nil
 }

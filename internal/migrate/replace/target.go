@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
+	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
@@ -41,12 +41,51 @@ func (r *replacement) createCopy(ctx context.Context) error {
 	return err
 }
 
-// adoptChildren first gives the copy its status, so that it is whole when its children name it.
+// adoptChildren first makes the copy whole, and sees that the write which completes it would pass.
 func (r *replacement) adoptChildren(ctx context.Context) error {
+	if err := r.checkWhole(ctx); err != nil {
+		return err
+	}
 	if err := r.copyStatus(ctx); err != nil {
 		return err
 	}
-	return r.adopt(ctx, r.Original, r.Replacement.With(object.Keys("metadata", "uid"), r.ReplacementUID))
+	if err := r.restoreManagers(ctx, true); err != nil {
+		return err
+	}
+	return r.adopt(ctx, r.Original, r.asOwner())
+}
+
+func (r *replacement) asOwner() object.Object {
+	return r.Replacement.With(object.Keys("metadata", "uid"), r.ReplacementUID)
+}
+
+// withdrawCopy takes back a move that was refused before its delete. The copy goes as the original would have:
+// with its finalizers off, so that its controller cleans nothing up, and as Orphan.
+func (r *replacement) withdrawCopy(ctx context.Context) error {
+	err := r.Reparent(ctx, Handover{Original: r.Original, From: r.asOwner(), To: r.Original})
+	if err != nil || r.Adopted {
+		return err
+	}
+	read := func() (kube.Item, error) { return r.readReplacement(ctx) }
+	return r.env.Client.Await(ctx, func() error {
+		return kube.Reread(ctx, read, func(item kube.Item) (err error) {
+			if item.UID() != r.ReplacementUID {
+				return nil
+			}
+			if len(finalizers(item.Object)) > 0 && !item.Terminating() {
+				item, err = r.to.Write(ctx, write.Request{Base: item, After: withFinalizers(item.Object, nil), FollowUp: true, Unpredicted: true})
+			}
+			if !item.Terminating() && (err == nil || errors.Is(err, write.ErrNotWhole)) {
+				if len(finalizers(item.Object)) > 0 {
+					return checkSwapped(item.Object)
+				}
+				req := orphaningDelete(item)
+				req.FollowUp = true
+				_, err = r.to.Write(ctx, req)
+			}
+			return cmp.Or(err, kube.NotYet(errors.New("its copy has not gone yet")))
+		})
+	})
 }
 
 func (r *replacement) createReplacement(ctx context.Context) error {
@@ -73,7 +112,7 @@ func (r *replacement) deleteCopy(ctx context.Context) error {
 	}
 	if r.resumed {
 		r.Findings.Warn("copy-kept", item.String(), "", "the original was deleted while its move was interrupted. The copy was kept; delete it if it is not wanted")
-		if r.ReplacementUID == "" && isOurs(item.Object) {
+		if r.ReplacementUID == "" && r.mayBeOurs(item.Object) && r.to.CheckCreated(r.request(), item.Object) == nil {
 			r.ReplacementUID = item.UID()
 		}
 		return r.complete(ctx)
@@ -90,7 +129,7 @@ func (r *replacement) deleteCopy(ctx context.Context) error {
 	return err
 }
 
-// create makes the replacement, or takes the one that is there if it is ours or holds all that ours would.
+// create makes the replacement, or takes the one that is there if it is ours or as good.
 func (r *replacement) create(ctx context.Context) error {
 	// A quota is given back by a controller, some time after the delete.
 	const releaseTime = 20 * time.Second
@@ -109,130 +148,89 @@ func (r *replacement) create(ctx context.Context) error {
 }
 
 // isStillHeld reports a refusal that the original may cause, by the address or the quota that it has.
-func isStillHeld(err error) bool { return kube.IsAllocated(err) || isOverQuota(err) }
-
-func isOverQuota(err error) bool { return kube.Says(err, "exceeded quota") }
+func isStillHeld(err error) bool {
+	_, overQuota := kube.ExceededQuota(err)
+	return overQuota || kube.IsAllocated(err)
+}
 
 // isNamespaceGone reports a create that failed as its namespace is deleted, or about to be.
 func isNamespaceGone(err error, namespace string) bool {
 	return !kube.IsDenied(err) && kube.Says(err, fmt.Sprintf("namespaces %q not found", namespace), "in namespace "+namespace+" because it is being terminated")
 }
 
+func (r *replacement) request() write.Request {
+	req := r.creating(r.Original, r.Replacement)
+	req.FollowUp, req.Unpredicted = true, true
+	return req
+}
+
 func (r *replacement) createOnce(ctx context.Context) error {
-	created, err := r.to.Write(ctx, write.Request{After: r.Replacement, FollowUp: true})
-	r.Adopted = false
+	created, err := r.to.Write(ctx, r.request())
 	// The server looks at the name last. So the repeat of a create that landed may be refused for any reason,
 	// such as the address that the first took.
-	if taken := errors.Is(err, kube.ErrExists); taken || fault.OneObject(err) {
-		refusal := err
-		created, err = r.readReplacement(ctx)
-		switch {
-		case err != nil:
-			return err
-		case !created.Exists() && taken:
-			return fault.Retryf("%s came and went while it was being created", r.Replacement)
-		case !created.Exists():
-			return refusal
+	taken := errors.Is(err, kube.ErrExists)
+	if !taken && !fault.OneObject(err) {
+		if err == nil || errors.Is(err, write.ErrNotWhole) {
+			r.ReplacementUID, r.Adopted, r.Lacking, r.StatusCopied = created.UID(), false, err != nil, false
+			return nil
 		}
-		r.Adopted = !isOurs(created.Object)
-		if r.Adopted {
-			if err := r.differs(r.Replacement, created.Object); err != nil {
-				return fmt.Errorf("%w: %w", errInTheWay, err)
-			}
-		}
+		return err
+	}
+	refusal := err
+	existing, err := r.readReplacement(ctx)
+	switch {
+	case err != nil:
+		return err
+	case !existing.Exists() && taken:
+		return fault.Retryf("%s came and went while it was being created", r.Replacement)
+	case !existing.Exists():
+		return refusal
+	}
+	ours := (r.resumed || kube.MayHaveWritten(refusal)) && r.mayBeOurs(existing.Object)
+	if r.moves() {
+		ours, err = r.recogniseCopy(ctx, existing.Object, ours)
+	} else {
+		err = r.recogniseReplacement(existing.Object, ours)
+	}
+	if fault.OneObject(err) {
+		return redact.Reword(fmt.Errorf("%w: %w", errInTheWay, err), err.Error())
 	}
 	if err == nil {
-		r.ReplacementUID = created.UID()
+		r.ReplacementUID, r.Adopted, r.StatusCopied = existing.UID(), !ours, false
 	}
 	return err
 }
 
-// isOurs reports whether we created an object: a create makes its manager the owner of every field.
-func isOurs(obj object.Object) bool {
-	entries := managedfields.Entries(obj)
-	return len(managedfields.Without(entries, kube.Manager)) < len(entries)
-}
-
-// mergedEntries returns the managedFields of saved, and those that others have on the object now.
-func mergedEntries(saved, now object.Object) []object.Object {
-	others := managedfields.Without(managedfields.Entries(now), kube.Manager)
-	return managedfields.Merged(slices.Concat(managedfields.Entries(saved), others))
-}
-
-// onReplacement writes what change makes of the replacement. If someone has deleted that, it stays deleted.
-func (r *replacement) onReplacement(ctx context.Context, change func(object.Object) object.Object) error {
-	read := func() (kube.Item, error) { return r.readReplacement(ctx) }
-	return kube.Reread(ctx, read, func(item kube.Item) error {
-		after := change(item.Object)
-		if item.UID() != r.ReplacementUID || object.Equal(after, item.Object) {
-			return nil
-		}
-		written, err := r.to.Write(ctx, write.Request{Base: item, After: after, FollowUp: true})
-		if err == nil && managedfields.Erased(after, written.Object) {
-			return fmt.Errorf("the server erased its managedFields, as it does when a conversion fails: %w", kube.ErrConflict)
-		}
-		return err
-	})
-}
-
-// copyStatus gives the replacement the original's status. What its controller has written since is newer, and stays.
-func (r *replacement) copyStatus(ctx context.Context) error {
-	if !r.keepsStatus(r.Replacement) {
-		return nil
+// recogniseCopy takes an object as our own copy if it may be that, and holds all that the record says was sent.
+// Anyone else's must be the same.
+func (r *replacement) recogniseCopy(ctx context.Context, existing object.Object, mayBeOurs bool) (ours bool, err error) {
+	p, err := r.to.Predict(ctx, r.creating(r.Original, r.Replacement), write.DryRun)
+	if err != nil && !errors.Is(err, kube.ErrExists) && !fault.OneObject(err) {
+		return false, err
 	}
-	status := object.Object{"status": r.Replacement["status"]}
-	return r.onReplacement(ctx, func(obj object.Object) object.Object {
-		if r.Adopted || slices.ContainsFunc(managedfields.Entries(obj), func(entry object.Object) bool { return entry.Text("subresource") == "status" }) {
-			return obj.Union(status)
-		}
-		return obj.With(object.Keys("status"), status["status"])
-	})
+	reordered := compare.Tolerance{Schema: r.to.Schema}.Answer(nil, p.Expected, existing).Reordered
+	if mayBeOurs && len(reordered) == 0 && r.to.CheckCreated(r.request(), existing) == nil {
+		return true, nil
+	}
+	return false, r.checkSame(r.Replacement, p.Expected, existing)
 }
 
-// carry makes changes to a replacement that already exists.
-func (r *replacement) carry(ctx context.Context, changes []object.Change) error {
-	for _, part := range r.to.Resource.SplitStatus(changes) {
-		err := r.onReplacement(ctx, func(obj object.Object) object.Object {
-			rebased, left := obj.Rebase(part)
-			for _, path := range left {
-				r.Findings.Warn("changed-twice", obj.String(), path.String(), "both the original and its copy were changed here during the move. The copy's value was kept")
-			}
-			return rebased
-		})
-		if err != nil {
-			return err
-		}
+// recogniseReplacement takes an object that holds all that a recreate would create. The original has gone by now.
+func (r *replacement) recogniseReplacement(existing object.Object, ours bool) error {
+	err := r.to.CheckCreated(r.request(), existing)
+	switch {
+	case ours: // What it lacks after someone else has written to it may be their doing.
+		r.Lacking = err != nil && len(managedfields.Without(managedfields.Entries(existing), kube.Manager)) == 0
+	case existing.Terminating() || err != nil:
+		return r.checkSame(r.Replacement, r.Replacement, existing)
 	}
 	return nil
 }
 
-// complete gives the replacement what a create cannot: its status, and the owners of its fields.
-func (r *replacement) complete(ctx context.Context) error {
-	if !r.moves() || !r.Deleting {
-		if err := r.copyStatus(ctx); err != nil {
-			return err
-		}
-	}
-	if r.Adopted || len(managedfields.Entries(r.Replacement)) == 0 {
-		return nil
-	}
-	owned := r.to.Relabel(r.Replacement, anyVersion)
-	if r.moves() {
-		var err error
-		if owned, _, err = r.movedEntries(r.Replacement); err != nil {
-			return err
-		}
-	}
-	return r.onReplacement(ctx, func(obj object.Object) object.Object { return managedfields.With(obj, mergedEntries(owned, obj)) })
-}
-
-func anyVersion(string) bool { return true }
-
-// movedEntries takes managedFields to the kind that objects move to, which can convert no version of the old one.
-// dead holds the owned paths that it lacks.
-func (r *replacer) movedEntries(obj object.Object) (moved object.Object, dead []object.Path, err error) {
-	if obj, err = managedfields.Follow(obj, r.Renamed); err != nil {
-		return nil, nil, err
-	}
-	return managedfields.Relabeller{To: r.to.Resource.APIVersion, Schema: r.to.Schema, Stale: anyVersion}.Apply(obj)
+// mayBeOurs reports whether the record allows that an object came of a create of ours whose answer was not saved:
+// the name was free, and no uid is known. Its managedFields can only rule that out.
+func (r *replacement) mayBeOurs(obj object.Object) bool {
+	entries := managedfields.Entries(obj)
+	onlyOthers := len(entries) > 0 && len(managedfields.Without(entries, kube.Manager)) == len(entries)
+	return r.ReplacementUID == "" && !r.Adopted && !onlyOthers && !obj.Terminating()
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -13,7 +12,6 @@ import (
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
-	"github.com/upgrade/upgrade/internal/store"
 )
 
 // AdoptedBySelector maps each workload to the kind that it finds again, by its selector, once recreated.
@@ -33,8 +31,13 @@ func (s Spec) warnOfRollout(before, next object.Object) {
 	}
 }
 
-// checkSelector refuses a selector that would not find a recreated workload's pods again.
-func (s Spec) checkSelector(ctx context.Context, before, next object.Object) error {
+// selectorCheck knows, for each namespace, the pods or the active ReplicaSets of each workload.
+type selectorCheck struct {
+	owned memo[string, map[string][]object.Object]
+}
+
+// check refuses a selector that would not find a recreated workload's pods again.
+func (c *selectorCheck) check(ctx context.Context, s Spec, before, next object.Object) error {
 	kind, isWorkload := AdoptedBySelector[before.GroupKind()]
 	if !isWorkload || s.moves() {
 		return nil
@@ -47,22 +50,24 @@ func (s Spec) checkSelector(ctx context.Context, before, next object.Object) err
 	if err != nil {
 		return fault.Refusedf(".spec.selector is not valid: %w", err)
 	}
-	owned, err := store.OpenServed(ctx, s.Store, kind.APIVersion, kind.Kind, store.Query{Namespace: before.Namespace()})
-	if err != nil {
-		return err
-	}
-	stray, err := store.First(ctx, owned, func(obj object.Object) bool {
-		isOwned := slices.ContainsFunc(obj.Owners(), func(owner object.Object) bool {
-			return owner.Kind() == before.Kind() && owner.Text("name") == before.Name()
+	owned, err := c.owned.get(before.Namespace(), func() (map[string][]object.Object, error) {
+		return s.index(ctx, kind.APIVersion, kind.Kind, before.Namespace(), func(obj object.Object) (workloads []string) {
+			idle := obj.Terminating() || object.Equal(obj.Map("spec")["replicas"], int64(0))
+			for _, owner := range obj.Owners() {
+				if owner.Kind() == before.Kind() && !idle {
+					workloads = append(workloads, owner.Text("name"))
+				}
+			}
+			return workloads
 		})
-		idle := obj.Terminating() || object.Equal(obj.Map("spec")["replicas"], int64(0))
-		return isOwned && !idle && !selector.Matches(labels.Set(obj.Labels()))
 	})
-	if stray != "" {
-		return fault.Refusedf("its new selector does not match %s, which would be left without an owner. Label that in an earlier step", stray)
-	}
 	if err != nil {
 		return fmt.Errorf("checking its new selector: %w", err)
+	}
+	for _, obj := range owned[before.Name()] {
+		if !selector.Matches(labels.Set(obj.Labels())) {
+			return fault.Refusedf("its new selector does not match %s, which would be left without an owner. Label that in an earlier step", obj)
+		}
 	}
 	return nil
 }

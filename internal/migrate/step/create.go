@@ -102,6 +102,9 @@ func (r *run) ensure(ctx context.Context, into store.Collection, obj, source obj
 			return r.checkExisting(obj, existing.Object)
 		}
 		_, err = into.Write(ctx, store.Request{Request: write.Request{After: obj}, Source: source})
+		if errors.Is(err, write.ErrNotWhole) {
+			return fmt.Errorf("%w. Check the webhooks for this kind, delete it, then run again", err)
+		}
 		if !errors.Is(err, kube.ErrExists) {
 			return r.count(err)
 		}

@@ -33,10 +33,8 @@ func (r *run) edit(ctx context.Context) error {
 	if err := r.checkPaths(ctx, m.Collection); err != nil {
 		return err
 	}
-	edit := &write.Edit{}
-	edit.Sets, edit.Removes, edit.Opaque = r.Edit.Places()
 	err = store.Mutate(ctx, r.selection(m, r.label(), &r.tally), store.Mutator{
-		Edit: edit,
+		Edit: r.editPlaces(), Removed: m.query.Removed,
 		Done: r.warnOfGit,
 		Change: func(ctx context.Context, obj object.Object) (object.Object, error) {
 			return r.Edit.Settled(ctx, r.jq, r.Match.Where, obj)
@@ -61,6 +59,11 @@ func (r *run) edit(ctx context.Context) error {
 		return err
 	}
 	return r.checkNamed(ctx, m, &r.tally)
+}
+
+func (r *run) editPlaces() *write.Edit {
+	sets, removes, opaque := r.Edit.Places()
+	return &write.Edit{Sets: sets, Removes: removes, Opaque: opaque}
 }
 
 // checkPaths warns of a literal path that the schema lacks, since an edit that reads one silently does nothing.

@@ -28,7 +28,11 @@ type matched struct {
 }
 
 func (r *run) safety() gate.Safety {
-	return gate.Safety{Ignore: r.Ignore, Unverified: r.Unverified, WebhookURL: r.Env.Storage.WebhookURL}
+	safety := gate.Safety{Ignore: r.Ignore, Unverified: r.Unverified, WebhookURL: r.Env.Storage.WebhookURL}
+	if r.Verb == spec.VerbEdit {
+		safety.Removed = r.Edit.RemovedOnConversion()
+	}
+	return safety
 }
 
 // open opens the step's match. It returns nil where the rules for history leave nothing to do.

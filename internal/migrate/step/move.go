@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/conversion/gate"
@@ -16,13 +18,15 @@ import (
 	"github.com/upgrade/upgrade/internal/migrate/replace"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/store"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
 func movePermissions(a Access, s *spec.Step) []rbac.Permission {
 	namespace, name := s.Match.Namespace, s.Match.Name
 	var list []rbac.Permission
 	for _, r := range a.matched(s) {
-		list = slices.Concat(list, a.toRewrite(r, namespace, name), a.on(r, namespace, name, "delete", "watch"), a.Home.IntentPermissions())
+		list = slices.Concat(list, a.toRewrite(r, namespace, name), a.on(r, namespace, name, "delete", "watch"), a.Home.IntentPermissions(),
+			a.toLookBeforeDeleting(r, namespace, name))
 	}
 	if len(list) == 0 {
 		return nil
@@ -77,13 +81,16 @@ func (r *run) move(ctx context.Context) error {
 			next := original.Unassigned().With(object.Keys("apiVersion"), r.Move.To.APIVersion).With(object.Keys("kind"), r.Move.To.Kind)
 			return r.editReplacement(ctx, next)
 		},
-		Adopt: func(ctx context.Context, original, replacement object.Object) error {
+		Reparent: func(ctx context.Context, handover replace.Handover) error {
 			found, err := children()
 			if err != nil {
 				return err
 			}
-			return found.adopt(ctx, original, replacement)
+			return found.reparent(ctx, handover)
 		},
+	}
+	for _, kind := range childKinds(r.Step) {
+		how.Children = append(how.Children, schema.GroupKind{Group: object.Group(kind.APIVersion), Kind: kind.Kind})
 	}
 	if r.Edit != nil {
 		how.Renamed = r.Edit.Renames()
@@ -105,7 +112,10 @@ func (r *run) move(ctx context.Context) error {
 			return err
 		}
 		r.warnOfGit(object.Mutation{Before: item.Object})
-		return r.count(replaceOne(ctx, item, next))
+		if err = replaceOne(ctx, item, next); errors.Is(err, write.ErrUnchanged) {
+			return nil
+		}
+		return r.count(err)
 	})
 }
 
@@ -155,11 +165,17 @@ func (r *run) findChildren(ctx context.Context) (family, error) {
 	return found, nil
 }
 
-func (f family) adopt(ctx context.Context, original, replacement object.Object) error {
-	reparent := store.Mutator{Change: func(_ context.Context, obj object.Object) (object.Object, error) {
-		return reparented(obj, original, replacement), nil
-	}}
-	for _, c := range f[original.UID()] {
+func (f family) reparent(ctx context.Context, h replace.Handover) error {
+	for _, c := range f[h.Original.UID()] {
+		reparent := store.Mutator{
+			Change: func(_ context.Context, obj object.Object) (object.Object, error) {
+				return reparented(obj, h.From, h.To), nil
+			},
+			Write: func(ctx context.Context, req store.Request) (kube.Item, error) {
+				req.DryRun = h.DryRun
+				return c.kind.Write(ctx, req)
+			},
+		}
 		if err := store.MutateOne(ctx, c.kind, c.namespace, c.name, reparent); err != nil {
 			return fmt.Errorf("handing over its child %s: %w", object.Name(c.kind.Resource().Kind, c.namespace, c.name), err)
 		}

@@ -21,6 +21,10 @@ func recreatePermissions(a Access, s *spec.Step) []rbac.Permission {
 		if !kube.IsBuiltIn(r.Group()) {
 			list = append(list, a.onStatus(r, namespace, name)...)
 		}
+		list = append(list, a.toLookBeforeDeleting(r, namespace, name)...)
+		if r.Namespaced {
+			list = append(list, rbac.Rare(a.on(kube.ResourceQuotas, namespace, "", "list"))...)
+		}
 		if kind, ok := replace.AdoptedBySelector[r.GroupKind()]; ok {
 			for _, adopted := range a.resolve(kind) {
 				list = append(list, a.on(adopted, namespace, "", "list")...)
@@ -42,9 +46,6 @@ func (r *run) recreate(ctx context.Context) error {
 		next, err := r.editReplacement(ctx, original)
 		return next.Unassigned(), err
 	}}
-	// What jq removes and an update puts back, such as a Service's address, may be the very reason to recreate.
-	sets, removes, _ := r.Edit.Places()
-	how.Edit = &write.Edit{Sets: sets, Removes: removes}
 	replaceOne, err := r.replacer(ctx, m, how)
 	if err != nil {
 		return err

@@ -4,13 +4,27 @@ import (
 	"context"
 
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/migrate/replace"
 )
 
+// toLookBeforeDeleting returns the permission to see what the server deletes along with an object.
+// That to list a ServiceAccount's Secrets is too strong to hand out unasked.
+func (a Access) toLookBeforeDeleting(r kube.Resource, namespace, name string) []rbac.Permission {
+	if r.GroupKind() != replace.Service {
+		return nil
+	}
+	return rbac.Rare(a.on(kube.Resource{APIVersion: "v1", Plural: "endpoints", Namespaced: true}, namespace, name, "get"))
+}
+
 // replacer prepares a move or a recreate, and counts the objects that it finishes for an earlier run.
 func (r *run) replacer(ctx context.Context, m *matched, how replace.Spec) (replace.Func, error) {
-	how.Store, how.From, how.Unverified, how.Findings = r.Store, m.Collection, r.Unverified, r.Findings
+	how.Store, how.From, how.Unverified, how.Findings, how.Tally = r.Store, m.Collection, r.Unverified, r.Findings, &r.tally
+	if r.Edit != nil {
+		how.Edit = r.editPlaces()
+	}
 	how.Selects = func(ctx context.Context, obj object.Object) (bool, error) { return r.selects(ctx, m, obj) }
 	replaceOne, resumed, err := r.Replace(ctx, how)
 	r.tally.Changed.Add(int64(resumed))

@@ -37,7 +37,10 @@ func (t Target) rewrite(ctx context.Context, c store.Cluster, opts Options, tall
 		return err
 	}
 	r.checkpoint = r.readCheckpoint()
-	settledAt := t.settleTime(r.env.Client, opts)
+	var settledAt time.Time
+	if r.all {
+		settledAt = t.settleTime(ctx, r.env.Client, opts)
+	}
 	selection := store.Selection{
 		Collection: r.objects, Label: "rewriting " + t.Resource.Plural, Tally: tally,
 		Filter:  func(listed kube.Item) (matched, wanted bool) { return true, !r.isDone(listed) },

@@ -10,13 +10,13 @@ import (
 
 // settleTime returns when no write can store an old version any more. A request keeps the storage version
 // that it began with, and can turn an object that was already rewritten back.
-func (t Target) settleTime(client *kube.Client, opts Options) time.Time {
+func (t Target) settleTime(ctx context.Context, client *kube.Client, opts Options) time.Time {
 	if t.Def == nil || opts.Settle <= 0 {
 		return time.Time{}
 	}
 	wait := opts.Settle
 	if changed := t.Def.VersionsChanged(); !changed.IsZero() {
-		wait = min(changed.Add(opts.Settle).Sub(client.Now()), opts.Settle)
+		wait -= client.Age(ctx, changed)
 	}
 	return time.Now().Add(wait)
 }

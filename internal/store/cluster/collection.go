@@ -29,6 +29,9 @@ type Collection struct {
 // Resource implements store.Collection.
 func (c *Collection) Resource() kube.Resource { return c.resource }
 
+// Env is what the writes of the step share.
+func (c *Collection) Env() *write.Env { return c.store.Writes }
+
 // Schema implements store.Collection.
 func (c *Collection) Schema(context.Context) (*crd.Schema, error) {
 	w, err := c.Writer()

@@ -15,8 +15,12 @@ import (
 
 // Write implements store.Collection.
 func (c *Collection) Write(ctx context.Context, req store.Request) (kube.Item, error) {
-	p, err := c.Predict(ctx, req, write.AsNeeded)
-	if err != nil {
+	depth := write.AsNeeded
+	if req.DryRun {
+		depth = write.DryRun
+	}
+	p, err := c.Predict(ctx, req, depth)
+	if err != nil || req.DryRun {
 		return kube.Item{}, err
 	}
 	return p.Commit(ctx)

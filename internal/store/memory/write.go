@@ -91,7 +91,7 @@ func (c *Collection) create(obj, source object.Object) error {
 }
 
 // Replace puts next in the place of an object, and returns the one that its children are to name, or nil if they can
-// stay as they are. It refuses if another object has next's name and lacks any of its fields.
+// stay as they are. It refuses if another object has next's name and is not the same.
 func (c *Collection) Replace(original, next object.Object) (owner object.Object, err error) {
 	if !c.whole {
 		next = withStatusOf(original, next)
@@ -105,10 +105,12 @@ func (c *Collection) Replace(original, next object.Object) (owner object.Object,
 		owner = c.born(next)
 		return owner, c.replace(original, owner)
 	}
-	tolerance := compare.Tolerance{Typed: kube.IsBuiltIn(next.GroupKind().Group)}
-	if lacking := tolerance.Lacks(next, twins[0].Object); len(lacking) > 0 {
+	if _, has := twins[0].Object["status"]; !has || !c.whole {
+		next = withStatusOf(twins[0].Object, next)
+	}
+	if differing := compare.Differing(next.FoldStringData(), twins[0].Object.FoldStringData()); len(differing) > 0 {
 		return nil, fault.Refusedf("its target, %s, exists already and differs in %s. Delete one of the two, or make them match",
-			twins[0], compare.Paths(lacking))
+			twins[0], compare.Paths(differing))
 	}
 	return twins[0].Object, c.replace(original, nil)
 }

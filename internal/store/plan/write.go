@@ -177,7 +177,12 @@ func (c *Collection) PredictReplacement(ctx context.Context, original kube.Item,
 	default:
 		stored, err = dryRun(original)
 	}
-	return next.Union(stored).WithNewUID(), err
+	if stored == nil {
+		stored = next
+	} else if status, ok := next["status"]; ok { // A create leaves it out.
+		stored = stored.With(object.Keys("status"), status)
+	}
+	return managedfields.With(stored.Unassigned(), managedfields.Entries(next)).WithNewUID(), err
 }
 
 // Replaced remembers that stored has taken the place of the object that a Mutation began with.
