@@ -5,8 +5,10 @@ bench: tools ## Measure speed and memory beside simpler programs (BENCH narrows 
 	go test ./test/bench -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=3h -v
 
 SEEDS = 200
-soak: tools ## Run every verb under seeded faults, then prove that the checker can fail (SEEDS sets how many)
+NEIGHBOUR_SEEDS = 500
+soak: tools ## Run every verb under seeded faults (SEEDS) and beside seeded neighbours (NEIGHBOUR_SEEDS)
 	go test -tags=soak ./test/soak -count=1 -timeout=3h -v -seeds=$(SEEDS)
+	go test ./test/neighbours -count=1 -timeout=3h -v -seeds=$(NEIGHBOUR_SEEDS)
 
 FUZZTIME = 2m
 fuzz: ## Fuzz the migration loader and the manifest rewriter (FUZZTIME each)
