@@ -29,7 +29,7 @@ func (s scenario) losses() []loss {
 		losses = append(losses, lostLabel)
 	}
 	if s.kind.main.list != nil {
-		losses = append(losses, lostItem, lostItem)
+		losses = append(losses, lostItem, lostItem, lostItem)
 	}
 	if s.kind.field != "" {
 		losses = append(losses, lostItemField)
@@ -93,7 +93,8 @@ func (t *trial) isVictim(name string) bool {
 func (t *trial) add(o content, in section) {
 	in.settings.child("injected").set(o, admissionValue)
 	if in.list != nil && in.list.find(o, admissionValue) == nil {
-		in.list.insert(o, t.position, t.kind.item(admissionValue, admissionValue))
+		// An edit that would change this item too is rightly refused, since it does not settle.
+		in.list.insert(o, t.position, t.kind.itemWithField(admissionValue, admissionValue, admissionValue))
 	}
 }
 

@@ -71,6 +71,15 @@ func (k *kind) fieldValue(marker string) any {
 	return k.wrap(marker)
 }
 
+// itemWithField is item with the optional field too, where the kind has one.
+func (k *kind) itemWithField(name, value, marker string) content {
+	item := k.item(name, value)
+	if k.field != "" {
+		item[k.field] = k.fieldValue(marker)
+	}
+	return item
+}
+
 // destination is the kind that `move` makes of this one.
 func (k *kind) destination() resource {
 	if k.custom() {

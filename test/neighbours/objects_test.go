@@ -120,10 +120,9 @@ func (t *trial) fill(o content, in section) {
 	prefixes := []string{namedPrefix, droppedPrefix, plainPrefix, plainPrefix}[:3+t.random.IntN(2)]
 	var items []any
 	for _, prefix := range prefixes {
-		item := t.kind.item(prefix+t.markers.next(), t.markers.next())
-		hasField := prefix == droppedPrefix || prefix == namedPrefix && t.operation != defaultInItems
-		if hasField && t.kind.field != "" {
-			item[t.kind.field] = t.kind.fieldValue(t.markers.next())
+		item := t.kind.itemWithField(prefix+t.markers.next(), t.markers.next(), t.markers.next())
+		if prefix == plainPrefix || prefix == namedPrefix && t.operation == defaultInItems {
+			delete(item, t.kind.field)
 		}
 		items = append(items, item)
 	}

@@ -56,7 +56,7 @@ func play(p *plane, env *testenv.Env, s scenario) ([]violation, []testenv.Result
 	var results []testenv.Result
 	if t.has(operatorInsists) {
 		// This wait is meant to run out.
-		stopped := t.command(t.insist, append(run, "--wait-timeout=3s")...)
+		stopped := t.command(t.insist, append(run, "--wait-timeout=10s")...)
 		results = append(results, stopped)
 		if found := t.judge().standOff(stopped, t.hasIntent()); len(found) > 0 {
 			return found, results

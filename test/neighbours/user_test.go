@@ -30,9 +30,6 @@ func (t *trial) insertItem(i int) {
 		t.change(i, false, func(o content) { t.edited.settings.child(name).set(o, migrationValue) })
 		return
 	}
-	item := t.kind.item(name, value)
-	if t.kind.field != "" {
-		item[t.kind.field] = t.kind.fieldValue(migrationValue)
-	}
+	item := t.kind.itemWithField(name, value, migrationValue)
 	t.change(i, t.editsStatus(), func(o content) { t.edited.list.insert(o, t.position+i, item) })
 }
