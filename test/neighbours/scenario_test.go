@@ -36,8 +36,11 @@ type scenario struct {
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
+// stream gives each of the default seeds another kind.
+const stream = 2464
+
 func newScenario(seed int) scenario {
-	random := rand.New(rand.NewPCG(uint64(seed), 1))
+	random := rand.New(rand.NewPCG(uint64(seed), stream))
 	round, turn := seed/len(pairings), seed%len(pairings)
 	p := pairings[turn]
 	s := scenario{
