@@ -118,10 +118,12 @@ func (t *trial) fill(o content, in section) {
 		return
 	}
 	prefixes := []string{namedPrefix, droppedPrefix, plainPrefix, plainPrefix}[:3+t.random.IntN(2)]
+	// Among items with the same fields, one that takes a lost one's index looks like a change and not like a loss.
+	alike := t.random.IntN(3) > 0
 	var items []any
 	for _, prefix := range prefixes {
 		item := t.kind.itemWithField(prefix+t.markers.next(), t.markers.next(), t.markers.next())
-		if prefix == plainPrefix || prefix == namedPrefix && t.operation == defaultInItems {
+		if prefix == plainPrefix && !alike || prefix == namedPrefix && t.operation == defaultInItems {
 			delete(item, t.kind.field)
 		}
 		items = append(items, item)
