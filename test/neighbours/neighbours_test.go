@@ -18,7 +18,7 @@ var (
 )
 
 const (
-	seedsAtOnce = 6
+	seedsAtOnce = 8
 	// seedsForCoverage is how many seeds must meet every kind, verb and neighbour.
 	seedsForCoverage = 100
 )

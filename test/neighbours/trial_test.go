@@ -55,21 +55,20 @@ func play(p *plane, env *testenv.Env, s scenario) ([]violation, []testenv.Result
 	run := []string{"run", "--settle=0s", "--dir", env.Files(map[string]string{"1_a.yaml": t.migration(t.namespace)})}
 	var results []testenv.Result
 	if t.has(operatorInsists) {
-		// This wait is meant to run out.
-		stopped := t.command(t.insist, append(run, "--wait-timeout=10s")...)
+		stopped := t.command(t.insist, run...)
 		results = append(results, stopped)
 		if found := t.judge().standOff(stopped, t.hasIntent()); len(found) > 0 {
 			return found, results
 		}
 	}
-	result := t.command(t.interleave, append(run, patience)...)
+	result := t.command(t.interleave, run...)
 	results = append(results, result)
 	verdict := t.judge()
 	if found := verdict.run(result); len(found) > 0 || t.verb != undo || !verdict.anyMigrated() {
 		return found, results
 	}
 	t.userActsBeforeUndo()
-	undone := t.command(nil, "undo", "1", patience)
+	undone := t.command(nil, "undo", "1")
 	return t.judge().undo(undone), append(results, undone)
 }
 
@@ -84,7 +83,7 @@ func (t *trial) command(hook func(testenv.Request) testenv.Action, args ...strin
 	proxy := t.env.ProxyAs(upstream)
 	defer proxy.Stop()
 	proxy.Hook(hook)
-	args = append(args, "--name", t.namespace, "-n", t.plane.home, "-o", "json")
+	args = append(args, "--name", t.namespace, "-n", t.plane.home, "-o", "json", patience)
 	return t.env.Run(testenv.Command{Args: args, Kubeconfig: proxy.Kubeconfig})
 }
 
