@@ -12,6 +12,7 @@ import (
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/redact"
 	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/internal/store"
@@ -189,12 +190,24 @@ func (s *session) revert(ctx context.Context, r *state.Reversal, entry state.Ent
 	}
 	isJournalled := func(_ context.Context, obj object.Object) (bool, error) { return len(r.Fields[obj.UID()]) > 0, nil }
 	selection := store.Selection{Collection: c, Label: "undoing " + r.Kind, Tally: &tally, Where: isJournalled}
-	err = store.Mutate(ctx, selection, store.Mutator{Change: func(_ context.Context, obj object.Object) (object.Object, error) {
-		after, left := state.Reverted(obj, r.Fields[obj.UID()], schema.ListType)
-		for _, path := range left {
-			s.Findings.Warn("changed-since", obj.String(), path, "this was changed after the migration, so it was left as it is")
-		}
-		return after, nil
-	}})
+	err = store.Mutate(ctx, selection, store.Mutator{
+		Change: func(_ context.Context, obj object.Object) (object.Object, error) {
+			after, left := state.Reverted(obj, r.Fields[obj.UID()], schema.ListType)
+			for _, path := range left {
+				s.Findings.Warn("changed-since", obj.String(), path, "this was changed after the migration, so it was left as it is")
+			}
+			return after, nil
+		},
+		Write: func(ctx context.Context, req store.Request) (kube.Item, error) {
+			item, err := c.Write(ctx, req)
+			// What came along with the change may be the work of admission that no list shows, and then comes back.
+			own, _ := state.Reverted(req.Base.Object, state.WithoutImplied(r.Fields[req.Base.UID()]), schema.ListType)
+			if !fault.OneObject(err) || object.Equal(own, req.After) {
+				return item, err
+			}
+			req.After = own
+			return c.Write(ctx, req)
+		},
+	})
 	return result, cmp.Or(err, tally.Err())
 }

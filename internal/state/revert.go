@@ -23,13 +23,17 @@ func editOf(edit Edit, m object.Mutation) Edit {
 // Reverted takes back each field that still holds what was written, and returns the places that it left.
 // What the server added goes only if all else does, since a value that is left may need it.
 func Reverted(obj object.Object, fields []FieldEdit, lists object.ListTypes) (object.Object, []string) {
-	isImplied := func(field FieldEdit) bool { return field.Implied }
-	own, left := takenBack(obj, slices.DeleteFunc(slices.Clone(fields), isImplied), lists)
-	if len(left) > 0 || !slices.ContainsFunc(fields, isImplied) {
+	own, left := takenBack(obj, WithoutImplied(fields), lists)
+	if len(left) > 0 || len(WithoutImplied(fields)) == len(fields) {
 		return own, left
 	}
 	all, _ := takenBack(obj, fields, lists)
 	return all, nil
+}
+
+// WithoutImplied returns the fields that the migration itself wrote.
+func WithoutImplied(fields []FieldEdit) []FieldEdit {
+	return slices.DeleteFunc(slices.Clone(fields), func(field FieldEdit) bool { return field.Implied })
 }
 
 func takenBack(original object.Object, fields []FieldEdit, lists object.ListTypes) (object.Object, []string) {

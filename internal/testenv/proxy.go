@@ -73,6 +73,8 @@ type Action struct {
 	DropAfter bool
 	// After runs when the server has answered, and before the client hears of it.
 	After func()
+	// Skew is added to the Date header of the answer, as by a proxy whose clock is wrong.
+	Skew time.Duration
 }
 
 // StartProxy starts a proxy whose requests have the rights of as, or the administrator's if that is nil.
@@ -170,6 +172,9 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 		}
 		if action.DropAfter {
 			return http.ErrAbortHandler
+		}
+		if action.Skew != 0 {
+			response.Header.Set("Date", time.Now().Add(action.Skew).UTC().Format(http.TimeFormat))
 		}
 		record(response.StatusCode)
 		return nil

@@ -59,7 +59,15 @@ func (u update) differences(answer object.Object) compare.Differences {
 	}
 	found := u.tolerance.Answer(u.Base.Object, u.sent, answer)
 	if u.Original != nil {
-		found.Back = append(found.Back, u.tolerance.Answer(u.Original, u.sent, answer).Back...)
+		since := u.tolerance.Answer(u.Original, u.sent, answer)
+		found.Back = append(found.Back, since.Back...)
+		// An annotation that is back at the original's value is no stamp, but a change that was undone.
+		for _, leaf := range since.Unmet {
+			was, had := u.Original.Get(leaf.Path)
+			if now, _ := answer.Get(leaf.Path); had && leaf.Path.HasPrefix(compare.Annotations) && object.Equal(was, now) {
+				found.Unmet = append(found.Unmet, leaf)
+			}
+		}
 	}
 	return found
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/redact"
 )
 
 // repairTime is how long a repair may outlast a signal. It fits in a pod's default grace period.
@@ -50,6 +51,10 @@ func (w *Writer) putBack(ctx context.Context, original object.Object, written ku
 	}
 	found := w.tolerance.Answer(original, original, current.Object)
 	if lost := slices.Concat(found.Dropped, withoutStamps(found.Overwritten)); len(lost) > 0 {
+		// There may be no other copy of them.
+		for i := 0; i < min(len(lost), 100) && !original.IsSecret() && !redact.Withheld(ctx); i++ {
+			w.env.Client.Log.Error("a value was lost", "object", original.String(), "path", lost[i].Path.String(), "value", string(object.Readable(lost[i].Value)))
+		}
 		return fault.Damagef("%s, and the server does not take %s back. Restore the object from a backup", harm, compare.Paths(lost))
 	}
 	if err := w.handBack(ctx, original, current); err != nil && !errors.Is(err, kube.ErrGone) {

@@ -46,7 +46,7 @@ func (p *passed) has(hashes ...uint64) bool {
 // samples reports whether an object is to be dry-run though no admission is listed: it is one of the first or of
 // every so many, or has a trait that no object had which passed.
 func (p *passed) samples(traits []uint64) bool {
-	const first, every = 16, 50
+	const first, every = 100, 50
 	p.mu.Lock()
 	p.asked++
 	due := p.asked <= first || p.asked%every == 0

@@ -62,9 +62,5 @@ func (s schemasOnly) lostAtThisVersion(ctx context.Context, u *update) ([]object
 		return nil, fault.Refusedf("the storage version %s lacks %s, so a write would drop it. "+
 			"Move the value in an edit that sets .apiVersion, or `ignore` it", storage, compare.Paths(pruned))
 	}
-	seen := u.Base.Object
-	if u.Original != nil {
-		seen = u.Original
-	}
-	return u.tolerance.Lost(stored, schema.Default(seen)), nil
+	return u.tolerance.Lost(stored, schema.Default(u.Base.Union(u.Original))), nil
 }

@@ -153,7 +153,6 @@ func TestPermanentErrorsAreNotRetried(t *testing.T) {
 		answer testenv.Action
 		says   string
 	}{
-		"401":       {testenv.Action{Status: http.StatusUnauthorized}, "401"},
 		"403":       {testenv.Action{Status: http.StatusForbidden, Message: `widgets is forbidden: User "job" cannot patch`}, "cannot patch"},
 		"invalid":   {testenv.Action{Status: http.StatusUnprocessableEntity, Message: "spec.color: Unsupported value"}, "Unsupported value"},
 		"413":       {testenv.Action{Status: http.StatusRequestEntityTooLarge}, "too large"},

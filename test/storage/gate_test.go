@@ -73,24 +73,24 @@ func TestStorageSeesWhatTheSchemaPrunesBehindASoundWebhook(t *testing.T) {
 	r.Refuses(nil, "w-0002", ".spec.legacy")
 }
 
-func TestStorageWithNoWebhookCostsOneRequestPerObject(t *testing.T) {
+func TestStorageWithNoWebhookCostsOneRequestPerObjectAndASample(t *testing.T) {
 	t.Parallel()
 	unusedField := kit.WithSpecField("v1", "legacy", kit.StringField)
 	unusedField.NoWebhook, unusedField.SameSchema = true, true
 	for name, options := range map[string]testenv.WidgetOptions{"same schema": kit.PlainConversion, "an unused field is dropped": unusedField} {
 		t.Run(name, func(t *testing.T) {
-			const n = 40
+			const n, sample = 120, 100
 			r := kit.NewRelease(t, options, n)
 			r.Migrates()
 			each := kit.CountRequests(r.Proxy, func(request testenv.Request) bool { return strings.Contains(request.Path, "/widgets/") })
-			if all := len(r.Proxy.Requests()); each != n || all >= 2*n {
-				t.Errorf("%d requests for single Widgets and %d in all, want %d and a few more: %v", each, all, n, r.Proxy.Requests())
+			if all := len(r.Proxy.Requests()); each != n+sample || all >= each+40 {
+				t.Errorf("%d requests for single Widgets and %d in all, want %d and a few more: %v", each, all, n+sample, r.Proxy.Requests())
 			}
 		})
 	}
 }
 
-func TestStorageNeedsNoDryRunWhereTheNewViewHoldsEverything(t *testing.T) {
+func TestStorageDryRunsOnlyASampleWhereTheNewViewHoldsEverything(t *testing.T) {
 	const n = 150
 	r := kit.NewRelease(t, kit.TypedWebhook, n)
 	r.Migrates(kit.SizeRenamed)
@@ -98,8 +98,8 @@ func TestStorageNeedsNoDryRunWhereTheNewViewHoldsEverything(t *testing.T) {
 		return request.Method == http.MethodGet && strings.Contains(request.Path, "/widgets/")
 	})
 	dryRuns := kit.CountRequests(r.Proxy, func(request testenv.Request) bool { return request.DryRun })
-	if writes := kit.CountRequests(r.Proxy, kit.WritesWidget); writes != n || dryRuns > 0 || reads == 0 || reads > n/2 {
-		t.Errorf("%d writes, %d dry-runs and %d reads, want %d, none and a sample", writes, dryRuns, reads, n)
+	if writes := kit.CountRequests(r.Proxy, kit.WritesWidget); writes != n || dryRuns != 101 || reads == 0 || reads > n/2 {
+		t.Errorf("%d writes, %d dry-runs and %d reads, want %d and two samples", writes, dryRuns, reads, n)
 	}
 }
 

@@ -73,11 +73,15 @@ func moveTakesAnEqualTarget(b kit.Sandbox) {
 	child := child(b, "a", original)
 	target := b.Create(original.Unassigned().With(object.Keys("apiVersion"), b.NewGroup+"/v1").With(object.Keys("spec", "color"), "blue"))
 	set, _ := b.Migration(kit.MatchOld + moveToNew)
+	set.Run("run").Want(b.T, 3, "differs in .spec.color")
+	b.WantUntouched(original)
+
+	b.Patch(target, "spec: {color: null}")
 	set.Run("run").Want(b.T, 0).WantCounts(b.T, 1, 1, 1, 0)
 	collect(b)
 	b.WantGone(original)
 	b.WantChildKept(child, kit.OwnedBy(target))
-	b.WantYAML("spec", b.Get(target)["spec"], "{size: 3, note: old, color: blue}")
+	b.WantYAML("spec", b.Get(target)["spec"], "{size: 3, note: old}")
 	b.WantYAML("status", b.Get(target)["status"], "{phase: Ready}")
 }
 

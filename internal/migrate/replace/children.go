@@ -118,6 +118,9 @@ func (r *replacement) awaitOrphaning(ctx context.Context) error {
 				"It is held, terminating, and its children are safe. Stop its operator, then run again", adopted)
 		}
 		_, err = r.onOriginal(ctx, func(item kube.Item) error {
+			if err := r.adopt(ctx, r.Original, r.asOwner()); err != nil {
+				return err
+			}
 			again := orphaningDelete(item)
 			again.FollowUp = true
 			_, err := r.from.Write(ctx, again)

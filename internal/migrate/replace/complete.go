@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -30,10 +31,24 @@ func (r *replacement) onReplacement(ctx context.Context, work func(kube.Item) er
 	})
 }
 
-// update makes a write to the replacement, if it changes anything.
-func (r *replacement) update(ctx context.Context, req write.Request) (err error) {
-	if req.FollowUp = true; !object.Equal(req.After, req.Base.Object) {
-		_, err = r.to.Write(ctx, req)
+// laterEdit is for the writes that follow a create. A default or admission may put back what they leave out,
+// as for anyone, but not what the step's edit removes by name.
+func (r *replacer) laterEdit() *write.Edit {
+	edit := &write.Edit{Sets: []object.Path{nil}}
+	if r.Edit != nil {
+		edit.Removes = r.Edit.Removes
+	}
+	return edit
+}
+
+func (r *replacement) following(item kube.Item, after object.Object) write.Request {
+	return write.Request{Base: item, After: after, Original: withoutGenerated(r.Original), Edit: r.laterEdit(), FollowUp: true}
+}
+
+// update writes to the replacement, if that changes anything.
+func (r *replacement) update(ctx context.Context, item kube.Item, after object.Object) (err error) {
+	if !object.Equal(after, item.Object) {
+		_, err = r.to.Write(ctx, r.following(item, after))
 	}
 	if errors.Is(err, write.ErrUnchanged) {
 		return nil
@@ -55,7 +70,9 @@ func (r *replacement) checkWhole(ctx context.Context) error {
 		sent := r.to.Creatable(r.Replacement)
 		whole, _ := sent.Join(item.Object, r.to.Schema.ListType)
 		whole, _ = whole.Rebase(object.DiffFields(r.to.Creatable(req.Original), sent), r.to.Schema.ListType)
-		return r.update(ctx, write.Request{Base: item, After: whole})
+		// An update that would store nothing new must fail here.
+		_, err := r.to.Write(ctx, write.Request{Base: item, After: whole, FollowUp: true})
+		return err
 	})
 	if fault.OneObject(err) {
 		return fmt.Errorf("its replacement was not created whole: %w", err)
@@ -80,12 +97,7 @@ func (r *replacement) copyStatus(ctx context.Context) error {
 			r.Findings.Warn("changed-twice", item.String(), path.Pattern().String(),
 				"its controller had written another value here before the status was copied. The original's value was kept")
 		}
-		// The status is set whole, so the defaults that it had may come back. What the edit names may not.
-		edit := &write.Edit{Sets: []object.Path{statusPath}}
-		if r.Edit != nil {
-			edit.Removes = r.Edit.Removes
-		}
-		return r.update(ctx, write.Request{Base: item, After: after, Edit: edit, Original: item.With(statusPath, r.Original["status"])})
+		return r.update(ctx, item, after)
 	})
 	if fault.OneObject(err) {
 		return fmt.Errorf("its status could not be copied: %w", err)
@@ -127,7 +139,7 @@ func (r *replacement) carry(ctx context.Context, changes []object.Change) error 
 				r.Findings.Warn("changed-twice", item.String(), path.String(), "both the original and its copy were changed here during the move. The copy's value was kept")
 			}
 			// refresh has dealt with what the schema does to it.
-			return r.update(ctx, write.Request{Base: item, After: r.to.Schema.Default(r.to.Schema.Prune(rebased))})
+			return r.update(ctx, item, r.to.Schema.Default(r.to.Schema.Prune(rebased)))
 		})
 		if err != nil {
 			return err
@@ -160,11 +172,20 @@ func (r *replacement) restoreManagers(ctx context.Context, dryRun bool) (err err
 		}
 	}
 	err = r.onReplacement(ctx, func(item kube.Item) (err error) {
-		req := write.Request{Base: item, After: managedfields.With(item.Object, mergedEntries(owned, item.Object)), FollowUp: true}
-		if !dryRun {
-			return r.update(ctx, req)
+		req := r.following(item, managedfields.With(item.Object, mergedEntries(owned, item.Object)))
+		if object.Equal(req.After, item.Object) {
+			return nil
 		}
-		_, err = r.to.Predict(ctx, req, write.DryRun)
+		p, err := r.to.Predict(ctx, req, write.DryRun)
+		switch {
+		case err == nil && !dryRun:
+			_, err = p.Commit(ctx)
+		case fault.OneObject(err) && kube.Code(err) == 0 && !dryRun: // It is too late to refuse, and values matter more.
+			harm, _, _ := strings.Cut(err.Error(), "\n")
+			r.Findings.Warn("managed-fields-lost", item.String(), "", "its fields now belong to "+kube.Manager+
+				", as the update that gives them back to their managers would do harm: "+harm)
+			return nil
+		}
 		return err
 	})
 	if fault.OneObject(err) {

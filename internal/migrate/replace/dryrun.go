@@ -40,10 +40,26 @@ func (r *replacer) dryRun(ctx context.Context, original kube.Item, next object.O
 	if err = cmp.Or(checkSwapped(held.Expected), err); err == nil {
 		_, err = r.from.Predict(ctx, orphaningDelete(original), write.DryRun)
 	}
+	if err == nil && !r.moves() && r.to.CRD != nil {
+		err = r.dryRunAsUpdate(ctx, original, next)
+	}
 	if err == nil {
 		err = r.checkOrphaning(ctx, original.Object)
 	}
 	return shown, err
+}
+
+// dryRunAsUpdate refuses a change that admission would undo in the first update of the replacement, which is ours.
+// The server shows that only where it would take the change as an update. For a built-in kind it would show more:
+// what its own code carries over from the old object.
+func (r *replacer) dryRunAsUpdate(ctx context.Context, original kube.Item, next object.Object) error {
+	changes := slices.DeleteFunc(object.Diff(original.Unassigned(), next), r.to.Resource.IsStatus)
+	req := write.Request{Base: original, After: original.Apply(changes), Edit: r.laterEdit(), FollowUp: true}
+	_, err := r.from.Predict(ctx, req, write.DryRun)
+	if errors.Is(err, write.ErrUnchanged) || fault.OneObject(err) && kube.Code(err) != 0 {
+		return nil
+	}
+	return err
 }
 
 // dryRunStatus asks the server only in a recreate. A move's copy gets its status before the original is touched.

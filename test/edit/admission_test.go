@@ -1,0 +1,63 @@
+package edit
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+// hideAdmission makes the lists of mutating webhooks empty, as they are for those that a server loads from files.
+func hideAdmission(env *testenv.Env, set *testenv.Set) {
+	kit.Proxied(env, set).Hook(func(r testenv.Request) testenv.Action {
+		if strings.HasSuffix(r.Path, "/admissionregistration.k8s.io") {
+			return testenv.Action{Status: http.StatusNotFound}
+		}
+		return testenv.Action{}
+	})
+}
+
+func TestAdmissionThatNoListShowsMeetsADryRunOfEachNewField(t *testing.T) {
+	env, w := kit.WithWidgets(t, 110)
+	rare := env.Patch(w.Ref("v1", "w-0107"), "spec: {config: {rare: kept}}")
+	env.Mutate(w.Rule(), func(a testenv.Admission) error {
+		delete(a.Object.Map("spec", "config"), "rare")
+		return nil
+	})
+	set := kit.Recolor(w)
+	hideAdmission(env, set)
+	set.Run("run", "--concurrency=1").Want(t, 3, "w-0107", ".spec.config.rare").WantCounts(t, 1, 110, 109, 1)
+	kit.WantJSON(t, "the refused Widget", env.Get(rare), string(object.JSON(rare)))
+}
+
+func TestTheFirstRealWriteGoesAlone(t *testing.T) {
+	env, w := kit.WithWidgets(t, 20)
+	env.Mutate(w.Rule(), func(a testenv.Admission) error {
+		if !a.DryRun && a.Object.Text("spec", "color") != "" {
+			delete(a.Object.Map("spec"), "note")
+		}
+		return nil
+	})
+	before := w.Revisions()
+	kit.Recolor(w).Run("run").Want(t, 3, ".spec.note", "It was put back")
+	if written := before.Changed(w.Revisions()); len(written) != 1 || strings.Count(kit.Content(w), `"note"`) != 20 {
+		t.Errorf("wrote %v, and left\n%s", written, kit.Content(w))
+	}
+}
+
+func TestAValueThatFollowsFromTheChangeIsNoLoss(t *testing.T) {
+	env, w := kit.WithWidgets(t, 3)
+	env.Mutate(w.Rule(), func(a testenv.Admission) error {
+		a.Object.Map("metadata", "annotations")["example.com/owner"] = "the last writer"
+		if color := a.Object.Text("spec", "color"); color != "" || a.Object.Name() == "w-0001" {
+			a.Object.Map("spec")["note"] = "it is " + color
+		}
+		return nil
+	})
+	kit.Recolor(w).Run("run").Want(t, 3).WantCounts(t, 1, 3, 2, 1).WantFinding(t, report.Error, "w-0001", ".spec.note")
+	kit.WantJSON(t, "the note that any write would overwrite", w.Get("v1", "w-0001").Text("spec", "note"), `"note 1"`)
+}

@@ -1,0 +1,185 @@
+package verbs
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+
+	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/internal/testenv/kit"
+	"github.com/upgrade/upgrade/pkg/report"
+)
+
+func createsWidget(r testenv.Request) bool {
+	return r.Writes() && strings.HasSuffix(r.Path, "/widgets")
+}
+
+func moveKnowsItsCopyByTheRecord(b kit.Sandbox) {
+	original := b.Create(b.Parse("{apiVersion: $OLD/v1, kind: Widget, metadata: {name: a}, spec: {size: 3}}"))
+	set, proxy := b.Migration(kit.MatchOld + moveToNew)
+	// Another object takes the name after the dry-run, from a client that has our field manager's name.
+	other := b.Parse("{apiVersion: $NEW/v1, kind: Widget, metadata: {name: a}, spec: {size: 3, note: other}}")
+	b.BeforeFirst(proxy, createsWidget, func() error {
+		_, err := b.Cluster.Apply(b.T.Context(), "upgrade", other)
+		return err
+	})
+	set.Run("run").Want(b.T, 3, "differs in .spec.note")
+	b.WantUntouched(original)
+	b.Delete(other)
+
+	// Our own copy is known though its managedFields are gone, and its controller has been at it.
+	b.KilledAfter(set, proxy, createsWidget)
+	made := b.Patch(other, "metadata: {managedFields: [{}], finalizers: [example.com/new]}")
+	set.Run("run").Want(b.T, 0)
+	b.WantGone(original)
+	b.WantEqual("the uid of the copy", b.Get(made).UID(), made.UID())
+}
+
+func moveGoesOnPastAnUnfinishedOne(b kit.Sandbox) {
+	stuck := lived(b, "a")
+	frozen := child(b, "frozen", stuck)
+	set, proxy := b.Migration(kit.MatchOld + moveToNew)
+	b.KilledAfter(set, proxy, createsWidget)
+	other := lived(b, "b")
+	proxy.Hook(func(r testenv.Request) testenv.Action {
+		if r.Method == http.MethodPatch && strings.HasSuffix(r.Path, "/frozen") {
+			return testenv.Action{Status: http.StatusForbidden, Message: `admission webhook "test.example.com" denied the request: frozen`}
+		}
+		return testenv.Action{}
+	})
+	set.Run("run").Want(b.T, 3).WantCounts(b.T, 1, 2, 1, 1).WantFinding(b.T, report.Error, stuck.String(), "frozen", "is saved in")
+	b.WantGone(other)
+	b.WantUntouched(stuck)
+
+	proxy.Hook(nil)
+	set.Run("run").Want(b.T, 0)
+	b.WantChildKept(frozen, kit.OwnedBy(b.Get(b.NewWidget("a"))))
+	b.WantNoIntents(set)
+}
+
+// dropSize drops a field where no dry-run shows it.
+func dropSize(b kit.Sandbox, group string, when func(testenv.Admission) bool) {
+	b.Mutate(testenv.Rule{Group: group, Resource: "widgets", Namespace: b.NS}, func(a testenv.Admission) error {
+		if !a.DryRun && when(a) {
+			delete(a.Object.Map("spec"), "size")
+		}
+		return nil
+	})
+}
+
+func moveWithdrawsALackingCopy(b kit.Sandbox) {
+	original := lived(b, "a")
+	dropSize(b, b.NewGroup, func(testenv.Admission) bool { return true })
+	set, _ := b.Migration(kit.MatchOld + moveToNew)
+	set.Run("run").Want(b.T, 3, "not created whole", ".spec.size")
+	b.WantUntouched(original)
+	b.WantGone(b.NewWidget("a"))
+	b.WantNoIntents(set)
+}
+
+func recreateMendsALackingReplacement(b kit.Sandbox) {
+	original, next := lived(b, "a"), lived(b, "b")
+	dropSize(b, b.OldGroup, func(a testenv.Admission) bool { return a.Operation == "CREATE" })
+	set, proxy := b.Migration(kit.MatchOld + recreateNote)
+	var created atomic.Bool
+	proxy.Hook(func(r testenv.Request) testenv.Action {
+		if created.Load() && r.Method == http.MethodPatch {
+			return testenv.Action{Status: http.StatusUnprocessableEntity, Message: "spec.size is immutable"}
+		}
+		created.CompareAndSwap(false, createsWidget(r))
+		return testenv.Action{}
+	})
+	set.Run("run").Want(b.T, 3, "not created whole", "is saved in")
+	if b.Get(original).UID() != original.UID() && b.Get(next).UID() != next.UID() {
+		b.T.Error("the second object was replaced after the first had lost a field")
+	}
+	proxy.Hook(nil)
+	set.Run("run").Want(b.T, 0)
+	for _, o := range []object.Object{original, next} {
+		carriedOver(b, o, b.Get(o), "{size: 3, note: new}")
+	}
+}
+
+func recreateRefusesHandMadeEndpoints(b kit.Sandbox) {
+	service := b.Create(b.Parse("{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {ports: [{port: 5432}]}}"))
+	b.Create(b.Parse("{apiVersion: v1, kind: Endpoints, metadata: {name: db}, subsets: [{addresses: [{ip: 192.0.2.7}], ports: [{port: 5432}]}]}"))
+	const headless = `  - match: {apiVersion: v1, kind: Service, namespace: $NS}
+    recreate: {edit: [set: {path: .spec.clusterIP, value: None}, set: {path: .spec.clusterIPs, value: [None]}]}
+`
+	set, proxy := b.Migration("steps:\n" + headless)
+	set.Run("run").Want(b.T, 3, "would delete Endpoints", "create an EndpointSlice")
+	proxy.Hook(func(r testenv.Request) testenv.Action {
+		if strings.Contains(r.Path, "/endpoints/") {
+			return testenv.Action{Status: http.StatusForbidden, Message: `endpoints "db" is forbidden: User "job" cannot get resource "endpoints"`}
+		}
+		return testenv.Action{}
+	})
+	set.Run("run").Want(b.T, 3, "without the right to get endpoints")
+	b.WantUntouched(service)
+
+	set, _ = b.Migration(`steps:
+  - match: {apiVersion: v1, kind: Endpoints, namespace: $NS}
+    create:
+      kinds: [{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice}]
+      jq: |
+        {apiVersion: "discovery.k8s.io/v1", kind: "EndpointSlice", addressType: "IPv4",
+         metadata: (.metadata | {name, namespace, labels: {"kubernetes.io/service-name": .name}}),
+         ports: .subsets[0].ports, endpoints: [.subsets[0].addresses[] | {addresses: [.ip]}]}
+  - match: {apiVersion: v1, kind: Endpoints, namespace: $NS}
+    delete: {}
+` + headless)
+	set.Run("plan").Want(b.T, 0)
+	set.Run("run", "--strict").Want(b.T, 0)
+	b.WantYAML("the addresses", b.Get(b.Ref("discovery.k8s.io/v1", "EndpointSlice", "db"))["endpoints"], "[{addresses: [192.0.2.7], conditions: {}}]")
+	b.WantEqual("the address", b.Get(service).Text("spec", "clusterIP"), "None")
+}
+
+func recreateLooksAtEveryQuota(b kit.Sandbox) {
+	limit := func(name string, most int) {
+		quota := b.Apply("admin", b.Parse("{apiVersion: v1, kind: ResourceQuota, metadata: {name: %s}, spec: {hard: {count/configmaps: '%d'}}}", name, most))
+		b.Eventually("the quota to count", func() error {
+			if status := b.Get(quota).Map("status"); status.Text("used", "count/configmaps") != "2" || status.Text("hard", "count/configmaps") != fmt.Sprint(most) {
+				return errors.New("it does not")
+			}
+			return nil
+		})
+	}
+	original := b.Create(b.Parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, immutable: true, data: {a: old}}"))
+	b.Create(b.ConfigMap("b"))
+	limit("full", 2)
+	limit("lowered", 1)
+	set, _ := b.Migration("steps:\n  - match: {apiVersion: v1, kind: ConfigMap, namespace: $NS, name: a}\n    recreate: {edit: [set: {path: .data.a, value: new}]}\n")
+	set.Run("run").Want(b.T, 3, "ResourceQuota lowered", "is at 2 of 1")
+	b.WantUntouched(original)
+	limit("lowered", 2)
+	set.Run("run").Want(b.T, 0).WantCounts(b.T, 1, 1, 1, 0)
+}
+
+func recreateReleasesAChildAgain(b kit.Sandbox) {
+	original := lived(b, "a")
+	child := child(b, "a", original)
+	set := b.Set(map[string]string{"0001_a.yaml": b.Expand(kit.MatchOld + recreateNote)})
+	// An operator whose cache lags adopts it once more, after the garbage collector has released it.
+	b.BeforeFirst(kit.Proxied(b.Env, set), func(r testenv.Request) bool { return r.Query.Get("fieldSelector") == "metadata.name=a" }, func() error {
+		_, err := b.Cluster.Patch(b.T.Context(), child, "metadata: {ownerReferences: "+kit.OwnedBy(original)+"}")
+		return err
+	})
+	set.Run("run", "--strict").Want(b.T, 0)
+	collect(b)
+	b.WantChildKept(child, "null")
+}
+
+func recreateListsOnce(b kit.Sandbox) {
+	for i := range 4 {
+		b.Create(b.Parse(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: d%d}, spec: {selector: {matchLabels: {a: b}},
+  template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: c}]}}}}`, i))
+	}
+	set, proxy := b.Migration("steps:\n  - match: {apiVersion: apps/v1, kind: Deployment, namespace: $NS}\n" +
+		"    recreate: {edit: [set: {path: '.spec | (.selector.matchLabels, .template.metadata.labels).role', value: x}]}\n")
+	set.Run("plan").Want(b.T, 0).WantCounts(b.T, 1, 4, 4, 0).WantFinding(b.T, report.Info, "children-unchecked", "could not be listed")
+	// Once for the selectors, and once in the search for children.
+	b.WantEqual("lists", kit.CountRequests(proxy, func(r testenv.Request) bool { return strings.HasSuffix(r.Path, "/replicasets") }), 2)
+}
