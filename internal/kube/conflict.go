@@ -36,7 +36,8 @@ func RetryOnConflict(ctx context.Context, item Item, reread func() (Item, error)
 			return err
 		}
 		if tries == most {
-			return fault.Busyf("it kept changing through %d tries (%s). Run again when its writers are quieter", most, err.Error())
+			return fault.Busyf("it kept changing through %d tries (%s). "+
+				"Run again when its writers are quieter", most, err.Error())
 		}
 		if tries > quick {
 			if err := Pause(ctx); err != nil {

@@ -194,7 +194,8 @@ func (s *session) revert(ctx context.Context, r *state.Reversal, entry state.Ent
 		Change: func(_ context.Context, obj object.Object) (object.Object, error) {
 			after, left := state.Reverted(obj, r.Fields[obj.UID()], schema.ListType)
 			for _, path := range left {
-				s.Findings.Warn("changed-since", obj.String(), path, "this was changed after the migration, so it was left as it is")
+				s.Findings.Warn("changed-since", obj.String(), path,
+					"this was changed after the migration, so it was left as it is")
 			}
 			return after, nil
 		},

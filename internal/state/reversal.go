@@ -136,7 +136,8 @@ func (h history) notInEffect(next write) []*write {
 	}
 	return slices.DeleteFunc(related, func(w *write) bool {
 		_, isList := w.New.([]any)
-		return w.landed || isList || w.Path != next.Path || w.in.Step != next.in.Step && (w.in.hash == "" || w.in.hash != next.in.hash)
+		return w.landed || isList || w.Path != next.Path || w.in.Step != next.in.Step && (w.in.hash == "" ||
+			w.in.hash != next.in.hash)
 	})
 }
 

@@ -64,7 +64,9 @@ func (f FieldEdit) isSomeoneElses(obj object.Object, path object.Path) bool {
 	if value, found := obj.Get(path); !found || !object.Equal(value, f.New) {
 		return false
 	}
-	entries := slices.DeleteFunc(managedfields.Entries(obj), func(entry object.Object) bool { return !managedfields.Names(entry, path) })
+	entries := slices.DeleteFunc(managedfields.Entries(obj), func(entry object.Object) bool {
+		return !managedfields.Names(entry, path)
+	})
 	return len(entries) > 0 && len(managedfields.Without(entries, kube.Manager)) == len(entries)
 }
 

@@ -135,7 +135,9 @@ func (u update) checkValues(found compare.Differences, answer object.Object) err
 	}
 	overwritten, onlyStores := found.Overwritten, u.Base.Exists() && len(u.changes) == 0 && !u.FollowUp
 	if !onlyStores {
-		overwritten = slices.DeleteFunc(withoutStamps(overwritten), func(leaf object.Leaf) bool { return leaf.Path.Under(u.derived) })
+		overwritten = slices.DeleteFunc(withoutStamps(overwritten), func(leaf object.Leaf) bool {
+			return leaf.Path.Under(u.derived)
+		})
 	}
 	lost := slices.Concat(found.Dropped, overwritten)
 	if len(lost) == 0 {

@@ -52,7 +52,8 @@ func (u update) checkLocally() error {
 }
 
 func schemaUndoes(obj object.Object, unmet []object.Leaf) error {
-	return fault.Refusedf("the schema of %s would undo the change to %s, by a default or by pruning. Take it out of the edit",
+	return fault.Refusedf("the schema of %s would undo the change to %s, by a default or by pruning. "+
+		"Take it out of the edit",
 		obj.APIVersion(), compare.Paths(unmet))
 }
 

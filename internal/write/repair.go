@@ -34,7 +34,9 @@ func outlastBy(ctx context.Context, d time.Duration) (context.Context, context.C
 func (w *Writer) putBack(ctx context.Context, original object.Object, written kube.Item, harm string) error {
 	ctx, cancel := Outlast(ctx)
 	defer cancel()
-	changes := slices.DeleteFunc(object.DiffFields(written.Object, original), func(change object.Change) bool { return object.IsAssigned(change.Path) })
+	changes := slices.DeleteFunc(object.DiffFields(written.Object, original), func(change object.Change) bool {
+		return object.IsAssigned(change.Path)
+	})
 	current := written
 	for _, part := range w.Resource.SplitStatus(changes) {
 		var err error

@@ -162,7 +162,8 @@ func (p *pairing) nameOf(item any) string {
 // IsCondition reports whether an item of a list has the form of a metav1.Condition.
 func IsCondition(item any) bool {
 	fields, _ := item.(map[string]any)
-	return Object(fields).Text("type") != "" && slices.Contains([]string{"True", "False", "Unknown"}, Object(fields).Text("status"))
+	return Object(fields).Text("type") != "" &&
+		slices.Contains([]string{"True", "False", "Unknown"}, Object(fields).Text("status"))
 }
 
 // pairNamed goes only by names that no second item has, in either list.

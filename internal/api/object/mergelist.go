@@ -94,7 +94,8 @@ func (m *listMerge) isAmbiguous(i int) bool {
 		}
 	}
 	isEqual := func(item any) bool { return Equal(item, m.before[i]) }
-	return m.sequence && slices.ContainsFunc(slices.Delete(slices.Clone(m.current), m.now[i].Index, m.now[i].Index+1), isEqual)
+	return m.sequence &&
+		slices.ContainsFunc(slices.Delete(slices.Clone(m.current), m.now[i].Index, m.now[i].Index+1), isEqual)
 }
 
 // leave reports the change to an item as not made.

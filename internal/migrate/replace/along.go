@@ -70,7 +70,8 @@ func (r *replacer) checkEndpoints(ctx context.Context, service object.Object) er
 		return r.cannotLook("it has no selector, and the API server deletes its Endpoints with it", "get endpoints")
 	case endpoints.Exists():
 		return fault.Refusedf("it has no selector, and the API server would delete %s with it. "+
-			"In earlier steps, create an EndpointSlice with those addresses, which stays, and delete the Endpoints", endpoints)
+			"In earlier steps, create an EndpointSlice with those addresses, which stays, "+
+			"and delete the Endpoints", endpoints)
 	}
 	return err
 }

@@ -17,7 +17,9 @@ import (
 )
 
 func isOwnedBy(child, owner object.Object) bool {
-	return slices.ContainsFunc(child.Owners(), func(reference object.Object) bool { return reference.Text("uid") == owner.UID() })
+	return slices.ContainsFunc(child.Owners(), func(reference object.Object) bool {
+		return reference.Text("uid") == owner.UID()
+	})
 }
 
 func withoutOwner(child, owner object.Object) object.Object {
@@ -41,7 +43,9 @@ func (r *replacer) checkOrphaning(ctx context.Context, original object.Object) e
 		if slices.Contains(r.Children, child.resource.GroupKind()) {
 			continue
 		}
-		_, err := r.env.DryRun(gate.Safety{}, child.String(), func() error { return r.dryRunOrphaning(ctx, child, original) })
+		_, err := r.env.DryRun(gate.Safety{}, child.String(), func() error {
+			return r.dryRunOrphaning(ctx, child, original)
+		})
 		if fault.OneObject(err) {
 			return fmt.Errorf("the garbage collector could not release its child %s: %w", child, err)
 		}
@@ -73,7 +77,8 @@ func (r *replacer) dryRunOrphaning(ctx context.Context, child dependent, origina
 	}
 	if fault.EndsStep(err) || fault.IsBusy(err) {
 		r.Findings.Info("children-unchecked", child.resource.Kind, "",
-			"the write that releases a child of this kind could not be dry-run. That takes the rights `get` and `patch`, and for another version its webhook")
+			"the write that releases a child of this kind could not be dry-run. "+
+				"That takes the rights `get` and `patch`, and for another version its webhook")
 		return nil
 	}
 	return err
@@ -102,7 +107,8 @@ func (r *replacement) awaitOrphaning(ctx context.Context) error {
 		var original kube.Item
 		err = r.env.Client.Await(ctx, func() (err error) {
 			if original, err = r.readOriginal(ctx); hasFinalizer(original.Object, metav1.FinalizerOrphanDependents) {
-				return kube.NotYet(errors.New("the garbage collector has not released its children. Check that kube-controller-manager runs"))
+				return kube.NotYet(errors.New("the garbage collector has not released its children. " +
+					"Check that kube-controller-manager runs"))
 			}
 			return err
 		})

@@ -122,13 +122,6 @@ func (l *live) replace(ctx context.Context, original kube.Item, next object.Obje
 			return err
 		}
 	}
-	return l.first.Do(ctx, func() (harmed bool, err error) {
-		err = l.replaceInSlot(ctx, original, next)
-		return fault.EndsStep(err), err
-	})
-}
-
-func (l *live) replaceInSlot(ctx context.Context, original kube.Item, next object.Object) error {
 	var slot *state.Slot
 	select {
 	case slot = <-l.free:
@@ -151,18 +144,25 @@ func (l *live) replaceInSlot(ctx context.Context, original kube.Item, next objec
 	if err != nil {
 		return err
 	}
+	return l.first.Do(ctx, func() (harmed bool, err error) {
+		err = l.begin(ctx, slot, state.Intent{Original: original.Object, Replacement: next, Adopted: shown.exists})
+		return l.stuck.Load(), err
+	})
+}
+
+func (l *live) begin(ctx context.Context, slot *state.Slot, intent state.Intent) error {
 	// The original is to go, and a backup must have it as it was before its finalizers are swapped.
-	if err := l.env.Record(ctx, object.Mutation{Before: original.Object}); err != nil {
+	if err := l.env.Record(ctx, object.Mutation{Before: intent.Original}); err != nil {
 		return err
 	}
-	r := &replacement{live: l, slot: slot, Intent: state.Intent{Original: original.Object, Replacement: next, Adopted: shown.exists}}
+	r := &replacement{live: l, slot: slot, Intent: intent}
 	if err := r.save(ctx); err != nil {
 		if !fault.OneObject(err) {
 			l.stuck.Store(true)
 		}
 		return err
 	}
-	err = r.finish(ctx)
+	err := r.finish(ctx)
 	if errors.Is(err, errPassedOver) {
 		return kube.ErrConflict // The step looks at it again.
 	}

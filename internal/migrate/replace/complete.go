@@ -136,7 +136,8 @@ func (r *replacement) carry(ctx context.Context, changes []object.Change) error 
 		err := r.onReplacement(ctx, func(item kube.Item) error {
 			rebased, left := item.Rebase(part, r.to.Schema.ListType)
 			for _, path := range left {
-				r.Findings.Warn("changed-twice", item.String(), path.String(), "both the original and its copy were changed here during the move. The copy's value was kept")
+				r.Findings.Warn("changed-twice", item.String(), path.String(),
+					"both the original and its copy were changed here during the move. The copy's value was kept")
 			}
 			// refresh has dealt with what the schema does to it.
 			return r.update(ctx, item, r.to.Schema.Default(r.to.Schema.Prune(rebased)))

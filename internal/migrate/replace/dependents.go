@@ -121,7 +121,9 @@ func (d *dependents) discover(ctx context.Context, client *kube.Client) (kinds [
 			unseen = append(unseen, "the group "+groups[i])
 		}
 		for _, r := range served[i] {
-			isKnown := slices.ContainsFunc(kinds, func(known kube.Resource) bool { return known.GroupKind() == r.GroupKind() })
+			isKnown := slices.ContainsFunc(kinds, func(known kube.Resource) bool {
+				return known.GroupKind() == r.GroupKind()
+			})
 			isEvent := r.Kind == kube.Events.Kind && kube.IsBuiltIn(r.Group())
 			if r.Persistent && !isKnown && !isEvent && (r.Namespaced || !d.owner.Namespaced) {
 				kinds = append(kinds, r)
@@ -145,6 +147,7 @@ func (d *dependents) report(unseen []string) {
 	if len(unseen) > named {
 		names += fmt.Sprintf(" and %d more", len(unseen)-named)
 	}
-	d.findings.Info("children-unchecked", d.owner.Kind, "", names+" could not be listed. A child there is collected if an operator adopts it "+
+	d.findings.Info("children-unchecked", d.owner.Kind, "", names+" could not be listed. "+
+		"A child there is collected if an operator adopts it "+
 		"again while its owner is being deleted. Stop the operator first, or grant `list` on the kinds that it creates")
 }

@@ -66,7 +66,8 @@ func (r *replacer) dryRunAsUpdate(ctx context.Context, original kube.Item, next 
 func (r *replacer) dryRunStatus(ctx context.Context, original kube.Item, next object.Object) error {
 	for _, problem := range r.to.Schema.Validate(ctx, r.to.Schema.Default(next)) {
 		if path, err := object.ParsePath("." + problem.Field); err == nil && path[0].Key == "status" {
-			return fault.Refusedf("the schema of %s refuses its %s (%s). Change that in the edit", next.APIVersion(), path, problem.Type)
+			return fault.Refusedf("the schema of %s refuses its %s (%s). "+
+				"Change that in the edit", next.APIVersion(), path, problem.Type)
 		}
 	}
 	if r.moves() || !original.Exists() {
@@ -136,11 +137,13 @@ func (r *replacer) dryRunCreate(ctx context.Context, original kube.Item, next ob
 
 // checkShown deals with a recreate whose create the server would not dry-run to its end, under any name.
 func (r *replacer) checkShown(p *write.Prediction) error {
-	const why = "what a create would store cannot be seen while the original exists, as a quota is full or no other name is valid"
+	const why = "what a create would store cannot be seen while the original exists, " +
+		"as a quota is full or no other name is valid"
 	switch {
 	case p.Shown:
 	case r.to.MutatedOnCreate && !r.Unverified:
-		return fault.Refusedf("%s, and a mutating webhook or policy may change it. Make room for one more, or accept the risk with `unverified: true`", why)
+		return fault.Refusedf("%s, and a mutating webhook or policy may change it. Make room for one more, "+
+			"or accept the risk with `unverified: true`", why)
 	default:
 		r.Findings.Info("unchecked", p.After.String(), "", why)
 	}
@@ -186,7 +189,8 @@ func (r *replacer) checkSame(next, shown, existing object.Object) error {
 	if len(differing) == 0 || len(compare.Differing(shown.With(statusPath, status), existing)) == 0 {
 		return nil
 	}
-	return fault.Refusedf("%s %s exists already and differs in %s. Delete it or make it the same", existing.APIVersion(), existing, compare.Paths(differing))
+	return fault.Refusedf("%s %s exists already and differs in %s. "+
+		"Delete it or make it the same", existing.APIVersion(), existing, compare.Paths(differing))
 }
 
 // keepsStatus reports whether status takes a write of its own. Controllers rebuild that of built-in kinds.

@@ -36,7 +36,8 @@ func (r *replacer) checkQuota(ctx context.Context, original kube.Item, next obje
 	for _, quota := range append([]kube.Quota{exceeded}, others...) {
 		if name := overLimit(quota, wanted, freed); name != "" {
 			used, hard := quota.Used[name], quota.Hard[name]
-			return fault.Refusedf("the ResourceQuota %s would not let it be created again: %s is at %s of %s. Raise that quota first",
+			return fault.Refusedf("the ResourceQuota %s would not let it be created again: %s is at %s of %s. "+
+				"Raise that quota first",
 				quota.Name, name, &used, &hard)
 		}
 	}

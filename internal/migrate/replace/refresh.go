@@ -78,10 +78,12 @@ func (r *replacement) withoutCollectorsWrites(ctx context.Context, current objec
 		}
 	} else {
 		changes = slices.DeleteFunc(changes, func(change object.Change) bool {
-			onlyLoses := change.Removed || !change.Added && object.Holds(change.Old, change.New) && len(object.JSON(change.New)) < len(object.JSON(change.Old))
+			onlyLoses := change.Removed || !change.Added && object.Holds(change.Old, change.New) &&
+				len(object.JSON(change.New)) < len(object.JSON(change.Old))
 			if onlyLoses && err == nil {
-				r.Findings.Warn("late-change", current.String(), change.Path.String(), "the original lost a value here after its delete, "+
-					"and the server no longer knows whether anyone meant that. Its replacement keeps the value")
+				r.Findings.Warn("late-change", current.String(), change.Path.String(),
+					"the original lost a value here after its delete, "+
+						"and the server no longer knows whether anyone meant that. Its replacement keeps the value")
 			}
 			return onlyLoses
 		})

@@ -66,7 +66,8 @@ func (c *selectorCheck) check(ctx context.Context, s Spec, before, next object.O
 	}
 	for _, obj := range owned[before.Name()] {
 		if !selector.Matches(labels.Set(obj.Labels())) {
-			return fault.Refusedf("its new selector does not match %s, which would be left without an owner. Label that in an earlier step", obj)
+			return fault.Refusedf("its new selector does not match %s, which would be left without an owner. "+
+				"Label that in an earlier step", obj)
 		}
 	}
 	return nil
