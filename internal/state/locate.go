@@ -21,8 +21,9 @@ func (f FieldEdit) locate(obj object.Object, all []FieldEdit) (_ object.Path, fo
 			continue
 		}
 		// Whoever changes a list that has no keys comes to own it whole.
-		untouched := slices.Equal(slices.Compact(managedfields.Of(obj, path[:i])), []string{kube.Manager})
-		if !untouched && f.hasLookalike(obj, path, i, all) {
+		owners := slices.Compact(managedfields.Of(obj, path[:i]))
+		takenOver := len(owners) > 0 && !slices.Contains(owners, kube.Manager) && !f.Removed
+		if takenOver || !slices.Equal(owners, []string{kube.Manager}) && f.hasLookalike(obj, path, i, all) {
 			return nil, false
 		}
 	}

@@ -124,6 +124,7 @@ func (m Mutator) apply(ctx context.Context, c Collection, base kube.Item) (chang
 	}
 	req := write.Request{Base: base, After: after, Edit: m.Edit}
 	mustWrite := m.Rewrite
+	var hidden Hidden
 	if after.APIVersion() != before.APIVersion() {
 		into, view, content, err := c.At(ctx, base, after.APIVersion())
 		if err == nil && into != nil {
@@ -131,8 +132,10 @@ func (m Mutator) apply(ctx context.Context, c Collection, base kube.Item) (chang
 			mustWrite = mustWrite || slices.ContainsFunc(object.Diff(before, after), func(change object.Change) bool {
 				return change.Removed && change.Path.Under(m.Removed)
 			})
+			if req.After, err = m.Convert(ctx, content); err == nil {
+				hidden, err = hiddenRemovals(object.Mutation{Before: before, After: after}, object.Mutation{Before: content, After: req.After}, m.Removed)
+			}
 			c, req.Base, req.Original, before = into, view, content, content
-			req.After, err = m.Convert(ctx, content)
 		}
 		if err != nil {
 			return false, err
@@ -145,7 +148,7 @@ func (m Mutator) apply(ctx context.Context, c Collection, base kube.Item) (chang
 	if send == nil {
 		send = c.Write
 	}
-	_, err = send(ctx, Request{Request: req, Source: before, Rewrite: m.Rewrite, Reapply: m.Reapply})
+	_, err = send(ctx, Request{Request: req, Source: before, Rewrite: m.Rewrite, Reapply: m.Reapply, Hidden: hidden})
 	if errors.Is(err, write.ErrUnchanged) {
 		return false, nil
 	}

@@ -75,6 +75,8 @@ type Request struct {
 	Rewrite bool
 	// Reapply, if set, does to an object what the next run would.
 	Reapply Func
+	// Hidden is looked for after the write.
+	Hidden Hidden
 	// DryRun asks a cluster only whether the write would pass. It is for no other store.
 	DryRun bool
 }

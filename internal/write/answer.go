@@ -23,6 +23,8 @@ type update struct {
 	dropped []object.Object
 	// status says that the write goes to the status subresource, and mixed that it also has changes that cannot.
 	status, mixed bool
+	// source is the object whose managedFields tell who gave the values: a replacement's own say only that we did.
+	source object.Object
 	// derived holds the places whose values the server works out from the change.
 	derived []object.Path
 
@@ -31,7 +33,10 @@ type update struct {
 }
 
 func (w *Writer) newUpdate(req Request) update {
-	u := update{Request: req, sent: req.After, tolerance: w.tolerance, mutated: w.Mutated}
+	u := update{Request: req, sent: req.After, tolerance: w.tolerance, mutated: w.Mutated, source: req.Base.Object}
+	if req.Original != nil {
+		u.source = req.Original
+	}
 	if req.After == nil {
 		return u
 	}
@@ -107,13 +112,19 @@ func (u update) isUndoneIn(answer object.Object) bool {
 	})
 }
 
-// withoutStamps leaves out the values in which admission notes who last wrote an object, and when.
-func withoutStamps(leaves []object.Leaf) []object.Leaf {
+// withoutStamps leaves out the values of an object in which admission notes who last wrote it, and when.
+// A label that no manager owns is such a value, as admission acts after the server has worked out the owners.
+func withoutStamps(leaves []object.Leaf, obj object.Object) []object.Leaf {
 	return slices.DeleteFunc(slices.Clone(leaves), func(leaf object.Leaf) bool {
 		text, _ := leaf.Value.(string)
 		_, err := time.Parse(time.RFC3339, text)
-		return err == nil || leaf.Path.HasPrefix(compare.Annotations)
+		return err == nil || leaf.Path.HasPrefix(compare.Annotations) ||
+			leaf.Path.HasPrefix(compare.Labels) && len(obj.ManagedFields()) > 0 && !isOwned(obj, leaf.Path)
 	})
+}
+
+func isOwned(obj object.Object, path object.Path) bool {
+	return slices.ContainsFunc(managedfields.Entries(obj), func(entry object.Object) bool { return managedfields.Names(entry, path) })
 }
 
 // judge is checkValues, and also warns of a list that has another order.
@@ -135,7 +146,7 @@ func (u update) checkValues(found compare.Differences, answer object.Object) err
 	}
 	overwritten, onlyStores := found.Overwritten, u.Base.Exists() && len(u.changes) == 0 && !u.FollowUp
 	if !onlyStores {
-		overwritten = slices.DeleteFunc(withoutStamps(overwritten), func(leaf object.Leaf) bool {
+		overwritten = slices.DeleteFunc(withoutStamps(overwritten, u.source), func(leaf object.Leaf) bool {
 			return leaf.Path.Under(u.derived)
 		})
 	}
@@ -176,7 +187,7 @@ func (u update) checkManagedFields(answer object.Object) error {
 // that has the strategy Recreate and a rolling update's limits.
 func (u update) asStored(expected object.Object) (after object.Object, implied []object.Change) {
 	after = u.tolerance.AsStored(u.Base.Object, u.Base.Apply(u.changes), expected)
-	if !u.tolerance.Typed || u.mutated {
+	if !u.tolerance.Typed {
 		return after, nil
 	}
 	return after, slices.DeleteFunc(object.Diff(after, expected), func(more object.Change) bool {

@@ -2,6 +2,7 @@ package write
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,7 @@ import (
 
 // Creatable returns the part of an object that a create stores.
 func (w *Writer) Creatable(obj object.Object) object.Object {
-	obj = obj.Unassigned().Without(managedfields.Path)
+	obj = obj.Unassigned().Without(managedfields.Path).FoldStringData()
 	if w.Resource.HasStatus {
 		obj = obj.Without(object.Keys("status"))
 	}
@@ -48,7 +49,7 @@ func (w *Writer) predictCreate(ctx context.Context, p *Prediction, depth Depth) 
 	answer, err := w.dryRun(ctx, p)
 	if errors.Is(err, kube.ErrExists) && p.Original != nil {
 		var previewErr error
-		if answer, previewErr = w.previewUnderAlias(ctx, p.sent); previewErr != nil {
+		if answer, previewErr = w.previewReplacement(ctx, p); previewErr != nil {
 			return previewErr
 		}
 	}
@@ -63,13 +64,34 @@ func (w *Writer) predictCreate(ctx context.Context, p *Prediction, depth Depth) 
 	return err
 }
 
-// previewUnderAlias returns what a create would store if the name were free, or nil if the server does not tell.
-// It dry-runs the create under another name. An object may have to repeat its name, as a Job does in its labels,
-// so the second try changes it everywhere.
-func (w *Writer) previewUnderAlias(ctx context.Context, obj object.Object) (object.Object, error) {
+// previewReplacement returns what a create would store if the name were free, or nil if the server does not tell.
+// It dry-runs the create under another name. A value that admission makes from the name is then no fault:
+// that is one which comes again under the same alias, and not under a second.
+func (w *Writer) previewReplacement(ctx context.Context, p *Prediction) (object.Object, error) {
+	alias := aliasOf(p.sent.Name())
+	answer, err := w.previewUnderAlias(ctx, p.sent, alias)
+	if answer == nil || p.checkValues(p.differences(answer), answer) == nil {
+		return answer, err
+	}
+	again, err := w.previewUnderAlias(ctx, p.sent, alias)
+	other, otherErr := w.previewUnderAlias(ctx, p.sent, aliasOf(p.sent.Name()))
+	for _, change := range object.Diff(answer, other) {
+		repeated, _ := again.Get(change.Path)
+		if sent, ok := p.sent.Get(change.Path); ok && other != nil && object.Equal(repeated, change.Old) {
+			answer = answer.With(change.Path, sent)
+		}
+	}
+	return answer, cmp.Or(err, otherErr)
+}
+
+func aliasOf(name string) string {
 	const longestStem, unique = 40, 8
+	return strings.TrimRight(name[:min(max(len(name)-unique, 1), longestStem)], ".-") + rand.String(unique)
+}
+
+// previewUnderAlias tries twice, as an object may have to repeat its name, like a Job in its labels.
+func (w *Writer) previewUnderAlias(ctx context.Context, obj object.Object, alias string) (object.Object, error) {
 	name := obj.Name()
-	alias := strings.TrimRight(name[:min(max(len(name)-unique, 1), longestStem)], ".-") + rand.String(unique)
 	everywhere, _ := object.Decode(bytes.ReplaceAll(object.JSON(obj), object.JSON(name), object.JSON(alias)))
 	for _, renamed := range []object.Object{obj, everywhere} {
 		renamed = renamed.With(object.Keys("metadata", "name"), alias).With(object.Keys("metadata", "namespace"), obj.Namespace())

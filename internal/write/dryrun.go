@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
@@ -115,8 +116,11 @@ func (w *Writer) dryRunUpdate(ctx context.Context, p *Prediction) error {
 		answer, err := w.dryRun(ctx, p)
 		if answer != nil && managedfields.Erased(p.sent, answer) {
 			if path := w.Schema.Mistyped(p.sent); path != nil {
-				return fault.Refusedf("%s has the wrong type for %s, so a write would erase its managedFields. "+
-					"Correct that value first, or in the same edit", path, w.Resource.APIVersion)
+				cure := "Correct that value first, or in the same edit"
+				if w.Resource.IsStatus(object.Change{Path: path}) != p.status {
+					cure = "Correct that value in an earlier step. If status and the rest both have one, neither can go first. " + crd.UntypeFirst
+				}
+				return fault.Refusedf("%s has the wrong type for %s, so a write would erase its managedFields. %s", path, w.Resource.APIVersion, cure)
 			}
 			if !p.mendsType() {
 				continue
@@ -150,7 +154,7 @@ func (w *Writer) judgeDryRun(ctx context.Context, p *Prediction, answer object.O
 // findDerived tells the values that follow from a change, such as a checksum or a Pod's serviceAccount, from those
 // that admission overwrites in any write. It asks what a write with no change would do.
 func (w *Writer) findDerived(ctx context.Context, p *Prediction) error {
-	overwritten := withoutStamps(p.differences(p.Expected).Overwritten)
+	overwritten := withoutStamps(p.differences(p.Expected).Overwritten, p.source)
 	if len(p.changes) == 0 || len(overwritten) == 0 {
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/redact"
@@ -32,6 +33,10 @@ func growth(changes []object.Change) int {
 func (u update) checkLocally() error {
 	if u.mixed {
 		return fault.Refusedf("the edit changes both status and the rest, which takes two writes that cannot be atomic. Split it into two steps")
+	}
+	if path := u.tolerance.Schema.MistypedMap(u.Base.Object); path != nil && u.Original == nil && !path.Under(u.tolerance.Ignore) {
+		return fault.Refusedf("%s has the wrong type for %s, so the server hides what it holds, and a write would drop that. %s. "+
+			"To let it go, `ignore` the path", path, u.Base.APIVersion(), crd.UntypeFirst)
 	}
 	if len(u.changes) == 0 {
 		return nil

@@ -52,7 +52,7 @@ func (w *Writer) putBack(ctx context.Context, original object.Object, written ku
 		}
 	}
 	found := w.tolerance.Answer(original, original, current.Object)
-	if lost := slices.Concat(found.Dropped, withoutStamps(found.Overwritten)); len(lost) > 0 {
+	if lost := slices.Concat(found.Dropped, withoutStamps(found.Overwritten, original)); len(lost) > 0 {
 		// There may be no other copy of them.
 		for i := 0; i < min(len(lost), 100) && !original.IsSecret() && !redact.Withheld(ctx); i++ {
 			w.env.Client.Log.Error("a value was lost", "object", original.String(), "path", lost[i].Path.String(), "value", string(object.Readable(lost[i].Value)))

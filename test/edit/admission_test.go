@@ -1,6 +1,7 @@
 package edit
 
 import (
+	"maps"
 	"net/http"
 	"strings"
 	"testing"
@@ -60,4 +61,40 @@ func TestAValueThatFollowsFromTheChangeIsNoLoss(t *testing.T) {
 	})
 	kit.Recolor(w).Run("run").Want(t, 3).WantCounts(t, 1, 3, 2, 1).WantFinding(t, report.Error, "w-0001", ".spec.note")
 	kit.WantJSON(t, "the note that any write would overwrite", w.Get("v1", "w-0001").Text("spec", "note"), `"note 1"`)
+}
+
+func TestUndoTakesOutOnlyItsOwnLabelBesideAdmission(t *testing.T) {
+	env, w := kit.WithWidgets(t, 0)
+	widget := w.Create("v1", "a", "size: 1")
+	env.Mutate(w.Rule(), func(a testenv.Admission) error {
+		if a.Object != nil {
+			maps.Copy(a.Object, a.Object.With(object.Keys("metadata", "labels", "team"), "core"))
+		}
+		return nil
+	})
+	set := w.Set(map[string]string{"0001_a.yaml": "undo: true\n" + kit.Editing("set: {path: .metadata.labels.new, value: a}")})
+	set.Run("run", "--strict").Want(t, 0)
+	set.Run("undo", "1", "--strict").Want(t, 0)
+	kit.WantJSON(t, "the labels", env.Get(widget).Labels(), `{"team":"core"}`)
+}
+
+func TestACreateMayIgnoreWhatAdmissionRewrites(t *testing.T) {
+	env, w := kit.WithWidgets(t, 1)
+	env.Mutate(w.Rule(), func(a testenv.Admission) error {
+		if a.Operation == "CREATE" {
+			a.Object.Map("spec")["note"] = "rewritten"
+		}
+		return nil
+	})
+	const create = `steps:
+  - match: {apiVersion: $GROUP/v1, kind: Widget, name: w-0000}
+    create:
+      kinds: [{apiVersion: $GROUP/v1, kind: Widget}]
+      jq: '{apiVersion, kind, spec, metadata: {namespace: .metadata.namespace, name: "copy"}}'
+`
+	set := w.Set(map[string]string{"0001_a.yaml": create})
+	set.Run("run").Want(t, 3, ".spec.note")
+	set.Write("0001_a.yaml", create+"    ignore: [.spec.note]\n")
+	set.Write("0002_again.yaml", create+"    ignore: [.spec.note]\n")
+	set.Run("run", "--strict").Want(t, 0).WantCounts(t, 1, 1, 1, 0).WantCounts(t, 2, 1, 0, 0)
 }

@@ -3,7 +3,10 @@ package verbs
 import (
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 
@@ -154,8 +157,15 @@ func recreateLooksAtEveryQuota(b kit.Sandbox) {
 	set, _ := b.Migration("steps:\n  - match: {apiVersion: v1, kind: ConfigMap, namespace: $NS, name: a}\n    recreate: {edit: [set: {path: .data.a, value: new}]}\n")
 	set.Run("run").Want(b.T, 3, "ResourceQuota lowered", "is at 2 of 1")
 	b.WantUntouched(original)
-	limit("lowered", 2)
-	set.Run("run").Want(b.T, 0).WantCounts(b.T, 1, 1, 1, 0)
+
+	set, _ = b.Migration(`steps:
+  - match: {apiVersion: v1, kind: ResourceQuota, namespace: $NS, name: lowered}
+    edit: [set: {path: '.spec.hard["count/configmaps"]', value: '2'}]
+  - match: {apiVersion: v1, kind: ConfigMap, namespace: $NS, name: a}
+    recreate: {edit: [set: {path: .data.a, value: new}]}
+`)
+	set.Run("plan").Want(b.T, 0)
+	set.Run("run").Want(b.T, 0).WantCounts(b.T, 1, 2, 2, 0)
 }
 
 func recreateReleasesAChildAgain(b kit.Sandbox) {
@@ -170,6 +180,97 @@ func recreateReleasesAChildAgain(b kit.Sandbox) {
 	set.Run("run", "--strict").Want(b.T, 0)
 	collect(b)
 	b.WantChildKept(child, "null")
+}
+
+func recreateReportsACollectedChild(b kit.Sandbox) {
+	original := lived(b, "a")
+	adopted, retired := child(b, "adopted", original), child(b, "retired", original)
+	set := b.Set(map[string]string{"0001_a.yaml": b.Expand(kit.MatchOld + recreateNote)})
+	// A slow operator names the original in one child after that has gone. It deletes the other on purpose.
+	b.BeforeFirst(kit.Proxied(b.Env, set), createsWidget, func() error {
+		b.Delete(retired)
+		_, err := b.Cluster.Patch(b.T.Context(), adopted, "metadata: {ownerReferences: "+kit.OwnedBy(original)+"}")
+		return err
+	})
+	backup := filepath.Join(b.T.TempDir(), "backup.yaml")
+	result := set.Run("run", "--backup="+backup).Want(b.T, 3, "Stop it").WantFinding(b.T, report.Error, "child-collected", adopted.String())
+	if strings.Contains(result.Stdout, "retired") {
+		b.T.Errorf("a delete that was meant is reported:\n%s", result)
+	}
+	if saved, err := os.ReadFile(backup); err != nil || !strings.Contains(string(saved), "name: adopted") {
+		b.T.Errorf("the backup lacks the child (%v):\n%s", err, saved)
+	}
+	set.Run("run").Want(b.T, 0)
+}
+
+func recreateOutlastsABusyStatus(b kit.Sandbox) {
+	original := lived(b, "a")
+	set, proxy := b.Migration(kit.MatchOld + recreateNote)
+	// The object never stands still for two dry-runs together.
+	var dryRuns atomic.Int32
+	proxy.Hook(func(r testenv.Request) testenv.Action {
+		if n := dryRuns.Load(); r.Query.Has("dryRun") && strings.Contains(r.Path, "/widgets/") && dryRuns.Add(1)%2 == 1 {
+			_, err := b.Cluster.Patch(b.T.Context(), original, fmt.Sprintf("metadata: {annotations: {beat: '%d'}}", n))
+			b.Must(err)
+		}
+		return testenv.Action{}
+	})
+	set.Run("run", "--strict").Want(b.T, 0)
+	b.WantYAML("the spec", b.Get(original)["spec"], "{size: 3, note: new}")
+}
+
+// None of this admission costs data.
+func replacingPassesHarmlessAdmission(b kit.Sandbox) {
+	var writes atomic.Int32
+	for _, group := range []string{b.OldGroup, b.NewGroup} {
+		b.Mutate(testenv.Rule{Group: group, Resource: "widgets", Namespace: b.NS}, func(a testenv.Admission) error {
+			if a.Operation == "DELETE" {
+				return nil
+			}
+			a.Object.Map("metadata", "labels")["revision"] = fmt.Sprint(writes.Add(1))
+			if a.Operation == "CREATE" {
+				a.Object.Map("spec")["size"] = int64(crc32.ChecksumIEEE([]byte(a.Object.Name())) % 1e6)
+			} else {
+				a.Object.Map("spec")["note"] = a.Old.Map("spec")["note"] // It is immutable.
+			}
+			return nil
+		})
+	}
+	original := lived(b, "a")
+	want := fmt.Sprintf("{size: %v, note: new}", original.Map("spec")["size"])
+	set, _ := b.Migration(kit.MatchOld + recreateNote)
+	set.Run("run", "--strict").Want(b.T, 0)
+	b.WantYAML("the recreated spec", b.Get(original)["spec"], want)
+	set, _ = b.Migration(kit.MatchOld + moveToNew)
+	set.Run("run", "--strict").Want(b.T, 0)
+	b.WantYAML("the moved spec", b.Get(b.NewWidget("a"))["spec"], want)
+}
+
+func recreateTakesStringData(b kit.Sandbox) {
+	secret := b.Create(b.Parse("{apiVersion: v1, kind: Secret, metadata: {name: s}, immutable: true, stringData: {a: old, b: kept}}"))
+	set, _ := b.Migration("steps:\n  - match: {apiVersion: v1, kind: Secret, namespace: $NS}\n    recreate: {edit: [set: {path: .stringData.a, value: new}]}\n")
+	set.Run("run", "--strict").Want(b.T, 0).WantCounts(b.T, 1, 1, 1, 0)
+	b.WantYAML("the data", b.Get(secret)["data"], "{a: bmV3, b: a2VwdA==}")
+}
+
+func recreateRefusesAStatusThatARuleForbids(b kit.Sandbox) {
+	group := testenv.Unique("rule") + ".example.com"
+	b.Create(b.Parse(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: disks.%[1]s},
+  spec: {group: %[1]s, scope: Namespaced, names: {kind: Disk, plural: disks}, versions: [{name: v1, served: true, storage: true,
+    subresources: {status: {}}, schema: {openAPIV3Schema: {type: object,
+      x-kubernetes-validations: [rule: '!has(self.status) || self.status.zone == self.spec.zone'],
+      properties: {spec: &zone {type: object, properties: {zone: {type: string}}}, status: *zone}}}}]}}`, group).Without(object.Keys("metadata", "namespace")))
+	disk := b.Parse("{apiVersion: %s/v1, kind: Disk, metadata: {name: a}, spec: {zone: a}}", group)
+	b.Eventually("the kind to be served", func() error {
+		_, err := b.Cluster.Apply(b.T.Context(), "admin", disk)
+		return err
+	})
+	disk = b.PatchStatus(disk, "status: {zone: a}")
+	recreate := "steps:\n  - match: {apiVersion: " + group + "/v1, kind: Disk}\n    recreate: {edit: [set: {path: %s, value: b}]}\n"
+	b.Set(map[string]string{"0001_a.yaml": fmt.Sprintf(recreate, ".spec.zone")}).Run("run").Want(b.T, 3, "refuses its status together with the rest")
+	b.WantUntouched(disk)
+	b.Set(map[string]string{"0001_a.yaml": fmt.Sprintf(recreate, "'(.spec, .status).zone'")}).Run("run").Want(b.T, 0)
+	b.WantYAML("the status", b.Get(disk)["status"], "{zone: b}")
 }
 
 func recreateListsOnce(b kit.Sandbox) {

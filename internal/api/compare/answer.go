@@ -29,11 +29,6 @@ func (t Tolerance) Answer(before, sent, answer object.Object) Differences {
 	return j.found
 }
 
-// Lacks lists the leaves of want that have does not hold.
-func (t Tolerance) Lacks(want, have object.Object) []object.Leaf {
-	return t.Answer(nil, want, have).Unmet
-}
-
 // Written returns the part of an object that its writers decide.
 func Written(obj object.Object) object.Object {
 	metadata := maps.Clone(obj.Map("metadata"))
@@ -64,9 +59,13 @@ type place struct {
 	path, was object.Path
 	// identified is false within an item whose twin in the answer is only a guess.
 	identified bool
+	// omissible marks a key of a map that the answer has. A Go struct may leave out only such a place.
+	omissible bool
 }
 
-func (p place) key(key string) place { return place{p.path.Key(key), p.was.Key(key), p.identified} }
+func (p place) key(key string, parent field) place {
+	return place{p.path.Key(key), p.was.Key(key), p.identified, parent.present}
+}
 
 type judge struct {
 	Tolerance
@@ -99,7 +98,7 @@ func (j *judge) isTyped(path object.Path) bool {
 
 func (j *judge) visitMap(at place, was field, want map[string]any, have field) {
 	for _, key := range slices.Sorted(maps.Keys(want)) {
-		j.visit(at.key(key), was.key(key), want[key], have.key(key))
+		j.visit(at.key(key, have), was.key(key), want[key], have.key(key))
 	}
 	old, _ := was.value.(map[string]any)
 	for _, key := range slices.Sorted(maps.Keys(old)) {
@@ -127,7 +126,7 @@ func (j *judge) visitList(at place, was, want, have []any) {
 		}
 	}
 	for i, twin := range twins {
-		item := place{at.path.Index(i), at.was.Index(i), at.identified && twin.Is == object.Same}
+		item := place{at.path.Index(i), at.was.Index(i), at.identified && twin.Is == object.Same, false}
 		var old, now field
 		if origin, ok := origins[i]; ok {
 			old, item.was = field{was[origin], true}, at.was.Index(origin)
@@ -163,7 +162,7 @@ func (j *judge) visitLeaf(at place, was field, want, have any) {
 	leaf, t := object.Leaf{Path: at.path, Value: want}, j.Tolerance
 	if !was.present || !object.Equal(was.value, want) {
 		t.Typed = j.isTyped(at.path)
-		leftOut := have == nil && (want == nil || t.Typed && object.IsEmpty(want, object.OmitEmpty))
+		leftOut := have == nil && (want == nil || t.Typed && at.omissible && object.IsEmpty(want, object.OmitEmpty))
 		if !leftOut && (!t.Typed || !t.isRespelled(leaf, have)) {
 			j.found.Unmet = append(j.found.Unmet, leaf)
 		}

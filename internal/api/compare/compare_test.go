@@ -29,6 +29,8 @@ func TestWhatCountsAsLost(t *testing.T) {
 		{"spec: {legacy: {a: 1}}", "{}", ""},
 		{"spec: {size: 3}", "spec: {replicas: 3}", ""},
 		{"spec: {size: 3}", "spec: {replicas: 1}", ".spec.size"},
+		{"l: [{name: z, every: 5m}, {name: a, every: 1m}]", "l: [{name: a, every: 1m0s}, {name: z, every: 5m0s}]", ""},
+		{"l: [{name: z, every: 5m}, {name: a, every: 1m}]", "l: [{name: a, every: 5m0s}, {name: z, every: 1m0s}]", ".l[0].every and .l[1].every"},
 		{"status: {a: 1, b: 1, c: 1, d: 1, e: 1, f: 1}", "{}", ".status.a, .status.b, .status.c, .status.d, .status.e and more"},
 	} {
 		if got := compare.Paths(rules.Lost(parse(t, c.before), parse(t, c.after))); got != c.want {
@@ -66,6 +68,8 @@ func TestWhichChangesAnAnswerLeavesUnmet(t *testing.T) {
 		{"spec: {l: [1, 2]}", "spec: {l: [1]}", "spec: {l: [1, 2]}", false, ".spec.l[1]"},
 		{"{}", "spec: {paused: false}", "spec: {}", true, ""},
 		{"{}", "spec: {paused: false}", "spec: {}", false, ".spec.paused"},
+		{"{}", "spec: {from: [{podSelector: {}}]}", "spec: {}", true, ".spec.from[0].podSelector"},
+		{"{}", "spec: {ingress: [{}]}", "spec: {}", true, ".spec.ingress[0]"},
 		{"{}", "spec: {cpu: 0.5}", "spec: {cpu: 500m}", true, ""},
 		{"{}", "data: {cpu: '0.5'}", "data: {cpu: 500m}", true, ".data.cpu"},
 	} {
@@ -129,9 +133,16 @@ func TestTheSameObjectIsSoStrictly(t *testing.T) {
 }
 
 func TestOnlyTheChangeIsTakenAsStored(t *testing.T) {
-	got := compare.Tolerance{}.AsStored(parse(t, "{l: [{name: a}, {name: b}], x: 1}"), parse(t, "{l: [{name: a, cpu: 0.5}, {name: b}, {name: c}], x: 1}"),
-		parse(t, "{l: [{name: z}, {name: c, by: tcp}, {name: b, more: 1}, {name: a, cpu: 500m}], x: 2}"))
-	if want := parse(t, "{l: [{name: a, cpu: 500m}, {name: b}, {name: c, by: tcp}], x: 1}"); !object.Equal(got, want) {
-		t.Errorf("got %s", object.JSON(got))
+	for _, c := range []struct{ before, sent, answer, want string }{
+		{"{l: [{name: a}, {name: b}], x: 1}", "{l: [{name: a, cpu: 0.5}, {name: b}, {name: c}], x: 1}",
+			"{l: [{name: z}, {name: c, by: tcp}, {name: b, more: 1}, {name: a, cpu: 500m}], x: 2}",
+			"{l: [{name: a, cpu: 500m}, {name: b}, {name: c, by: tcp}], x: 1}"},
+		{"metadata: {}", "metadata: {labels: {a: b}}", "metadata: {labels: {a: b, by: hook}}", "metadata: {labels: {a: b}}"},
+		{"l: [a, c]", "l: [a, c, b]", "l: [a, b, c]", "l: [a, b, c]"},
+	} {
+		got := compare.Tolerance{}.AsStored(parse(t, c.before), parse(t, c.sent), parse(t, c.answer))
+		if !object.Equal(got, parse(t, c.want)) {
+			t.Errorf("%+v: got %s", c, object.JSON(got))
+		}
 	}
 }

@@ -27,18 +27,23 @@ func Content(obj object.Object) object.Object {
 }
 
 // Lost lists the data of before that after does not hold, either in its place or where it was renamed to.
-func (t Tolerance) Lost(before, after object.Object) []object.Leaf {
-	return slices.DeleteFunc(object.Missing(Content(before), after), func(leaf object.Leaf) bool {
-		if t.isEmpty(leaf) || leaf.Path.Under(t.Ignore) {
-			return true
+func (t Tolerance) Lost(before, after object.Object) (lost []object.Leaf) {
+	object.EachMissing(Content(before), after, func(leaf object.Leaf, place object.Path) {
+		if !t.isEmpty(leaf) && !leaf.Path.Under(t.Ignore) && !t.isKept(leaf, after, place) {
+			lost = append(lost, leaf)
 		}
-		if value, _ := after.Get(leaf.Path); !inMetadata(leaf.Path) && t.isRespelled(leaf, value) {
-			return true
-		}
-		moved, renamed := leaf.Path.Renamed(t.Renamed)
-		value, found := after.Get(moved)
-		return renamed && found && (object.Holds(value, leaf.Value) || t.isRespelled(leaf, value))
 	})
+	return lost
+}
+
+// isKept reports whether after has a leaf in another spelling at its place, or where that was renamed to.
+func (t Tolerance) isKept(leaf object.Leaf, after object.Object, place object.Path) bool {
+	if value, _ := after.Get(place); !inMetadata(place) && t.isRespelled(leaf, value) {
+		return true
+	}
+	moved, renamed := place.Renamed(t.Renamed)
+	value, found := after.Get(moved)
+	return renamed && found && (object.Holds(value, leaf.Value) || t.isRespelled(leaf, value))
 }
 
 // Stored lists what is lost when an object is stored as converted. back is converted, converted back.

@@ -7,7 +7,7 @@ import (
 )
 
 // AsStored returns sent with each value that differs from before as the answer has it. It leaves out whatever else
-// the server did, such as adding to other places or giving a list another order.
+// the server did, such as adding to other places or giving a list of maps another order.
 func (t Tolerance) AsStored(before, sent, answer object.Object) object.Object {
 	whole := func(obj object.Object) field { return field{map[string]any(obj), true} }
 	stored, _ := t.asStored(nil, whole(before), whole(sent), whole(answer)).value.(map[string]any)
@@ -23,7 +23,7 @@ func (t Tolerance) asStored(path object.Path, was, sent, have field) field {
 	oldList, wasList := was.value.([]any)
 	newList, isList := sent.value.([]any)
 	switch {
-	case wasMap && isMap:
+	case isMap && (wasMap || inMetadata(path)): // Metadata has no defaults, so all else there is admission's.
 		stored := map[string]any{}
 		for key := range object.Object(oldMap).Union(newMap) {
 			if below := t.asStored(path.Key(key), was.key(key), sent.key(key), have.key(key)); below.present {
@@ -43,6 +43,9 @@ func (t Tolerance) asStored(path object.Path, was, sent, have field) field {
 			if twins[i].Is != object.Unpaired {
 				stored[i] = t.asStored(path.Index(i), old, field{newList[i], true}, field{list[twins[i].Index], true}).value
 			}
+		}
+		if sameItems := len(list) == len(stored) && object.Holds(list, stored); sameItems && object.IsSequence(t.Schema.ListType(path), stored) {
+			return have // Its order is part of its value.
 		}
 		return field{stored, true}
 	}

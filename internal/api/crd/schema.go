@@ -144,10 +144,29 @@ func (s *Schema) Mistyped(obj object.Object) object.Path {
 	if s == nil {
 		return nil
 	}
-	return mistyped(s.Structural, map[string]any(obj.Without(object.Keys("metadata"))))
+	return mistyped(s.Structural, map[string]any(obj.Without(object.Keys("metadata"))), func(any) bool { return true })
 }
 
-func mistyped(node *structural.Structural, value any) object.Path {
+// MistypedMap is Mistyped for the values that are or hold a map. The server prunes all keys of those as it reads them,
+// so that nobody sees what is stored.
+func (s *Schema) MistypedMap(obj object.Object) object.Path {
+	if s == nil {
+		return nil
+	}
+	return mistyped(s.Structural, map[string]any(obj.Without(object.Keys("metadata"))), holdsMap)
+}
+
+// UntypeFirst is the way to convert a value that no edit can reach under its new type.
+const UntypeFirst = "First apply the CRD with no type and `x-kubernetes-preserve-unknown-fields: true` for that field, " +
+	"then convert the value with an edit, and then give the field its new type"
+
+func holdsMap(value any) bool {
+	_, isMap := value.(map[string]any)
+	items, _ := value.([]any)
+	return isMap || slices.ContainsFunc(items, holdsMap)
+}
+
+func mistyped(node *structural.Structural, value any, counts func(any) bool) object.Path {
 	fits := func(types ...string) bool { return node.Type == "" || slices.Contains(types, node.Type) }
 	ok := true
 	switch value := value.(type) {
@@ -163,14 +182,14 @@ func mistyped(node *structural.Structural, value any) object.Path {
 			if child == nil {
 				continue
 			}
-			if path := mistyped(child, below); path != nil {
+			if path := mistyped(child, below, counts); path != nil {
 				return append(object.Keys(key), path...)
 			}
 		}
 	case []any:
 		ok = fits("array")
 		for i := 0; i < len(value) && node.Items != nil; i++ {
-			if path := mistyped(node.Items, value[i]); path != nil {
+			if path := mistyped(node.Items, value[i], counts); path != nil {
 				return append(object.Path{}.Index(i), path...)
 			}
 		}
@@ -183,7 +202,7 @@ func mistyped(node *structural.Structural, value any) object.Path {
 	case float64:
 		ok = fits("number") || value == math.Trunc(value) && fits("integer")
 	}
-	if ok {
+	if ok || !counts(value) {
 		return nil
 	}
 	return object.Path{}

@@ -105,37 +105,45 @@ type Leaf struct {
 }
 
 // Leaves lists the leaves of a value that lies at path, ordered by path.
-func Leaves(path Path, value any) []Leaf { return missing(nil, path, plain(value), nil, false) }
+func Leaves(path Path, value any) (leaves []Leaf) {
+	missing(path, nil, plain(value), nil, false, func(leaf Leaf, _ Path) { leaves = append(leaves, leaf) })
+	return leaves
+}
 
 // Missing lists the leaves of want that have lacks, or holds another value for, ordered by path.
 // What have holds besides does not count, and the items of a list may be in any order.
-func Missing(want, have Object) []Leaf {
-	return missing(nil, nil, map[string]any(want), map[string]any(have), true)
+func Missing(want, have Object) (leaves []Leaf) {
+	EachMissing(want, have, func(leaf Leaf, _ Path) { leaves = append(leaves, leaf) })
+	return leaves
 }
 
-func missing(leaves []Leaf, path Path, want, have any, present bool) []Leaf {
-	if present && Holds(have, want) {
-		return leaves
-	}
-	if content, ok := want.(map[string]any); ok && len(content) > 0 {
+// EachMissing visits the leaves of Missing, each with the place where have would hold it.
+func EachMissing(want, have Object, visit func(leaf Leaf, inHave Path)) {
+	missing(nil, nil, map[string]any(want), map[string]any(have), true, visit)
+}
+
+func missing(path, inHave Path, want, have any, present bool, visit func(Leaf, Path)) {
+	content, _ := want.(map[string]any)
+	list, _ := want.([]any)
+	switch {
+	case present && Holds(have, want):
+	case len(content) > 0:
 		for _, key := range slices.Sorted(maps.Keys(content)) {
 			below, found := child(have, Segment{Key: key})
-			leaves = missing(leaves, path.Key(key), content[key], below, found)
+			missing(path.Key(key), inHave.Key(key), content[key], below, found, visit)
 		}
-		return leaves
-	}
-	if list, ok := want.([]any); ok && len(list) > 0 {
+	case len(list) > 0:
 		others, _ := have.([]any)
 		for i, twin := range Pair(list, others, nil) {
 			if twin.Is == Unpaired {
-				leaves = missing(leaves, path.Index(i), list[i], nil, false)
+				missing(path.Index(i), inHave.Index(len(others)+i), list[i], nil, false, visit)
 			} else {
-				leaves = missing(leaves, path.Index(i), list[i], others[twin.Index], true)
+				missing(path.Index(i), inHave.Index(twin.Index), list[i], others[twin.Index], true, visit)
 			}
 		}
-		return leaves
+	default:
+		visit(Leaf{path, want}, inHave)
 	}
-	return append(leaves, Leaf{path, want})
 }
 
 // Holds reports whether have holds every leaf of want.

@@ -139,16 +139,16 @@ func (p *pairing) pairEqual() {
 }
 
 // nameOf returns what an item is called, or "". Where the schema has no keys, Kubernetes' conventions name it.
-func (p *pairing) nameOf(item any) string {
+func nameOf(item any, keys []string) string {
 	fields, _ := item.(map[string]any)
-	if len(p.keys) > 0 && fields != nil {
-		values := make([]any, len(p.keys))
-		for i, key := range p.keys {
+	if len(keys) > 0 && fields != nil {
+		values := make([]any, len(keys))
+		for i, key := range keys {
 			values[i] = fields[key]
 		}
 		return string(JSON(values))
 	}
-	for _, key := range []string{"name", "key", "id", "uid"} {
+	for _, key := range []string{"mountPath", "name", "key", "id", "uid"} {
 		if name, _ := fields[key].(string); name != "" {
 			return key + "=" + name
 		}
@@ -171,7 +171,7 @@ func (p *pairing) pairNamed() {
 	byName := func(list []any) map[string][]int {
 		indexes := map[string][]int{}
 		for i, item := range list {
-			name := p.nameOf(item)
+			name := nameOf(item, p.keys)
 			indexes[name] = append(indexes[name], i)
 		}
 		return indexes
@@ -206,10 +206,10 @@ func (p *pairing) pairByContent() {
 	// These count, for each item of either list, the possible pairs in which the other only has fields added.
 	extensions, extended := map[int]int{}, map[int]int{}
 	for _, i := range items {
-		own, name := valuesOf(p.items[i]), p.nameOf(p.items[i])
+		own, name := valuesOf(p.items[i]), nameOf(p.items[i], p.keys)
 		var found []candidate
 		for _, j := range likelyHolders(own, holders) {
-			if other := p.nameOf(p.others[j]); name != "" && other != "" && other != name {
+			if other := nameOf(p.others[j], p.keys); name != "" && other != "" && other != name {
 				continue
 			}
 			shared := 0

@@ -62,11 +62,25 @@ func TestRebaseChangesOnlyTheItemsThatWereChanged(t *testing.T) {
 		{"{port: 1, from: x}", "{port: 1}", "{port: 2}, {port: 1}", "{port: 2}, {port: 1}", ""},
 		{"{port: 1, ips: [{ip: a, up: true}]}", "{port: 1, ips: [{ip: a}]}", "{z: 1}, {port: 1, ips: [{ip: a, up: true}]}", "{z: 1}, {port: 1, ips: [{ip: a}]}", ""},
 		{"{p: 1}, {p: 1}", "{p: 1, q: 1}, {p: 1}", "{p: 1}", "{p: 1}", ".l[0].q"},
+		{"{name: new, v: 1}", "{name: old, v: 1}", "{name: new, v: 1}, {name: old, v: 1}", "{name: old, v: 1}", ""},
+		{"{name: new, v: 1}", "{name: old, v: 1}", "{name: old, v: 2}, {name: new, v: 1}", "{name: old, v: 2}", ".l[0]"},
+		{"{port: 2, by: tcp}", "{port: 1, by: tcp}", "{port: 2, by: tcp}, {port: 1, by: tcp}", "{port: 1, by: tcp}", ""},
+		{"{port: 1}", "{}, {port: 1}", "{port: 1}, {port: 2}", "{}, {port: 1}, {port: 2}", ""},
+		{"", "{port: 1}", "{port: 1, from: x}", "{port: 1, from: x}", ".l[0]"},
+		{"{name: v, mountPath: a, ro: true}", "{name: v, mountPath: a}", "{name: v, mountPath: b, ro: true}", "{name: v, mountPath: b, ro: true}", ".l[0].ro"},
 
+		{"run, -t, '30'", "run", "run, -t, '60'", "run, -t, '60'", ".l"},
+		{"run, -t", "run", "run, -t, '60'", "run, -t, '60'", ".l"},
+		{"app, serve", "", "app, serve, -v", "app, serve, -v", ".l"},
+		{"-w, '4', -r, '5'", "-w, '2', -r, '5'", "-w, '8', -r, '4'", "-w, '8', -r, '4'", ".l"},
+		{"a, b, c", "a, c", "z, a, b, c, d", "z, a, c, d", ""},
+		{"a, b, c", "a, c", "z, a, c, d", "z, a, c, d", ""},
+		{"a, --new", "a, --old", "a, --new, -v", "a, --old, -v", ""},
 		{"--port, '80'", "--port, '81'", "-v, --port, '80'", "-v, --port, '81'", ""},
 		{"--port, '80'", "--port, '81'", "--port, '90'", "--port, '90'", ".l"},
 		{"--port, '80'", "--port, '80', --old", "--port, '90'", "--port, '90'", ".l"},
-		{"-a, '1'", "-a, '2'", "-z, '1', -a, '1'", "-z, '1', -a, '1'", ".l"},
+		{"-a, '1'", "-a, '2'", "-z, '1', -a, '1'", "-z, '1', -a, '2'", ""},
+		{"-a, '1'", "-a, '2'", "-a, '1', -a, '1'", "-a, '1', -a, '1'", ".l"},
 	} {
 		got, left := withList(t, c.current).Rebase(object.DiffFields(withList(t, c.before), withList(t, c.after)), noSchema)
 		if !object.Equal(got, withList(t, c.want)) || strings.Trim(fmt.Sprint(left), "[") != c.left+"]" {

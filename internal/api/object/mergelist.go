@@ -1,15 +1,15 @@
 package object
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // listMerge makes the change from one list to another in a third, which others have changed meanwhile.
 type listMerge struct {
 	path                   Path
 	before, after, current []any
 	listType               ListType
-	// sequence marks an ordered list of scalars, such as a command line. An item there means something only
-	// beside its neighbours, so the list is changed wholly or not at all.
-	sequence bool
 
 	// became pairs before with after, and now pairs before with current.
 	became, now []Twin
@@ -22,10 +22,12 @@ func (o Object) rebaseList(path Path, before, after []any, lists ListTypes) (Obj
 	value, _ := o.Get(path)
 	m := listMerge{path: path, before: before, after: after, listType: lists(path)}
 	m.current, _ = value.([]any)
-	m.sequence = !m.listType.Unordered && !slices.ContainsFunc(slices.Concat(before, after), func(item any) bool {
-		_, isMap := item.(map[string]any)
-		return isMap
-	})
+	if IsSequence(m.listType, slices.Concat(before, after)) {
+		if merged, ok := rebaseSequence(before, after, m.current); ok {
+			return o.withList(path, m.current, merged), nil
+		}
+		return o, []Path{path}
+	}
 	m.pair()
 
 	// The merged list has the current items at their indexes, until those that go are taken out at the end.
@@ -50,22 +52,34 @@ func (o Object) rebaseList(path Path, before, after []any, lists ListTypes) (Obj
 		}
 	}
 	m.reorder(merged)
-	merged = m.withNewItems(merged, goes)
-	switch {
-	case len(m.left) > 0 && m.sequence:
-		return o, []Path{path}
-	case Equal(merged, append([]any{}, m.current...)):
-		return o, m.left
+	return o.withList(path, m.current, m.withNewItems(merged, goes)), m.left
+}
+
+// withList makes no empty list where there is none.
+func (o Object) withList(path Path, current, merged []any) Object {
+	if slices.EqualFunc(current, merged, Equal) {
+		return o
 	}
-	return o.With(path, merged), m.left
+	return o.With(path, merged)
 }
 
 // pair finds each item of after in current: through the item that it was, or else among those that before lacks.
 func (m *listMerge) pair() {
 	m.became, m.now = Pair(m.before, m.after, m.listType.Keys), Pair(m.before, m.current, m.listType.Keys)
 	m.at = slices.Repeat([]int{-1}, len(m.after))
+	spare := Spare(m.now, len(m.current), Same)
+	taken := map[string]bool{}
+	for _, item := range Pick(m.current, spare) {
+		taken[m.identity(item)] = true
+	}
 	for i, became := range m.became {
-		if became.Is != Unpaired && m.now[i].Is == Same {
+		if became.Is == Unpaired || m.now[i].Is != Same {
+			continue
+		}
+		// An item cannot turn into one that is there already. It goes, and that one stands for the new one.
+		if next := m.identity(m.after[became.Index]); taken[next] && next != m.identity(m.before[i]) {
+			m.became[i].Is = Unpaired
+		} else {
 			m.at[became.Index] = m.now[i].Index
 		}
 	}
@@ -75,12 +89,15 @@ func (m *listMerge) pair() {
 			unfound = append(unfound, k)
 		}
 	}
-	spare := Spare(m.now, len(m.current), Same)
 	for n, twin := range Pair(Pick(m.after, unfound), Pick(m.current, spare), m.listType.Keys) {
 		if twin.Is == Same {
 			m.at[unfound[n]] = spare[twin.Index]
 		}
 	}
+}
+
+func (m *listMerge) identity(item any) string {
+	return cmp.Or(nameOf(item, m.listType.Keys), string(JSON(item)))
 }
 
 // isAmbiguous reports an item that has equals, of which it cannot be told which is which.
@@ -93,9 +110,7 @@ func (m *listMerge) isAmbiguous(i int) bool {
 			return true
 		}
 	}
-	isEqual := func(item any) bool { return Equal(item, m.before[i]) }
-	return m.sequence &&
-		slices.ContainsFunc(slices.Delete(slices.Clone(m.current), m.now[i].Index, m.now[i].Index+1), isEqual)
+	return false
 }
 
 // leave reports the change to an item as not made.
@@ -140,13 +155,11 @@ func (m *listMerge) withNewItems(merged []any, goes []bool) []any {
 	for k, item := range m.after {
 		switch {
 		case m.at[k] >= 0:
-			if last = m.at[k]; isNew[k] && !Holds(m.current[last], item) {
-				m.left = append(m.left, m.path.Index(last)) // Someone has made another item of that name.
+			if last = m.at[k]; isNew[k] && !Equal(m.current[last], item) {
+				m.left = append(m.left, m.path.Index(last)) // Someone has made another item like it.
 			}
 		case isNew[k]:
-			if behind[last] = append(behind[last], item); m.sequence && !m.hasGap(k, isNew, goes) {
-				m.left = append(m.left, m.path)
-			}
+			behind[last] = append(behind[last], item)
 		}
 	}
 	result := append([]any{}, behind[-1]...)
@@ -157,19 +170,4 @@ func (m *listMerge) withNewItems(merged []any, goes []bool) []any {
 		result = append(result, behind[j]...)
 	}
 	return result
-}
-
-// hasGap reports whether the neighbours that a new item has in after are next to each other in current.
-func (m *listMerge) hasGap(k int, isNew map[int]bool, goes []bool) bool {
-	neighbour := func(step, end int) (index int, found bool) {
-		for n := k + step; n >= 0 && n < len(m.after); n += step {
-			if m.at[n] >= 0 || !isNew[n] {
-				return m.at[n], m.at[n] >= 0
-			}
-		}
-		return end, true
-	}
-	from, hasFirst := neighbour(-1, -1)
-	to, hasSecond := neighbour(1, len(m.current))
-	return hasFirst && hasSecond && from < to && !slices.Contains(goes[from+1:to], false)
 }

@@ -202,9 +202,12 @@ func (c *CRD) checkObjects(ctx context.Context, read, version string) error {
 				path = "."
 			}
 			cure := "Mend the value with a `phase: pre` migration, and: upgrade run --phase pre"
-			if read == version && after.Mistyped(stored) != nil && before.Mistyped(item.Object) == nil && problem.Type == field.ErrorTypeTypeInvalid {
-				cure = "The present schema cannot hold the new type. Convert the value with an edit in a `phase: " +
-					"post` migration, " +
+			switch {
+			case read != version || problem.Type != field.ErrorTypeTypeInvalid || before.Mistyped(item.Object) != nil:
+			case after.MistypedMap(stored) != nil:
+				cure = "Under the new type the server would hide what it holds. " + crd.UntypeFirst
+			case after.Mistyped(stored) != nil:
+				cure = "The present schema cannot hold the new type. Convert the value with an edit in a `phase: post` migration, " +
 					"and run that right after the CRD is applied: until then, other writes erase the object's managedFields"
 			}
 			c.Findings.Error("object-invalid", item.String(), path, fmt.Sprintf(

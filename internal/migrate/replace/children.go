@@ -16,6 +16,14 @@ import (
 	"github.com/upgrade/upgrade/internal/write"
 )
 
+// How long an operator gets to adopt a released child again: before the first original goes, before each later one,
+// and before the last look, which can only report. All count from the child's release.
+const (
+	firstPause = 3 * time.Second
+	laterPause = time.Second
+	lastLook   = 5 * time.Second
+)
+
 func isOwnedBy(child, owner object.Object) bool {
 	return slices.ContainsFunc(child.Owners(), func(reference object.Object) bool {
 		return reference.Text("uid") == owner.UID()
@@ -94,7 +102,7 @@ func (r *replacement) watchedChildren(ctx context.Context) ([]dependent, error) 
 }
 
 // readChild takes no more than the right to list, by which the child was found.
-func (r *replacement) readChild(ctx context.Context, child dependent) (kube.Item, error) {
+func (r *replacer) readChild(ctx context.Context, child dependent) (kube.Item, error) {
 	return kube.First(ctx, r.env.Client, kube.Query{Resource: child.resource, Namespace: child.namespace, Name: child.name, MetadataOnly: true})
 }
 
@@ -138,40 +146,24 @@ func (r *replacement) awaitOrphaning(ctx context.Context) error {
 
 // findAdopted gives an operator time to react, and returns a child that names the original, if one does.
 func (r *replacement) findAdopted(ctx context.Context, children []dependent) (kube.Item, error) {
-	pause := time.Second
+	start, pause := time.Now(), firstPause
 	if r.leftAlone.Load() {
-		pause /= 5
+		pause = laterPause
 	}
 	if err := kube.Sleep(ctx, pause); err != nil {
 		return kube.Item{}, err
 	}
-	r.released = nil
+	r.released = released{at: start, children: map[dependent]object.Object{}}
 	for _, child := range children {
 		item, err := r.readChild(ctx, child)
 		if err != nil || isOwnedBy(item.Object, r.Original) {
 			return item, err
 		}
 		// One of the same kind is replaced in its turn.
-		if item.Exists() && !item.Terminating() && item.GroupKind() != r.Original.GroupKind() {
-			r.released = append(r.released, child)
+		if item.Exists() && !item.Terminating() && child.resource.GroupKind() != r.Original.GroupKind() {
+			r.released.children[child] = item.Object
 		}
 	}
 	r.leftAlone.Store(true)
 	return kube.Item{}, nil
-}
-
-// reportLostChildren looks once more after the original has gone, for an adoption that was on its way by then.
-func (r *replacement) reportLostChildren(ctx context.Context) {
-	for _, child := range r.released {
-		switch item, err := r.readChild(ctx, child); {
-		case err != nil:
-			return
-		case isOwnedBy(item.Object, r.Original):
-			r.Findings.Error("child-collected", child.String(), "", "an operator adopted it again just as its owner went, "+
-				"so the garbage collector will delete it. Save it if it is still there, and stop the operator")
-		case !item.Exists() || item.Terminating():
-			r.Findings.Warn("child-collected", child.String(), "", "it was deleted while its owner was being replaced. "+
-				"If its operator did not mean that, it had adopted it again just as the owner went")
-		}
-	}
 }

@@ -26,19 +26,20 @@ import (
 // cleans nothing up, and it stays until the garbage collector has let its children go. Whatever others write to it
 // until it has gone is carried over to the replacement.
 func OnCluster(home state.Home) Method {
-	return func(ctx context.Context, s Spec) (Func, int, error) {
+	return func(ctx context.Context, s Spec) (Batch, error) {
 		r, err := newReplacer(s, s.From.(*cluster.Collection), s.Into.(*cluster.Collection))
 		if err != nil {
-			return nil, 0, err
+			return Batch{}, err
 		}
 		slots, err := state.Slots(ctx, r.env.Client, home)
 		if err != nil {
-			return nil, 0, err
+			return Batch{}, err
 		}
 		l := &live{replacer: r, free: make(chan *state.Slot, len(slots)), parked: map[string]bool{}}
 		l.collectorReady = sync.OnceValue(func() time.Time { return l.whenCollectorKnowsKind(ctx) })
+		l.aftermath = &aftermath{replacer: r, step: ctx}
 		resumed, err := l.resume(ctx, slots)
-		return r.checked(l.replace), resumed, err
+		return Batch{Replace: r.checked(l.replace), Resumed: resumed, aftermath: l.aftermath}, err
 	}
 }
 
@@ -54,6 +55,7 @@ type live struct {
 	first  write.FirstAlone
 	// leftAlone says that an original's children were not adopted again.
 	leftAlone atomic.Bool
+	aftermath *aftermath
 }
 
 // resume finishes what the slots say was left half done, and returns how many that was.
@@ -133,6 +135,9 @@ func (l *live) replace(ctx context.Context, original kube.Item, next object.Obje
 		<-ctx.Done()
 		return context.Cause(ctx)
 	}
+	if l.aftermath.lost.Load() {
+		return errChildCollected
+	}
 	shown, err := l.dryRun(ctx, original, next)
 	if err == nil && l.Reparent != nil {
 		to := shown.stored
@@ -175,9 +180,8 @@ type replacement struct {
 	state.Intent
 	slot *state.Slot
 	// resumed says that an earlier run began it, maybe long ago.
-	resumed bool
-	// released holds the children that were seen not to name the original, just before it went.
-	released []dependent
+	resumed  bool
+	released released
 }
 
 func (r *replacement) save(ctx context.Context) error {
@@ -201,13 +205,15 @@ func (r *replacement) run(ctx context.Context) (end phase, cause error) {
 		if s.done == finished || s.done == interrupted {
 			return s.done, cause
 		}
-		if s.done == createOriginal {
-			cause = fmt.Errorf("its replacement was refused, so it was created again as it was: %w", cause)
-		}
 		err := phases[s.done](ctx)
 		s.outcome = outcomeOf(err)
-		if err != nil {
+		switch {
+		case err != nil && cause != nil:
+			cause, s.turnedBackBy = fmt.Errorf("%s.\nTurning back failed too: %w", cause.Error(), err), s.outcome
+		case err != nil:
 			cause, s.turnedBackBy = err, s.outcome
+		case s.done == createOriginal:
+			cause = fmt.Errorf("its replacement was refused, so it was created again as it was: %w", cause)
 		}
 	}
 }
@@ -218,7 +224,7 @@ func (r *replacement) finish(ctx context.Context) error {
 	defer cancel()
 	end, err := r.run(ctx)
 	if end == finished {
-		r.reportLostChildren(ctx)
+		r.aftermath.watch(r.Original, r.released)
 		clearErr := r.slot.Clear(ctx)
 		if clearErr == nil {
 			return err

@@ -42,7 +42,7 @@ func (r *replacer) laterEdit() *write.Edit {
 }
 
 func (r *replacement) following(item kube.Item, after object.Object) write.Request {
-	return write.Request{Base: item, After: after, Original: withoutGenerated(r.Original), Edit: r.laterEdit(), FollowUp: true}
+	return write.Request{Base: item, After: after, Original: withoutGenerated(r.Original, r.Replacement), Edit: r.laterEdit(), FollowUp: true}
 }
 
 // update writes to the replacement, if that changes anything.

@@ -2,6 +2,8 @@ package replace
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,6 +21,45 @@ func TestWhetherAQuotaLetsAnObjectBack(t *testing.T) {
 	} {
 		if got := overLimit(kube.Quota{Used: cpu(c.used), Hard: cpu(c.hard)}, cpu(c.wanted), cpu(c.freed)); got != c.over {
 			t.Errorf("%+v: over in %q", c, got)
+		}
+	}
+}
+
+func TestWhatAnObjectTakesOfAQuota(t *testing.T) {
+	const pod = "spec: {containers: [{resources: {requests: {cpu: 1}}}, {resources: {requests: {cpu: 500m}, limits: {memory: 1Gi}}}]}"
+	for _, c := range []struct{ kind, text, want string }{
+		{"ConfigMap", "", "configmaps=1 count/configmaps=1"},
+		{"Pod", pod + ", status: {phase: Failed}", "count/pods=1 cpu=1500m limits.memory=1Gi pods=1 requests.cpu=1500m"},
+		{"Pod", pod + ", status: {phase: Failed}, metadata: {uid: a}", "count/pods=1"},
+		{"Service", "spec: {ports: [{port: 1}]}", "count/services=1 services=1"},
+		{"Service", "spec: {type: NodePort, ports: [{port: 1}, {port: 2}]}", "count/services=1 services=1 services.nodeports=2"},
+		{"Service", "spec: {type: LoadBalancer, allocateLoadBalancerNodePorts: false, ports: [{port: 1}, {nodePort: 30000}]}",
+			"count/services=1 services=1 services.loadbalancers=1 services.nodeports=1"},
+		{"PersistentVolumeClaim", "spec: {storageClassName: a, resources: {requests: {storage: 2Gi}}}",
+			"a.storageclass.storage.k8s.io/persistentvolumeclaims=1 a.storageclass.storage.k8s.io/requests.storage=2Gi " +
+				"count/persistentvolumeclaims=1 persistentvolumeclaims=1 requests.storage=2Gi"},
+	} {
+		r := kube.Resource{APIVersion: "v1", Kind: c.kind, Plural: strings.ToLower(c.kind) + "s"}
+		amounts := usage(r, literal.FromYAML(t, object.Decode, "{"+c.text+"}"))
+		var got []string
+		for _, name := range slices.Sorted(maps.Keys(amounts)) {
+			amount := amounts[name]
+			got = append(got, name+"="+amount.String())
+		}
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%s {%s}: got %v, want %s", c.kind, c.text, got, c.want)
+		}
+	}
+}
+
+func TestOnlyAJobsGeneratedLabelsMayComeBack(t *testing.T) {
+	job := func(text string) object.Object {
+		return literal.FromYAML(t, object.Decode, "{apiVersion: batch/v1, kind: Job, "+text+"}")
+	}
+	original := job("metadata: {labels: {team: a, job-name: j, batch.kubernetes.io/controller-uid: u}}")
+	for next, want := range map[string]string{"metadata: {labels: {}}": `{"labels":{"team":"a"}}`, "metadata: {}": "{}"} {
+		if got := object.JSON(withoutGenerated(original, job(next))["metadata"]); string(got) != want {
+			t.Errorf("%s: got %s, want %s", next, got, want)
 		}
 	}
 }

@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/managedfields"
@@ -36,12 +39,13 @@ func (r *replacer) dryRun(ctx context.Context, original kube.Item, next object.O
 		return shown, err
 	}
 	r.warnOfDeadPaths(original.Object)
-	held, err := r.from.Predict(ctx, holding(original), write.DryRun)
-	if err = cmp.Or(checkSwapped(held.Expected), err); err == nil {
-		_, err = r.from.Predict(ctx, orphaningDelete(original), write.DryRun)
-	}
-	if err == nil && !r.moves() && r.to.CRD != nil {
-		err = r.dryRunAsUpdate(ctx, original, next)
+	err = r.onLatest(ctx, original, func(item kube.Item) error {
+		held, err := r.from.Predict(ctx, holding(item), write.DryRun)
+		return cmp.Or(checkSwapped(held.Expected), err)
+	})
+	if err == nil {
+		anyRevision := kube.Item{Object: original.Without(object.Keys("metadata", "resourceVersion"))}
+		_, err = r.from.Predict(ctx, orphaningDelete(anyRevision), write.DryRun)
 	}
 	if err == nil {
 		err = r.checkOrphaning(ctx, original.Object)
@@ -49,36 +53,49 @@ func (r *replacer) dryRun(ctx context.Context, original kube.Item, next object.O
 	return shown, err
 }
 
-// dryRunAsUpdate refuses a change that admission would undo in the first update of the replacement, which is ours.
-// The server shows that only where it would take the change as an update. For a built-in kind it would show more:
-// what its own code carries over from the old object.
-func (r *replacer) dryRunAsUpdate(ctx context.Context, original kube.Item, next object.Object) error {
-	changes := slices.DeleteFunc(object.Diff(original.Unassigned(), next), r.to.Resource.IsStatus)
-	req := write.Request{Base: original, After: original.Apply(changes), Edit: r.laterEdit(), FollowUp: true}
-	_, err := r.from.Predict(ctx, req, write.DryRun)
-	if errors.Is(err, write.ErrUnchanged) || fault.OneObject(err) && kube.Code(err) != 0 {
-		return nil
+// onLatest repeats one dry-run after a conflict. A busy object would never stand still for all of them together,
+// and what has changed in it is carried over later.
+func (r *replacer) onLatest(ctx context.Context, original kube.Item, dryRun func(kube.Item) error) error {
+	reread := func() (kube.Item, error) {
+		item, err := r.from.Get(ctx, original.Namespace(), original.Name())
+		if err == nil && (item.UID() != original.UID() || item.Terminating()) {
+			err = kube.ErrConflict // The step looks at it again.
+		}
+		return item, err
 	}
-	return err
+	return kube.RetryOnConflict(ctx, original, reread, dryRun)
 }
 
 // dryRunStatus asks the server only in a recreate. A move's copy gets its status before the original is touched.
 func (r *replacer) dryRunStatus(ctx context.Context, original kube.Item, next object.Object) error {
+	atCreate := r.to.Schema.Validate(ctx, r.to.Schema.Default(r.to.Creatable(next)))
 	for _, problem := range r.to.Schema.Validate(ctx, r.to.Schema.Default(next)) {
-		if path, err := object.ParsePath("." + problem.Field); err == nil && path[0].Key == "status" {
-			return fault.Refusedf("the schema of %s refuses its %s (%s). "+
-				"Change that in the edit", next.APIVersion(), path, problem.Type)
+		if slices.ContainsFunc(atCreate, func(known *field.Error) bool { return known.Error() == problem.Error() }) {
+			continue
 		}
+		what := "status together with the rest"
+		if strings.HasPrefix(problem.Field, "status") {
+			what = "." + problem.Field
+		}
+		return fault.Refusedf("the schema of %s refuses its %s (%s). Change that in the edit", next.APIVersion(), what, problem.Type)
 	}
 	if r.moves() || !original.Exists() {
 		return nil
 	}
-	after := original.With(statusPath, next["status"])
-	req := write.Request{Base: original, After: after, Edit: r.Edit, Touch: object.Equal(after, original.Object), FollowUp: true}
-	if _, err := r.from.Predict(ctx, req, write.DryRun); err != nil && !errors.Is(err, write.ErrUnchanged) {
+	changes := object.DiffFields(original.Object, original.With(statusPath, next["status"]))
+	err := r.onLatest(ctx, original, func(item kube.Item) error {
+		after := overlay(item.Object, changes, r.from.Schema.ListType)
+		req := write.Request{Base: item, After: after, Edit: r.laterEdit(), Touch: object.Equal(after, item.Object), FollowUp: true}
+		_, err := r.from.Predict(ctx, req, write.DryRun)
+		return err
+	})
+	if errors.Is(err, write.ErrUnchanged) {
+		return nil
+	}
+	if fault.OneObject(err) {
 		return fmt.Errorf("its status could not be copied: %w", err)
 	}
-	return nil
+	return err
 }
 
 func isService(obj object.Object) bool { return obj.GroupKind() == Service }
@@ -94,8 +111,10 @@ func (r *replacer) hasAlready(ctx context.Context, original kube.Item, next obje
 	}
 	// What jq removes and an update puts back may be the very reason to recreate.
 	edit := &write.Edit{Sets: r.Edit.Sets, Removes: r.Edit.Removes}
-	_, err := r.from.Predict(ctx, write.Request{Base: original, After: original.Apply(changes), Edit: edit}, write.DryRun)
-	return errors.Is(err, write.ErrUnchanged)
+	return errors.Is(r.onLatest(ctx, original, func(item kube.Item) error {
+		_, err := r.from.Predict(ctx, write.Request{Base: item, After: item.Apply(changes), Edit: edit}, write.DryRun)
+		return err
+	}), write.ErrUnchanged)
 }
 
 // creating is the write that makes a replacement.
@@ -103,7 +122,7 @@ func (r *replacer) creating(original, next object.Object) write.Request {
 	req := write.Request{After: next, Edit: r.Edit, Original: object.Object{}}
 	// A built-in kind leaves out values that a custom one keeps, so all that it is sent counts as new.
 	if original != nil && (kube.IsBuiltIn(original.GroupKind().Group) || !kube.IsBuiltIn(next.GroupKind().Group)) {
-		req.Original = withoutGenerated(original)
+		req.Original = withoutGenerated(original, next)
 	}
 	return req
 }
@@ -126,27 +145,28 @@ func (r *replacer) dryRunCreate(ctx context.Context, original kube.Item, next ob
 			return shown, readErr
 		}
 	case overQuota:
-		return shown, cmp.Or(r.checkQuota(ctx, original, next, quota), r.checkShown(p))
+		return shown, cmp.Or(r.checkQuota(ctx, original.Object, next, quota), r.checkUnseen(p))
 	case err == nil:
 		return shown, nil
 	case errors.Is(err, kube.ErrExists), !r.moves() && !isService(next) && kube.IsAllocated(err): // Admission says that, after validation.
-		return shown, r.checkShown(p)
+		if !p.Shown {
+			r.Findings.Info("unchecked", next.String(), "", unseenCreate+", as no other name is valid")
+		}
+		return shown, nil
 	}
 	return preview{}, fmt.Errorf("its replacement would be refused: %w", err)
 }
 
-// checkShown deals with a recreate whose create the server would not dry-run to its end, under any name.
-func (r *replacer) checkShown(p *write.Prediction) error {
-	const why = "what a create would store cannot be seen while the original exists, " +
-		"as a quota is full or no other name is valid"
-	switch {
-	case p.Shown:
-	case r.to.MutatedOnCreate && !r.Unverified:
+const unseenCreate = "what a create would store cannot be seen while the original exists"
+
+// checkUnseen deals with a recreate whose dry-run a quota has ended.
+func (r *replacer) checkUnseen(p *write.Prediction) error {
+	const why = unseenCreate + ", as a quota is full"
+	if r.to.MutatedOnCreate && !r.Unverified {
 		return fault.Refusedf("%s, and a mutating webhook or policy may change it. Make room for one more, "+
 			"or accept the risk with `unverified: true`", why)
-	default:
-		r.Findings.Info("unchecked", p.After.String(), "", why)
 	}
+	r.Findings.Info("unchecked", p.After.String(), "", why)
 	return nil
 }
 

@@ -41,7 +41,7 @@ func withoutAllocations(next object.Object, original kube.Item) object.Object {
 
 // withoutGenerated leaves out what the server makes anew in a create that lacks it. An edit removes such a field
 // in order to get another value, so it is no fault that one comes.
-func withoutGenerated(obj object.Object) object.Object {
+func withoutGenerated(obj, next object.Object) object.Object {
 	paths := allocations(obj)
 	if isService(obj) {
 		for _, key := range []string{"clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"} {
@@ -49,7 +49,15 @@ func withoutGenerated(obj object.Object) object.Object {
 		}
 	}
 	if obj.GroupKind() == (schema.GroupKind{Group: "batch", Kind: "Job"}) {
-		paths = []object.Path{object.Keys("spec", "selector"), compare.Labels, object.Keys("spec", "template", "metadata", "labels")}
+		paths = []object.Path{object.Keys("spec", "selector")}
+		for _, labels := range []object.Path{compare.Labels, object.Keys("spec", "template", "metadata", "labels")} {
+			if _, kept := next.Get(labels); !kept {
+				paths = append(paths, labels)
+			}
+			for _, key := range []string{"controller-uid", "job-name"} {
+				paths = append(paths, labels.Key(key), labels.Key("batch.kubernetes.io/"+key))
+			}
+		}
 	}
 	for _, path := range paths {
 		obj = obj.Without(path)

@@ -63,41 +63,57 @@ func (s Spec) adopt(ctx context.Context, original, replacement object.Object) er
 // and is not the same. It fails with write.ErrUnchanged if it leaves the object alone.
 type Func func(ctx context.Context, original kube.Item, next object.Object) error
 
-// Method is the way in which one kind of store replaces objects. It first finishes what an earlier run left half done,
-// and returns how many objects that was.
-type Method func(ctx context.Context, s Spec) (replace Func, resumed int, err error)
+// Method is the way in which one kind of store replaces objects. It first finishes what an earlier run left half done.
+type Method func(ctx context.Context, s Spec) (Batch, error)
+
+// Batch replaces the objects of one step.
+type Batch struct {
+	Replace Func
+	// Resumed is how many objects were finished for an earlier run.
+	Resumed int
+
+	aftermath *aftermath
+}
+
+// Finish adds what has gone wrong after the fact to the error with which the step's walk ended.
+func (b Batch) Finish(walk error) error {
+	if b.aftermath == nil {
+		return walk
+	}
+	return b.aftermath.finish(walk)
+}
 
 // InManifests is the Method for a store in memory that holds files.
-func InManifests(_ context.Context, s Spec) (Func, int, error) {
-	return func(ctx context.Context, original kube.Item, next object.Object) error {
+func InManifests(_ context.Context, s Spec) (Batch, error) {
+	return Batch{Replace: func(ctx context.Context, original kube.Item, next object.Object) error {
 		owner, err := s.From.(*memory.Collection).Replace(original.Object, next)
 		if err != nil {
 			return err
 		}
 		return s.adopt(ctx, original.Object, owner)
-	}, 0, nil
+	}}, nil
 }
 
 // InCase is the Method for a test case. That has the objects which Git lacks, such as a workload's pods.
-func InCase(ctx context.Context, s Spec) (Func, int, error) {
-	replace, _, err := InManifests(ctx, s)
+func InCase(ctx context.Context, s Spec) (Batch, error) {
+	plain, err := InManifests(ctx, s)
 	var selector selectorCheck
-	return func(ctx context.Context, original kube.Item, next object.Object) error {
+	return Batch{Replace: func(ctx context.Context, original kube.Item, next object.Object) error {
 		if err := selector.check(ctx, s, original.Object, next); err != nil {
 			return err
 		}
-		return replace(ctx, original, next)
-	}, 0, err
+		return plain.Replace(ctx, original, next)
+	}}, err
 }
 
 // InPlan is the Method for a plan. It makes the dry-runs with which OnCluster begins, and no more.
-func InPlan(_ context.Context, s Spec) (Func, int, error) {
+func InPlan(_ context.Context, s Spec) (Batch, error) {
 	from, into := s.From.(*plan.Collection), s.Into.(*plan.Collection)
 	r, err := newReplacer(s, from.Live, into.Live)
 	if err != nil {
-		return nil, 0, err
+		return Batch{}, err
 	}
-	return r.checked(func(ctx context.Context, original kube.Item, next object.Object) error {
+	return Batch{Replace: r.checked(func(ctx context.Context, original kube.Item, next object.Object) error {
 		stored, err := into.PredictReplacement(ctx, original, next, func(onCluster kube.Item) (object.Object, error) {
 			shown, err := r.dryRun(ctx, onCluster, next)
 			if err == nil && !onCluster.Exists() {
@@ -112,7 +128,7 @@ func InPlan(_ context.Context, s Spec) (Func, int, error) {
 			return err
 		}
 		return into.Replaced(ctx, object.Mutation{Before: original.Object, After: next}, stored)
-	}), 0, nil
+	})}, nil
 }
 
 // replacer replaces the objects of one kind on an API server.

@@ -121,7 +121,7 @@ func (b *builder) step(e entry) Step {
 		return option
 	}
 	rewriting := []string{"edit", "move", "recreate", "storage"}
-	for _, item := range b.list(beside("ignore", rewriting...), "a path in ignore") {
+	for _, item := range b.list(beside("ignore", append(rewriting, "create")...), "a path in ignore") {
 		step.Ignore = append(step.Ignore, b.plainPath(item))
 	}
 	step.Unverified = b.boolean(beside("unverified", rewriting...))

@@ -10,6 +10,7 @@ import (
 	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/api/rbac"
+	"github.com/upgrade/upgrade/internal/conversion/gate"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
@@ -34,7 +35,9 @@ func (r *run) create(ctx context.Context) error {
 	// A kind is opened when the first of its objects comes up, so one that is never made need not be installed.
 	targets := map[spec.Kind]func() (store.Collection, error){}
 	for _, kind := range r.Create.Kinds {
-		targets[kind] = sync.OnceValues(func() (store.Collection, error) { return r.openKind(ctx, kind, store.Query{}) })
+		targets[kind] = sync.OnceValues(func() (store.Collection, error) {
+			return r.openKind(ctx, kind, store.Query{Safety: gate.Safety{Ignore: r.Ignore}})
+		})
 	}
 	return r.each(ctx, m, func(ctx context.Context, source kube.Item) error {
 		made, err := r.Create.JQ.Objects(ctx, r.jq, source.Object)
@@ -117,9 +120,14 @@ func (r *run) checkExisting(want, existing object.Object) error {
 		return fault.Refusedf("one of that name is being deleted. Put a `wait: gone` step before this one")
 	}
 	want = want.FoldStringData().Unassigned().Without(object.Keys("apiVersion"))
-	lacking := (compare.Tolerance{Typed: kube.IsBuiltIn(existing.GroupKind().Group)}).Lacks(want, existing.FoldStringData())
-	if len(lacking) > 0 && !r.Create.KeepExisting {
-		return fault.Refusedf("it exists already and differs in %s. Delete it, make it match, or set `keepExisting: true`", compare.Paths(lacking))
+	tolerance := compare.Tolerance{Ignore: r.Ignore, Typed: kube.IsBuiltIn(existing.GroupKind().Group)}
+	switch found := tolerance.Answer(nil, want, existing.FoldStringData()); {
+	case r.Create.KeepExisting:
+	case len(found.Unmet) > 0:
+		return fault.Refusedf("it exists already and differs in %s. Delete it, make it match, or set `keepExisting: true`", compare.Paths(found.Unmet))
+	case len(found.Reordered) > 0:
+		r.Findings.Warn("list-reordered", existing.String(), found.Reordered[0].Pattern().String(),
+			"it exists already, with this list in another order. If that does no harm, `ignore` the path")
 	}
 	return nil
 }

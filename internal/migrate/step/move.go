@@ -95,11 +95,11 @@ func (r *run) move(ctx context.Context) error {
 	if r.Edit != nil {
 		how.Renamed = r.Edit.Renames()
 	}
-	replaceOne, err := r.replacer(ctx, m, how)
+	batch, err := r.replacer(ctx, m, how)
 	if err != nil {
 		return err
 	}
-	return r.each(ctx, m, func(ctx context.Context, item kube.Item) error {
+	err = r.each(ctx, m, func(ctx context.Context, item kube.Item) error {
 		if err := checkNotTerminating(item.Object); err != nil {
 			return err
 		}
@@ -112,11 +112,12 @@ func (r *run) move(ctx context.Context) error {
 			return err
 		}
 		r.warnOfGit(object.Mutation{Before: item.Object})
-		if err = replaceOne(ctx, item, next); errors.Is(err, write.ErrUnchanged) {
+		if err = batch.Replace(ctx, item, next); errors.Is(err, write.ErrUnchanged) {
 			return nil
 		}
 		return r.count(err)
 	})
+	return batch.Finish(err)
 }
 
 // family maps the uid of each owner of the moved kind to its children.

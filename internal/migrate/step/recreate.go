@@ -46,11 +46,11 @@ func (r *run) recreate(ctx context.Context) error {
 		next, err := r.editReplacement(ctx, original)
 		return next.Unassigned(), err
 	}}
-	replaceOne, err := r.replacer(ctx, m, how)
+	batch, err := r.replacer(ctx, m, how)
 	if err != nil {
 		return err
 	}
-	return r.each(ctx, m, func(ctx context.Context, item kube.Item) error {
+	err = r.each(ctx, m, func(ctx context.Context, item kube.Item) error {
 		next, err := how.Build(ctx, item.Object)
 		if err != nil || object.Equal(next, item.Unassigned()) {
 			return err
@@ -58,10 +58,11 @@ func (r *run) recreate(ctx context.Context) error {
 		if err := checkNotTerminating(item.Object); err != nil {
 			return err
 		}
-		if err = replaceOne(ctx, item, next); errors.Is(err, write.ErrUnchanged) {
+		if err = batch.Replace(ctx, item, next); errors.Is(err, write.ErrUnchanged) {
 			return nil
 		}
 		r.warnOfGit(object.Mutation{Before: item.Unassigned(), After: next})
 		return r.count(err)
 	})
+	return batch.Finish(err)
 }

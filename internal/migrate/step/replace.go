@@ -20,18 +20,18 @@ func (a Access) toLookBeforeDeleting(r kube.Resource, namespace, name string) []
 }
 
 // replacer prepares a move or a recreate, and counts the objects that it finishes for an earlier run.
-func (r *run) replacer(ctx context.Context, m *matched, how replace.Spec) (replace.Func, error) {
+func (r *run) replacer(ctx context.Context, m *matched, how replace.Spec) (replace.Batch, error) {
 	how.Store, how.From, how.Unverified, how.Findings, how.Tally = r.Store, m.Collection, r.Unverified, r.Findings, &r.tally
 	if r.Edit != nil {
 		how.Edit = r.editPlaces()
 	}
 	how.Selects = func(ctx context.Context, obj object.Object) (bool, error) { return r.selects(ctx, m, obj) }
-	replaceOne, resumed, err := r.Replace(ctx, how)
-	r.tally.Changed.Add(int64(resumed))
+	batch, err := r.Replace(ctx, how)
+	r.tally.Changed.Add(int64(batch.Resumed))
 	if r.Move != nil { // A recreated object is matched again by the walk.
-		r.tally.Matched.Add(int64(resumed))
+		r.tally.Matched.Add(int64(batch.Resumed))
 	}
-	return replaceOne, err
+	return batch, err
 }
 
 func (r *run) editReplacement(ctx context.Context, obj object.Object) (object.Object, error) {

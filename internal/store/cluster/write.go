@@ -23,7 +23,24 @@ func (c *Collection) Write(ctx context.Context, req store.Request) (kube.Item, e
 	if err != nil || req.DryRun {
 		return kube.Item{}, err
 	}
-	return p.Commit(ctx)
+	written, err := p.Commit(ctx)
+	if err != nil || len(req.Hidden.Leaves) == 0 {
+		return written, err
+	}
+	return written, c.checkHidden(ctx, req.Hidden, written)
+}
+
+func (c *Collection) checkHidden(ctx context.Context, hidden store.Hidden, written kube.Item) error {
+	w, err := c.Writer()
+	if err != nil {
+		return err
+	}
+	version := object.Version(hidden.APIVersion)
+	view, err := c.Env().Client.Get(ctx, kube.ResourceOf(w.CRD, version), written.Namespace(), written.Name())
+	if err != nil || !kube.SameRevision(view, written) {
+		return err
+	}
+	return hidden.Check(view.Object, w.CRD.Schema(version), c.Query.Ignore)
 }
 
 // Predict is the Writer's, and also refuses an edit that does not settle on what the server would store.
