@@ -30,7 +30,7 @@ type Intent struct {
 	Lacking bool `json:"lacking,omitempty"`
 	// StatusCopied says that the replacement's status is its controller's from now on.
 	StatusCopied bool `json:"statusCopied,omitempty"`
-	// LastSeen is the original as the cluster had it, where the garbage collector's write made that differ.
+	// LastSeen is the original as the cluster had it, where our write or the garbage collector's made that differ.
 	LastSeen object.Object `json:"lastSeen,omitempty"`
 }
 

@@ -51,7 +51,7 @@ func hiddenRemovals(matched, converted object.Mutation, removed []object.Path) (
 			carried = true
 		case !object.Equal(written, leaf.Value) && !object.IsEmpty(leaf.Value, object.OmitEmpty):
 			return hidden, fault.Refusedf("the edit would not set %s, as it is made at %s, which does not show %s. "+
-				"Set that in an earlier step", leaf.Path, converted.After.APIVersion(), compare.Paths(gone))
+				"Set that in an earlier step, with `ignore` for what conversion drops", leaf.Path, converted.After.APIVersion(), compare.Paths(gone))
 		}
 	}
 	if !carried {

@@ -100,12 +100,12 @@ func TestAnEditThatSetsTheVersionIsHeldToWhatItRemoves(t *testing.T) {
 		return nil
 	}
 	for name, c := range map[string]struct {
-		convert         testenv.Converter
-		refused, first  []string
-		message, colour string
+		convert                testenv.Converter
+		refused                []string
+		first, message, colour string
 	}{
-		"a filter reads the field": {func(object.Object, string) error { return nil }, []string{bump, blue, remove}, []string{blue}, "would not set .spec.colour", "blue"},
-		"the webhook stashes it":   {stash, []string{bump, remove}, []string{remove}, "keeps .spec.note in another form", "red"},
+		"a filter reads the field": {func(object.Object, string) error { return nil }, []string{bump, blue, remove}, blue, "would not set .spec.colour", "blue"},
+		"the webhook stashes it":   {stash, []string{bump, remove}, remove, "keeps .spec.note in another form", "red"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -118,7 +118,7 @@ func TestAnEditThatSetsTheVersionIsHeldToWhatItRemoves(t *testing.T) {
 			w.AddV2()
 			set := w.Set(map[string]string{"0001_a.yaml": kit.Editing(c.refused...)})
 			set.Run("run").Want(t, 3, c.message, "in an earlier step")
-			set.Write("0001_a.yaml", kit.Editing(append(c.first, remove)...)+kit.EditStep(bump))
+			set.Write("0001_a.yaml", kit.Editing(c.first)+"    ignore: [.spec.note]\n"+kit.EditStep(bump, remove))
 			set.Run("run").Want(t, 0)
 			kit.WantJSON(t, "the spec", w.Get("v1", "w-0000")["spec"], `{"colour":"`+c.colour+`","size":1}`)
 		})

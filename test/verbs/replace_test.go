@@ -229,7 +229,7 @@ func replacingPassesHarmlessAdmission(b kit.Sandbox) {
 			}
 			a.Object.Map("metadata", "labels")["revision"] = fmt.Sprint(writes.Add(1))
 			if a.Operation == "CREATE" {
-				a.Object.Map("spec")["size"] = int64(crc32.ChecksumIEEE([]byte(a.Object.Name())) % 1e6)
+				a.Object.Map("spec")["size"] = int64(crc32.ChecksumIEEE([]byte(a.Object.Name())) % 100)
 			} else {
 				a.Object.Map("spec")["note"] = a.Old.Map("spec")["note"] // It is immutable.
 			}

@@ -85,6 +85,9 @@ func (r *replacer) dryRunStatus(ctx context.Context, original kube.Item, next ob
 	changes := object.DiffFields(original.Object, original.With(statusPath, next["status"]))
 	err := r.onLatest(ctx, original, func(item kube.Item) error {
 		after := overlay(item.Object, changes, r.from.Schema.ListType)
+		if len(changes) > 0 && len(r.from.Schema.Validate(ctx, after)) > 0 {
+			after = item.Object // The new status goes only with the new spec.
+		}
 		req := write.Request{Base: item, After: after, Edit: r.laterEdit(), Touch: object.Equal(after, item.Object), FollowUp: true}
 		_, err := r.from.Predict(ctx, req, write.DryRun)
 		return err

@@ -73,6 +73,7 @@ func (r *replacement) deleteOriginal(ctx context.Context) error {
 		if item, err = r.swapFinalizers(ctx, item); err != nil {
 			return err
 		}
+		r.see(r.withOwnFinalizers(item.Object)) // Admission may have stamped that write.
 		if err := r.markDeleting(ctx, true); err != nil {
 			return err
 		}

@@ -56,16 +56,24 @@ func overlay(obj object.Object, changes []object.Change, lists object.ListTypes)
 	return obj
 }
 
-// withoutCollectorsWrites returns the deleted original as others alone would have left it. The garbage collector takes
+// see takes a revision of the original as dealt with. Where it differs from the record, that is nobody's change.
+func (r *replacement) see(revision object.Object) {
+	r.LastSeen = nil
+	if len(r.changes(r.Original, revision)) > 0 {
+		r.LastSeen = revision
+	}
+}
+
+// othersChanges lists what others have written to the original since it was last seen. The garbage collector takes
 // its finalizer off at the preferred version and through admission, and what that write loses is nobody's change.
-func (r *replacement) withoutCollectorsWrites(ctx context.Context, current object.Object) (object.Object, error) {
+func (r *replacement) othersChanges(ctx context.Context, current object.Object) ([]object.Change, error) {
 	last := r.Original
 	if r.LastSeen != nil {
 		last = r.LastSeen
 	}
 	changes := r.changes(last, r.withOwnFinalizers(current))
-	if len(changes) == 0 {
-		return r.Original, nil
+	if len(changes) == 0 || !current.Terminating() {
+		return changes, nil
 	}
 	revisions, err := r.env.Client.WritesAfter(ctx, r.from.Resource, last, current.ResourceVersion())
 	if len(revisions) > 0 && revisions[len(revisions)-1].ResourceVersion() == current.ResourceVersion() {
@@ -88,22 +96,20 @@ func (r *replacement) withoutCollectorsWrites(ctx context.Context, current objec
 			return onlyLoses
 		})
 	}
-	return managedfields.With(overlay(r.Original, changes, r.from.Schema.ListType), managedfields.Entries(current)), err
+	return changes, err
 }
 
 // refresh carries what others have written to the original into the replacement.
-func (r *replacement) refresh(ctx context.Context, latest object.Object) (err error) {
-	held, current := hasFinalizer(latest, hold) || r.resumed, r.withOwnFinalizers(latest)
-	var lastSeen object.Object
-	if latest.Terminating() {
-		lastSeen = current
-		if current, err = r.withoutCollectorsWrites(ctx, latest); err != nil {
+func (r *replacement) refresh(ctx context.Context, latest object.Object) error {
+	held, seen := hasFinalizer(latest, hold) || r.resumed, r.withOwnFinalizers(latest)
+	current := seen
+	if latest.Terminating() || r.LastSeen != nil {
+		byOthers, err := r.othersChanges(ctx, latest)
+		if err != nil {
 			return err
 		}
-		current = current.With(object.Keys("metadata", "resourceVersion"), latest.ResourceVersion())
-		if len(r.changes(lastSeen, current)) == 0 {
-			lastSeen = nil
-		}
+		current = managedfields.With(overlay(r.Original, byOthers, r.from.Schema.ListType), managedfields.Entries(latest)).
+			With(object.Keys("metadata", "resourceVersion"), latest.ResourceVersion())
 	}
 	changes := r.changes(r.Original, current)
 	if len(changes) == 0 || lacks(carryingOver) {
@@ -133,7 +139,8 @@ func (r *replacement) refresh(ctx context.Context, latest object.Object) (err er
 			return err
 		}
 	}
-	r.Original, r.Replacement, r.LastSeen = current, next, lastSeen
+	r.Original, r.Replacement = current, next
+	r.see(seen)
 	return r.save(ctx)
 }
 
