@@ -16,6 +16,7 @@ import (
 	"github.com/upgrade/upgrade/internal/redact"
 	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/internal/store"
+	"github.com/upgrade/upgrade/internal/write"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -200,13 +201,12 @@ func (s *session) revert(ctx context.Context, r *state.Reversal, entry state.Ent
 			return after, nil
 		},
 		Write: func(ctx context.Context, req store.Request) (kube.Item, error) {
-			item, err := c.Write(ctx, req)
-			// What came along with the change may be the work of admission that no list shows, and then comes back.
+			// What came along with the change may be the work of admission, and then comes back.
 			own, _ := state.Reverted(req.Base.Object, state.WithoutImplied(r.Fields[req.Base.UID()]), schema.ListType)
-			if !fault.OneObject(err) || object.Equal(own, req.After) {
-				return item, err
+			req.Edit = &write.Edit{}
+			for _, change := range object.Diff(own, req.After) {
+				req.Edit.Incidental = append(req.Edit.Incidental, change.Path.Pattern())
 			}
-			req.After = own
 			return c.Write(ctx, req)
 		},
 	})

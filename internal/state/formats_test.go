@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"reflect"
 	"strings"
@@ -129,6 +130,18 @@ func TestAnIntentOfFormat1Opens(t *testing.T) {
 	wantEqual(t, []any{intent.Deleting, intent.Adopted, intent.ReplacementUID, len(intent.Replacement.ManagedFields())}, []any{true, false, "", 2})
 }
 
+func TestAnIntentHasRoomForWhatWasLastSeen(t *testing.T) {
+	r := format1(t)
+	noise := make([]byte, 450<<10)
+	must(rand.NewChaCha8([32]byte{}).Read(noise))(t)
+	original := object.Object{"data": base64.StdEncoding.EncodeToString(noise), "gone": true}
+	want := state.Intent{Original: original, Replacement: original, LastSeen: object.Object{"data": original["data"], "a.b": int64(1<<53 + 1)}}
+	check(t, must(state.Slots(t.Context(), r.client, r.home))(t)[1].Save(t.Context(), want))
+	if got := must(must(state.Slots(t.Context(), r.client, r.home))(t)[1].Intent())(t); !reflect.DeepEqual(got, want) {
+		t.Errorf("it has come back as %v", got.LastSeen.Without(object.Keys("data")))
+	}
+}
+
 func TestANewerFormatIsRefusedAndNotOverwritten(t *testing.T) {
 	r := format1(t)
 	// Opened before a newer release writes, and saved after.
@@ -226,7 +239,7 @@ func TestADamagedRecordIsNamedAndNotQuoted(t *testing.T) {
 		r.Patch(r.stored[name], "stringData: {record.gz: swordfish}")
 	}
 	_, intentErr := must(state.Slots(t.Context(), r.client, r.home))(t)[0].Intent()
-	_, journalErr := must(state.OpenJournal(t.Context(), r.client, r.home, 2))(t).Edits()
+	_, journalErr := state.OpenJournal(t.Context(), r.client, r.home, 2)
 	for name, err := range map[string]error{"app-intent-0": intentErr, "app-journal-2-0": journalErr} {
 		if fault.ExitCode(err) != fault.ExitRefused || !strings.Contains(err.Error(), name+" is damaged") || strings.Contains(err.Error(), "swordfish") {
 			t.Errorf("got %v", err)

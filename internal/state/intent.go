@@ -31,7 +31,13 @@ type Intent struct {
 	// StatusCopied says that the replacement's status is its controller's from now on.
 	StatusCopied bool `json:"statusCopied,omitempty"`
 	// LastSeen is the original as the cluster had it, where our write or the garbage collector's made that differ.
-	LastSeen object.Object `json:"lastSeen,omitempty"`
+	LastSeen object.Object `json:"-"`
+}
+
+// storedIntent has only the fields of LastSeen that differ from Original, as a third object might not fit.
+type storedIntent struct {
+	Intent
+	Differences []FieldEdit `json:"lastSeen,omitempty"`
 }
 
 // Slot holds at most one intent. It is for one goroutine at a time.
@@ -75,17 +81,33 @@ func (s *Slot) Used() bool { return s.record.exists() }
 
 // Intent returns what a used slot holds.
 func (s *Slot) Intent() (Intent, error) {
-	var intent Intent
+	var intent storedIntent
 	data, err := s.record.unpack()
 	if err == nil && (kjson.Unmarshal(data, &intent) != nil || intent.Original == nil || intent.Replacement == nil) {
 		err = s.record.damaged()
 	}
-	return intent, err
+	if len(intent.Differences) > 0 {
+		intent.LastSeen = intent.Original
+	}
+	for _, field := range intent.Differences {
+		path, pathErr := object.ParsePath(field.Path)
+		if pathErr != nil {
+			return Intent{}, s.record.damaged()
+		}
+		intent.LastSeen = intent.LastSeen.Apply([]object.Change{{Path: path, New: field.New, Removed: field.Removed}})
+	}
+	return intent.Intent, err
 }
 
 // Save stores an intent in the slot.
 func (s *Slot) Save(ctx context.Context, intent Intent) error {
-	packed := pack(object.JSON(intent))
+	stored := storedIntent{Intent: intent}
+	if intent.LastSeen != nil {
+		for _, change := range object.DiffFields(intent.Original, intent.LastSeen) {
+			stored.Differences = append(stored.Differences, FieldEdit{Path: change.Path.String(), New: change.New, Removed: change.Removed})
+		}
+	}
+	packed := pack(object.JSON(stored))
 	if len(packed) > maxRecord {
 		return fault.Refusedf("it is too large to be saved in a Secret while it is replaced. Make it smaller, or replace it by hand")
 	}

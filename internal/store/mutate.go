@@ -133,7 +133,7 @@ func (m Mutator) apply(ctx context.Context, c Collection, base kube.Item) (chang
 				return change.Removed && change.Path.Under(m.Removed)
 			})
 			if req.After, err = m.Convert(ctx, content); err == nil {
-				hidden, err = hiddenRemovals(object.Mutation{Before: before, After: after}, object.Mutation{Before: content, After: req.After}, m.Removed)
+				hidden, err = m.hiddenRemovals(ctx, object.Mutation{Before: before, After: after}, object.Mutation{Before: content, After: req.After})
 			}
 			c, req.Base, req.Original, before = into, view, content, content
 		}

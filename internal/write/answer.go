@@ -84,6 +84,7 @@ func (u update) unmet(found compare.Differences, answer object.Object) (unmet, d
 	for _, change := range found.Back {
 		leaf := object.Leaf{Path: change.Path, Value: change.Old}
 		switch {
+		case u.Edit != nil && change.Path.Under(u.Edit.Incidental):
 		case u.Edit.leftOut(change), u.Edit.mayComeBack(change) && u.isInRebuiltList(change.Path):
 			if u.mutated { // It may be a webhook's work, and no default.
 				doubtful = append(doubtful, leaf)

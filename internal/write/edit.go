@@ -18,6 +18,8 @@ type Edit struct {
 	Sets, Removes []object.Path
 	// Opaque says that jq or Go code takes part, which may do either anywhere.
 	Opaque bool
+	// Incidental holds the places that go only because the server added them. It may add them again.
+	Incidental []object.Path
 }
 
 // isNamed reports whether a change takes away what the author named, or metadata, which has no defaults.

@@ -34,9 +34,8 @@ func (u update) checkLocally() error {
 	if u.mixed {
 		return fault.Refusedf("the edit changes both status and the rest, which takes two writes that cannot be atomic. Split it into two steps")
 	}
-	if path := u.tolerance.Schema.MistypedMap(u.Base.Object); path != nil && u.Original == nil && !path.Under(u.tolerance.Ignore) {
-		return fault.Refusedf("%s has the wrong type for %s, so the server hides what it holds, and a write would drop that. %s. "+
-			"To let it go, `ignore` the path", path, u.Base.APIVersion(), crd.UntypeFirst)
+	if err := checkShown(u.Base.Object, u.tolerance); err != nil && u.Original == nil {
+		return err
 	}
 	if len(u.changes) == 0 {
 		return nil
@@ -52,6 +51,17 @@ func (u update) checkLocally() error {
 	}
 	if unmet, _ := u.unmet(u.differences(stored), stored); len(unmet) > 0 {
 		return schemaUndoes(u.After, unmet)
+	}
+	return nil
+}
+
+// CheckShown refuses an object of which the server hides a part at this version. A write at any would drop that.
+func (w *Writer) CheckShown(obj object.Object) error { return checkShown(obj, w.tolerance) }
+
+func checkShown(obj object.Object, t compare.Tolerance) error {
+	if path := t.Schema.MistypedMap(obj, t.Ignore...); path != nil {
+		return fault.Refusedf("%s has the wrong type for %s, so the server hides what it holds, and a write would drop that. %s. "+
+			"To let it go, `ignore` the path", path, obj.APIVersion(), crd.UntypeFirst)
 	}
 	return nil
 }

@@ -78,6 +78,25 @@ func TestUndoTakesOutOnlyItsOwnLabelBesideAdmission(t *testing.T) {
 	kit.WantJSON(t, "the labels", env.Get(widget).Labels(), `{"team":"core"}`)
 }
 
+func TestUndoTakesOutDefaultsBesideAdmissionThatAddsAField(t *testing.T) {
+	t.Parallel()
+	env := kit.Env(t)
+	ns := env.Namespace()
+	deployment := env.Create(env.Object(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: a, namespace: ` + ns + `},
+  spec: {strategy: {type: Recreate}, selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: c}]}}}}`))
+	env.Mutate(testenv.Rule{Group: "apps", Resource: "deployments", Namespace: ns}, func(a testenv.Admission) error {
+		if a.Operation == "UPDATE" {
+			a.Object.Map("spec", "template", "spec")["priorityClassName"] = "high"
+		}
+		return nil
+	})
+	set := env.Set(map[string]string{"0001_a.yaml": "undo: true\nsteps:\n  - match: {apiVersion: apps/v1, kind: Deployment, namespace: " + ns + "}\n" +
+		"    edit: [set: {path: .spec.strategy.type, value: RollingUpdate}]\n"})
+	set.Run("run", "--strict").Want(t, 0)
+	set.Run("undo", "1", "--strict").Want(t, 0)
+	kit.WantJSON(t, "the strategy", env.Get(deployment).Map("spec")["strategy"], `{"type":"Recreate"}`)
+}
+
 func TestACreateMayIgnoreWhatAdmissionRewrites(t *testing.T) {
 	env, w := kit.WithWidgets(t, 1)
 	env.Mutate(w.Rule(), func(a testenv.Admission) error {

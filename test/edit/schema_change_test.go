@@ -85,10 +85,27 @@ func TestWhatNoEditCanReachIsConvertedWithNoTypeAsAdvised(t *testing.T) {
 	}
 }
 
+func TestAnEditThatSetsTheVersionDropsNoHiddenMap(t *testing.T) {
+	t.Parallel()
+	env := kit.Env(t)
+	w := env.Widgets(testenv.WidgetOptions{NoWebhook: true, SameSchema: true, Alter: func(crd *testenv.CRD) {
+		testenv.SpecFields(crd, "v1")["x"] = apiextensionsv1.JSONSchemaProps{XPreserveUnknownFields: new(true)}
+	}})
+	w.Create("v1", "a", "x: {a: b}")
+	w.AddV2()
+	before, next := w.Stored()[0], w.CRD()
+	testenv.SpecFields(next, "v1")["x"], testenv.SpecFields(next, "v2")["x"] = kit.StringField, kit.StringField
+	env.ApplyCRD(next)
+	edit := kit.Editing("set: {path: .apiVersion, value: $GROUP/v2}", "jq: .spec.x |= tostring")
+	w.Set(map[string]string{"0001_a.yaml": edit}).Run("run").Want(t, 3, "hides what it holds")
+	kit.WantJSON(t, "the refused object", w.Stored()[0], string(object.JSON(before)))
+}
+
 func TestAnEditThatSetsTheVersionIsHeldToWhatItRemoves(t *testing.T) {
 	t.Parallel()
 	const bump, remove = "set: {path: .apiVersion, value: $GROUP/v2}", "remove: .spec.note"
 	const blue = `set: {path: '.spec | select(.note != null) | .colour', value: blue}`
+	const zero = `set: {path: '.spec | select(.note != null) | .size', value: 0}`
 	stash := func(o object.Object, version string) error {
 		const key = "example.com/note"
 		if spec, annotations := o.Map("spec"), o.Map("metadata", "annotations"); version == "v2" && spec["note"] != nil {
@@ -100,12 +117,13 @@ func TestAnEditThatSetsTheVersionIsHeldToWhatItRemoves(t *testing.T) {
 		return nil
 	}
 	for name, c := range map[string]struct {
-		convert                testenv.Converter
-		refused                []string
-		first, message, colour string
+		convert              testenv.Converter
+		refused              []string
+		first, message, spec string
 	}{
-		"a filter reads the field": {func(object.Object, string) error { return nil }, []string{bump, blue, remove}, blue, "would not set .spec.colour", "blue"},
-		"the webhook stashes it":   {stash, []string{bump, remove}, remove, "keeps .spec.note in another form", "red"},
+		"a filter reads the field": {func(object.Object, string) error { return nil }, []string{bump, blue, remove}, blue, "would not set .spec.colour", `{"colour":"blue","size":1}`},
+		"it decides on a zero":     {func(object.Object, string) error { return nil }, []string{bump, zero, remove}, zero, "would not set .spec.size", `{"colour":"red","size":0}`},
+		"the webhook stashes it":   {stash, []string{bump, remove}, remove, "keeps .spec.note in another form", `{"colour":"red","size":1}`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -120,7 +138,7 @@ func TestAnEditThatSetsTheVersionIsHeldToWhatItRemoves(t *testing.T) {
 			set.Run("run").Want(t, 3, c.message, "in an earlier step")
 			set.Write("0001_a.yaml", kit.Editing(c.first)+"    ignore: [.spec.note]\n"+kit.EditStep(bump, remove))
 			set.Run("run").Want(t, 0)
-			kit.WantJSON(t, "the spec", w.Get("v1", "w-0000")["spec"], `{"colour":"`+c.colour+`","size":1}`)
+			kit.WantJSON(t, "the spec", w.Get("v1", "w-0000")["spec"], c.spec)
 		})
 	}
 }

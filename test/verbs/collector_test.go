@@ -77,6 +77,7 @@ func TestVerbsUnderTheGarbageCollector(t *testing.T) {
 		"recreate mends or keeps what a create dropped":       recreateMendsALackingReplacement,
 		"recreate refuses a Service until it has a slice":     recreateRefusesHandMadeEndpoints,
 		"recreate looks at every quota":                       recreateLooksAtEveryQuota,
+		"recreate shares a quota among objects that grow":     recreateSharesAQuota,
 		"recreate releases a child that is adopted again":     recreateReleasesAChildAgain,
 		"recreate reports a child that was collected":         recreateReportsACollectedChild,
 		"recreate gets past a busy object":                    recreateOutlastsABusyStatus,

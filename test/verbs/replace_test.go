@@ -168,6 +168,29 @@ func recreateLooksAtEveryQuota(b kit.Sandbox) {
 	set.Run("run").Want(b.T, 0).WantCounts(b.T, 1, 2, 2, 0)
 }
 
+func recreateSharesAQuota(b kit.Sandbox) {
+	var services []object.Object
+	for i := range 6 {
+		services = append(services, b.Create(b.Parse("{apiVersion: v1, kind: Service, metadata: {name: s%d}, spec: {selector: {a: b}, ports: [port: 80]}}", i)))
+	}
+	quota := b.Create(b.Parse("{apiVersion: v1, kind: ResourceQuota, metadata: {name: few}, spec: {hard: {services.nodeports: '3'}}}"))
+	b.Eventually("the quota to count", func() error {
+		if b.Get(quota).Text("status", "used", "services.nodeports") != "0" {
+			return errors.New("it does not")
+		}
+		return nil
+	})
+	set, _ := b.Migration("steps:\n  - match: {apiVersion: v1, kind: Service, namespace: $NS}\n    recreate: {edit: [set: {path: .spec.type, value: NodePort}]}\n")
+	for _, command := range []string{"plan", "run"} {
+		set.Run(command).Want(b.T, 3, "ResourceQuota few").WantCounts(b.T, 1, 6, 3, 3)
+	}
+	for _, service := range services {
+		if b.Get(service).Text("spec", "type") != "NodePort" {
+			b.WantUntouched(service)
+		}
+	}
+}
+
 func recreateReleasesAChildAgain(b kit.Sandbox) {
 	original := lived(b, "a")
 	child := child(b, "a", original)
@@ -185,20 +208,24 @@ func recreateReleasesAChildAgain(b kit.Sandbox) {
 func recreateReportsACollectedChild(b kit.Sandbox) {
 	original := lived(b, "a")
 	adopted, retired := child(b, "adopted", original), child(b, "retired", original)
+	sameKind := b.Create(b.Parse("{apiVersion: $OLD/v1, kind: Widget, metadata: {name: b, ownerReferences: %s}, spec: {note: new}}", kit.OwnedBy(original)))
 	set := b.Set(map[string]string{"0001_a.yaml": b.Expand(kit.MatchOld + recreateNote)})
 	// A slow operator names the original in one child after that has gone. It deletes the other on purpose.
 	b.BeforeFirst(kit.Proxied(b.Env, set), createsWidget, func() error {
 		b.Delete(retired)
+		b.Patch(sameKind, "metadata: {ownerReferences: "+kit.OwnedBy(original)+"}")
 		_, err := b.Cluster.Patch(b.T.Context(), adopted, "metadata: {ownerReferences: "+kit.OwnedBy(original)+"}")
 		return err
 	})
 	backup := filepath.Join(b.T.TempDir(), "backup.yaml")
-	result := set.Run("run", "--backup="+backup).Want(b.T, 3, "Stop it").WantFinding(b.T, report.Error, "child-collected", adopted.String())
-	if strings.Contains(result.Stdout, "retired") {
-		b.T.Errorf("a delete that was meant is reported:\n%s", result)
+	result := set.Run("run", "--backup="+backup).Want(b.T, 3, "Stop it").WantFinding(b.T, report.Error, "child-collected")
+	if !strings.Contains(result.Stdout, `"count": 2`) || strings.Contains(result.Stdout, "retired") {
+		b.T.Errorf("want the two that were collected, and not the delete that was meant:\n%s", result)
 	}
-	if saved, err := os.ReadFile(backup); err != nil || !strings.Contains(string(saved), "name: adopted") {
-		b.T.Errorf("the backup lacks the child (%v):\n%s", err, saved)
+	for _, lost := range []object.Object{adopted, sameKind} {
+		if saved, err := os.ReadFile(backup); err != nil || !strings.Contains(string(saved), "\n  name: "+lost.Name()+"\n") {
+			b.T.Errorf("the backup lacks %s (%v):\n%s", lost, err, saved)
+		}
 	}
 	set.Run("run").Want(b.T, 0)
 }
@@ -250,7 +277,11 @@ func recreateTakesStringData(b kit.Sandbox) {
 	secret := b.Create(b.Parse("{apiVersion: v1, kind: Secret, metadata: {name: s}, immutable: true, stringData: {a: old, b: kept}}"))
 	set, _ := b.Migration("steps:\n  - match: {apiVersion: v1, kind: Secret, namespace: $NS}\n    recreate: {edit: [set: {path: .stringData.a, value: new}]}\n")
 	set.Run("run", "--strict").Want(b.T, 0).WantCounts(b.T, 1, 1, 1, 0)
-	b.WantYAML("the data", b.Get(secret)["data"], "{a: bmV3, b: a2VwdA==}")
+	secret = b.Get(secret)
+	b.WantYAML("the data", secret["data"], "{a: bmV3, b: a2VwdA==}")
+	set.Run("mark", "pending", "1").Want(b.T, 0)
+	set.Run("run", "--strict").Want(b.T, 0)
+	b.WantUntouched(secret)
 }
 
 func recreateRefusesAStatusThatARuleForbids(b kit.Sandbox) {
@@ -258,8 +289,9 @@ func recreateRefusesAStatusThatARuleForbids(b kit.Sandbox) {
 	b.Create(b.Parse(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: disks.%[1]s},
   spec: {group: %[1]s, scope: Namespaced, names: {kind: Disk, plural: disks}, versions: [{name: v1, served: true, storage: true,
     subresources: {status: {}}, schema: {openAPIV3Schema: {type: object,
-      x-kubernetes-validations: [rule: '!has(self.status) || self.status.zone == self.spec.zone'],
-      properties: {spec: &zone {type: object, properties: {zone: {type: string}}}, status: *zone}}}}]}}`, group).Without(object.Keys("metadata", "namespace")))
+      x-kubernetes-validations: [rule: '!has(self.status) || !has(self.status.zone) || self.status.zone == self.spec.zone'],
+      properties: {spec: {type: object, properties: {zone: &zone {type: string, x-kubernetes-validations: [rule: self == oldSelf]}}},
+        status: {type: object, default: {}, properties: {zone: *zone, phase: {type: integer, default: 0, x-kubernetes-validations: [rule: self <= oldSelf + 1]}}}}}}}]}}`, group).Without(object.Keys("metadata", "namespace")))
 	disk := b.Parse("{apiVersion: %s/v1, kind: Disk, metadata: {name: a}, spec: {zone: a}}", group)
 	b.Eventually("the kind to be served", func() error {
 		_, err := b.Cluster.Apply(b.T.Context(), "admin", disk)
@@ -270,7 +302,12 @@ func recreateRefusesAStatusThatARuleForbids(b kit.Sandbox) {
 	b.Set(map[string]string{"0001_a.yaml": fmt.Sprintf(recreate, ".spec.zone")}).Run("run").Want(b.T, 3, "refuses its status together with the rest")
 	b.WantUntouched(disk)
 	b.Set(map[string]string{"0001_a.yaml": fmt.Sprintf(recreate, "'(.spec, .status).zone'")}).Run("run").Want(b.T, 0)
-	b.WantYAML("the status", b.Get(disk)["status"], "{zone: b}")
+	b.WantYAML("the status", b.Get(disk)["status"], "{zone: b, phase: 0}")
+
+	// A new object starts at the default, and cannot get there in one write.
+	disk = b.PatchStatus(b.PatchStatus(disk, "status: {phase: 1}"), "status: {phase: 2}")
+	b.Set(map[string]string{"0001_a.yaml": fmt.Sprintf(recreate, ".metadata.labels.a")}).Run("run").Want(b.T, 3, "refuses its .status.phase")
+	b.WantUntouched(disk)
 }
 
 func recreateListsOnce(b kit.Sandbox) {

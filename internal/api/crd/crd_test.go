@@ -97,6 +97,15 @@ func TestHasFollowsMapsListsAndFreeContent(t *testing.T) {
 	}
 }
 
+func TestEveryMapThatTheServerHidesIsFound(t *testing.T) {
+	schema := withSpec(t, fields("a: "+text+", b: "+text+", port: {x-kubernetes-int-or-string: true}"))
+	for spec, want := range map[string]string{"{a: {}, b: {}}": ".spec.b", "{a: {}, b: 1, port: 80}": ".", "{port: {}}": ".spec.port"} {
+		if got := schema.MistypedMap(literal.FromYAML(t, object.Decode, "spec: "+spec), object.Keys("spec", "a")).String(); got != want {
+			t.Errorf("%s: got %s, want %s", spec, got, want)
+		}
+	}
+}
+
 func TestValuesWhoseOwnersTheServerCannotTrack(t *testing.T) {
 	schema := withSpec(t, fields("count: {type: integer}, set: {type: array, x-kubernetes-list-type: set, items: "+text+"}"))
 	for _, c := range []struct {

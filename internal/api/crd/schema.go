@@ -144,16 +144,18 @@ func (s *Schema) Mistyped(obj object.Object) object.Path {
 	if s == nil {
 		return nil
 	}
-	return mistyped(s.Structural, map[string]any(obj.Without(object.Keys("metadata"))), func(any) bool { return true })
+	return mistyped(s.Structural, object.Path{}, map[string]any(obj.Without(object.Keys("metadata"))), func(object.Path, any) bool { return true })
 }
 
 // MistypedMap is Mistyped for the values that are or hold a map. The server prunes all keys of those as it reads them,
-// so that nobody sees what is stored.
-func (s *Schema) MistypedMap(obj object.Object) object.Path {
+// so that nobody sees what is stored. It passes over the ignored paths.
+func (s *Schema) MistypedMap(obj object.Object, ignore ...object.Path) object.Path {
 	if s == nil {
 		return nil
 	}
-	return mistyped(s.Structural, map[string]any(obj.Without(object.Keys("metadata"))), holdsMap)
+	return mistyped(s.Structural, object.Path{}, map[string]any(obj.Without(object.Keys("metadata"))), func(path object.Path, value any) bool {
+		return holdsMap(value) && !path.Under(ignore)
+	})
 }
 
 // UntypeFirst is the way to convert a value that no edit can reach under its new type.
@@ -166,8 +168,13 @@ func holdsMap(value any) bool {
 	return isMap || slices.ContainsFunc(items, holdsMap)
 }
 
-func mistyped(node *structural.Structural, value any, counts func(any) bool) object.Path {
-	fits := func(types ...string) bool { return node.Type == "" || slices.Contains(types, node.Type) }
+func mistyped(node *structural.Structural, at object.Path, value any, counts func(object.Path, any) bool) object.Path {
+	fits := func(types ...string) bool {
+		if node.XIntOrString {
+			return slices.Contains(types, "integer") || slices.Contains(types, "string")
+		}
+		return node.Type == "" || slices.Contains(types, node.Type)
+	}
 	ok := true
 	switch value := value.(type) {
 	case map[string]any:
@@ -182,15 +189,15 @@ func mistyped(node *structural.Structural, value any, counts func(any) bool) obj
 			if child == nil {
 				continue
 			}
-			if path := mistyped(child, below, counts); path != nil {
-				return append(object.Keys(key), path...)
+			if path := mistyped(child, at.Key(key), below, counts); path != nil {
+				return path
 			}
 		}
 	case []any:
 		ok = fits("array")
 		for i := 0; i < len(value) && node.Items != nil; i++ {
-			if path := mistyped(node.Items, value[i], counts); path != nil {
-				return append(object.Path{}.Index(i), path...)
+			if path := mistyped(node.Items, at.Index(i), value[i], counts); path != nil {
+				return path
 			}
 		}
 	case string:
@@ -202,10 +209,10 @@ func mistyped(node *structural.Structural, value any, counts func(any) bool) obj
 	case float64:
 		ok = fits("number") || value == math.Trunc(value) && fits("integer")
 	}
-	if ok || !counts(value) {
+	if ok || !counts(at, value) {
 		return nil
 	}
-	return object.Path{}
+	return at
 }
 
 // Dropped returns the patterns at which this schema can hold something that next would prune,

@@ -22,6 +22,14 @@ func (s *Schema) Validate(ctx context.Context, obj object.Object) field.ErrorLis
 	return s.checkRules(ctx, obj, nil)
 }
 
+// ValidateUpdate is Validate for an update of old, which rules of transition apply to.
+func (s *Schema) ValidateUpdate(ctx context.Context, obj, old object.Object) field.ErrorList {
+	if errs := s.checkValues(ctx, obj); len(errs) > 0 {
+		return errs
+	}
+	return s.checkRules(ctx, obj, map[string]any(old))
+}
+
 // NewlyRefuses returns what this schema holds against an object that is stored already, and that an earlier schema
 // did not hold against it as it was then. Rules see it as in an update that changes nothing.
 func (s *Schema) NewlyRefuses(ctx context.Context, obj object.Object, earlier *Schema, was object.Object) field.ErrorList {

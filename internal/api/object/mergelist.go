@@ -14,8 +14,10 @@ type listMerge struct {
 	// became pairs before with after, and now pairs before with current.
 	became, now []Twin
 	// at holds, for each item of after, its index in current, or -1.
-	at   []int
-	left []Path
+	at []int
+	// blocked says that another item has the name which one is to get. Any that is to go may be that one, renamed.
+	blocked bool
+	left    []Path
 }
 
 func (o Object) rebaseList(path Path, before, after []any, lists ListTypes) (Object, []Path) {
@@ -38,7 +40,7 @@ func (o Object) rebaseList(path Path, before, after []any, lists ListTypes) (Obj
 		case became.Is != Unpaired && Equal(before[i], after[became.Index]):
 		case became.Is != Unpaired && m.at[became.Index] >= 0 && now.Is != Same: // It is changed already.
 		case became.Is == Unpaired && now.Is <= Placed: // It has gone already.
-		case now.Is != Same || m.isAmbiguous(i), became.Is <= Placed && !Equal(before[i], m.current[now.Index]):
+		case now.Is != Same || m.isAmbiguous(i), m.blocked && became.Is != Same, became.Is <= Placed && !Equal(before[i], m.current[now.Index]):
 			m.leave(i)
 		case became.Is == Unpaired:
 			goes[now.Index] = true
@@ -68,16 +70,18 @@ func (m *listMerge) pair() {
 	m.became, m.now = Pair(m.before, m.after, m.listType.Keys), Pair(m.before, m.current, m.listType.Keys)
 	m.at = slices.Repeat([]int{-1}, len(m.after))
 	spare := Spare(m.now, len(m.current), Same)
-	taken := map[string]bool{}
-	for _, item := range Pick(m.current, spare) {
-		taken[m.identity(item)] = true
+	arrived := Pick(m.current, spare)
+	m.blocked = m.isNameTaken(arrived)
+	there := map[string]bool{}
+	for _, item := range arrived {
+		there[string(JSON(item))] = true
 	}
 	for i, became := range m.became {
 		if became.Is == Unpaired || m.now[i].Is != Same {
 			continue
 		}
 		// An item cannot turn into one that is there already. It goes, and that one stands for the new one.
-		if next := m.identity(m.after[became.Index]); taken[next] && next != m.identity(m.before[i]) {
+		if next := m.after[became.Index]; there[string(JSON(next))] && m.identity(next) != m.identity(m.before[i]) {
 			m.became[i].Is = Unpaired
 		} else {
 			m.at[became.Index] = m.now[i].Index
@@ -89,11 +93,26 @@ func (m *listMerge) pair() {
 			unfound = append(unfound, k)
 		}
 	}
-	for n, twin := range Pair(Pick(m.after, unfound), Pick(m.current, spare), m.listType.Keys) {
+	for n, twin := range Pair(Pick(m.after, unfound), arrived, m.listType.Keys) {
 		if twin.Is == Same {
 			m.at[unfound[n]] = spare[twin.Index]
 		}
 	}
+}
+
+// isNameTaken reports an item that others have added under a name which only after has, and with other content.
+func (m *listMerge) isNameTaken(arrived []any) bool {
+	coming := map[string]any{}
+	for _, item := range m.after {
+		coming[m.identity(item)] = item
+	}
+	for _, item := range m.before {
+		delete(coming, m.identity(item))
+	}
+	return slices.ContainsFunc(arrived, func(other any) bool {
+		item, taken := coming[m.identity(other)]
+		return taken && !Equal(item, other)
+	})
 }
 
 func (m *listMerge) identity(item any) string {

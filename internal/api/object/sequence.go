@@ -34,12 +34,15 @@ func replaceStretch(before, after, current []any) (merged []any, ok bool) {
 	for head+tail < shorter && Equal(before[len(before)-1-tail], after[len(after)-1-tail]) {
 		tail++
 	}
+	// What is left of the items that go shows that their neighbours meet by chance, and not by this change.
+	going := before[head : len(before)-tail]
+	remains := len(going) > 0 && len(occurrences(current, going)) > len(occurrences(after, going))
 	head, tail = max(head-1, 0), max(tail-1, 0)
 	old, next := before[head:len(before)-tail], after[head:len(after)-tail]
 	switch at, done := occurrences(current, old), occurrences(current, next); {
 	case len(at) == 1 && len(done) == 0:
 		return slices.Concat(current[:at[0]], next, current[at[0]+len(old):]), true
-	case len(at) == 0 && len(done) > 0:
+	case len(at) == 0 && len(done) > 0 && !remains:
 		return current, true
 	}
 	return nil, false

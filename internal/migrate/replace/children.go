@@ -159,8 +159,7 @@ func (r *replacement) findAdopted(ctx context.Context, children []dependent) (ku
 		if err != nil || isOwnedBy(item.Object, r.Original) {
 			return item, err
 		}
-		// One of the same kind is replaced in its turn.
-		if item.Exists() && !item.Terminating() && child.resource.GroupKind() != r.Original.GroupKind() {
+		if item.Exists() && !item.Terminating() {
 			r.released.children[child] = item.Object
 		}
 	}

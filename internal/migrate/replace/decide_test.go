@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	"sigs.k8s.io/yaml"
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/kube"
@@ -21,6 +22,48 @@ func TestWhetherAQuotaLetsAnObjectBack(t *testing.T) {
 	} {
 		if got := overLimit(kube.Quota{Used: cpu(c.used), Hard: cpu(c.hard)}, cpu(c.wanted), cpu(c.freed)); got != c.over {
 			t.Errorf("%+v: over in %q", c, got)
+		}
+	}
+}
+
+func TestObjectsThatGrowShareWhatAQuotaHasLeft(t *testing.T) {
+	cpu := func(amount string) kube.Amounts { return kube.Amounts{"cpu": resource.MustParse(amount)} }
+	b := budget{quotas: []quota{{Quota: kube.Quota{Used: cpu("4"), Hard: cpu("6")}}}, claims: map[string]claim{}}
+	for _, c := range []struct {
+		name, wanted string
+		fits         bool
+	}{{"a", "2", true}, {"a", "2", true}, {"b", "3", false}, {"c", "2", true}, {"d", "2", false}, {"e", "1", true}} {
+		if err := b.reserve(c.name, claim{wanted: cpu(c.wanted), freed: cpu("1")}); (err == nil) != c.fits {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}
+
+func TestWhichObjectsAQuotaCounts(t *testing.T) {
+	const high = "scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: %s, values: [high]}]}"
+	for _, c := range []struct {
+		scopes, kind, spec string
+		want               bool
+	}{
+		{"", "ConfigMap", "", true},
+		{fmt.Sprintf(high, "NotIn"), "ConfigMap", "", false},
+		{fmt.Sprintf(high, "NotIn"), "Pod", "", true},
+		{fmt.Sprintf(high, "In"), "Pod", "priorityClassName: high", true},
+		{fmt.Sprintf(high, "In"), "Pod", "priorityClassName: low", false},
+		{"scopes: [Terminating]", "Pod", "", false},
+		{"scopes: [Terminating, BestEffort]", "Pod", "activeDeadlineSeconds: 1", true},
+		{"scopes: [NotTerminating, NotBestEffort]", "Pod", "containers: [resources: {limits: {cpu: 1}}]", true},
+		{"scopes: [CrossNamespacePodAffinity]", "Pod", "", false},
+		{"scopes: [CrossNamespacePodAffinity]", "Pod", "affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [namespaceSelector: {}]}}", true},
+		{"scopes: [VolumeAttributesClass]", "PersistentVolumeClaim", "volumeAttributesClassName: a", true},
+	} {
+		var s scopes
+		if err := yaml.Unmarshal([]byte("{"+c.scopes+"}"), &s); err != nil {
+			t.Fatal(err)
+		}
+		obj := literal.FromYAML(t, object.Decode, fmt.Sprintf("{apiVersion: v1, kind: %s, spec: {%s}}", c.kind, c.spec))
+		if got := s.counts(scopesOf(obj)); got != c.want {
+			t.Errorf("%+v: got %t", c, got)
 		}
 	}
 }

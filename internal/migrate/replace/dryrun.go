@@ -50,6 +50,9 @@ func (r *replacer) dryRun(ctx context.Context, original kube.Item, next object.O
 	if err == nil {
 		err = r.checkOrphaning(ctx, original.Object)
 	}
+	if err == nil && !r.moves() {
+		err = r.reserveQuota(ctx, original.Object, next)
+	}
 	return shown, err
 }
 
@@ -68,8 +71,9 @@ func (r *replacer) onLatest(ctx context.Context, original kube.Item, dryRun func
 
 // dryRunStatus asks the server only in a recreate. A move's copy gets its status before the original is touched.
 func (r *replacer) dryRunStatus(ctx context.Context, original kube.Item, next object.Object) error {
-	atCreate := r.to.Schema.Validate(ctx, r.to.Schema.Default(r.to.Creatable(next)))
-	for _, problem := range r.to.Schema.Validate(ctx, r.to.Schema.Default(next)) {
+	created := r.to.Schema.Default(r.to.Creatable(next))
+	atCreate := r.to.Schema.ValidateUpdate(ctx, created, created)
+	for _, problem := range r.to.Schema.ValidateUpdate(ctx, r.to.Schema.Default(next), created) {
 		if slices.ContainsFunc(atCreate, func(known *field.Error) bool { return known.Error() == problem.Error() }) {
 			continue
 		}
@@ -77,7 +81,7 @@ func (r *replacer) dryRunStatus(ctx context.Context, original kube.Item, next ob
 		if strings.HasPrefix(problem.Field, "status") {
 			what = "." + problem.Field
 		}
-		return fault.Refusedf("the schema of %s refuses its %s (%s). Change that in the edit", next.APIVersion(), what, problem.Type)
+		return fault.Refusedf("the schema of %s refuses its %s on a new object (%s). Change that in the edit", next.APIVersion(), what, problem.Type)
 	}
 	if r.moves() || !original.Exists() {
 		return nil
@@ -85,8 +89,8 @@ func (r *replacer) dryRunStatus(ctx context.Context, original kube.Item, next ob
 	changes := object.DiffFields(original.Object, original.With(statusPath, next["status"]))
 	err := r.onLatest(ctx, original, func(item kube.Item) error {
 		after := overlay(item.Object, changes, r.from.Schema.ListType)
-		if len(changes) > 0 && len(r.from.Schema.Validate(ctx, after)) > 0 {
-			after = item.Object // The new status goes only with the new spec.
+		if len(changes) > 0 && len(r.from.Schema.ValidateUpdate(ctx, after, item.Object)) > 0 {
+			after = item.Object // The new status goes only with the new object.
 		}
 		req := write.Request{Base: item, After: after, Edit: r.laterEdit(), Touch: object.Equal(after, item.Object), FollowUp: true}
 		_, err := r.from.Predict(ctx, req, write.DryRun)

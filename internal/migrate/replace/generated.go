@@ -50,10 +50,13 @@ func withoutGenerated(obj, next object.Object) object.Object {
 	}
 	if obj.GroupKind() == (schema.GroupKind{Group: "batch", Kind: "Job"}) {
 		paths = []object.Path{object.Keys("spec", "selector")}
-		for _, labels := range []object.Path{compare.Labels, object.Keys("spec", "template", "metadata", "labels")} {
-			if _, kept := next.Get(labels); !kept {
-				paths = append(paths, labels)
+		template := object.Keys("spec", "template", "metadata")
+		for _, whole := range []object.Path{compare.Labels, template, template.Key("labels")} {
+			if _, kept := next.Get(whole); !kept {
+				paths = append(paths, whole)
 			}
+		}
+		for _, labels := range []object.Path{compare.Labels, template.Key("labels")} {
 			for _, key := range []string{"controller-uid", "job-name"} {
 				paths = append(paths, labels.Key(key), labels.Key("batch.kubernetes.io/"+key))
 			}

@@ -131,7 +131,11 @@ func (r *replacement) markDeleting(ctx context.Context, deleting bool) error {
 		return nil
 	}
 	r.Deleting = deleting
-	return r.save(ctx)
+	err := r.save(ctx)
+	if fault.OneObject(err) { // The record says what it said.
+		r.Deleting = !deleting
+	}
+	return err
 }
 
 // restoreFinalizers leaves the original as it was found, where we have not deleted it and never will.

@@ -1,6 +1,7 @@
 package replace
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -8,10 +9,8 @@ import (
 	"strings"
 	"sync"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	podresource "k8s.io/component-helpers/resource"
-	"k8s.io/utils/ptr"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
@@ -22,68 +21,116 @@ import (
 // checkQuota refuses a recreate that a quota would not let back. The dry-run of its create has exceeded one,
 // which it may only because the original is still counted. original is nil if an earlier step of a plan makes it.
 func (r *replacer) checkQuota(ctx context.Context, original, next object.Object, exceeded kube.Quota) error {
-	wanted := usage(r.to.Resource, next)
-	maps.Copy(wanted, exceeded.Requested)
-	freed := wanted
-	if original != nil {
-		freed = usage(r.to.Resource, original)
+	c := claimOf(r.to.Resource, original, next)
+	maps.Copy(c.wanted, exceeded.Requested)
+	if original == nil {
+		c.originalScopes, c.freed = c.nextScopes, c.wanted
 	}
 	quotas, err := r.quotas(ctx, next.Namespace())
 	if kube.IsForbidden(err) {
 		r.Findings.Info("unchecked", next.String(), "", "the ResourceQuota "+exceeded.Name+" is full, "+
 			"and whether another is over its limit cannot be seen without the right to list them")
-		quotas, err = []kube.Quota{exceeded}, nil
+		quotas, err = []quota{{Quota: exceeded}}, nil
 	}
-	for _, quota := range quotas {
-		if name := overLimit(quota, wanted, freed); name != "" {
-			used, hard := quota.Used[name], quota.Hard[name]
-			return fault.Refusedf("the ResourceQuota %s would not let it be created again: %s is at %s of %s. "+
-				"Raise that quota first", quota.Name, name, &used, &hard)
-		}
-	}
-	return err
+	return cmp.Or(err, c.check(quotas))
 }
 
-// usage returns what an object takes of a quota. The server tells that only of the first quota that is exceeded.
-func usage(r kube.Resource, obj object.Object) kube.Amounts {
-	count := func(n int) resource.Quantity { return *resource.NewQuantity(int64(n), resource.DecimalSI) }
-	amounts := kube.Amounts{"count/" + r.GroupResource().String(): count(1)}
-	if r.Group() != "" {
-		return amounts
+// budget holds the quotas of a namespace as they were before any object grew, and what was promised to each since.
+type budget struct {
+	mu     sync.Mutex
+	quotas []quota
+	claims map[string]claim
+}
+
+// reserveQuota sets aside what a replacement takes beyond its original. No dry-run shows the others that are
+// on their way, or in a plan those before it.
+func (r *replacer) reserveQuota(ctx context.Context, original, next object.Object) error {
+	c := claimOf(r.to.Resource, original, next)
+	if len(growth(c.wanted, c.freed)) == 0 && maps.Equal(c.originalScopes, c.nextScopes) {
+		return nil
 	}
-	switch phase := obj.Text("status", "phase"); {
-	case r.Kind == "Pod" && obj.UID() != "" && (phase == "Succeeded" || phase == "Failed"):
-		return amounts
-	case r.Kind == "Pod":
-		var pod corev1.Pod
-		_ = json.Unmarshal(object.JSON(obj), &pod) // The server has validated it.
-		for name, amount := range podresource.PodRequests(&pod, podresource.PodResourcesOptions{}) {
-			amounts[string(name)], amounts["requests."+string(name)] = amount, amount
-		}
-		for name, amount := range podresource.PodLimits(&pod, podresource.PodResourcesOptions{}) {
-			amounts["limits."+string(name)] = amount
-		}
-	case r.Kind == "Service":
-		var service corev1.Service
-		_ = json.Unmarshal(object.JSON(obj), &service)
-		ports, balanced := service.Spec.Ports, service.Spec.Type == corev1.ServiceTypeLoadBalancer
-		if !ptr.Deref(service.Spec.AllocateLoadBalancerNodePorts, true) {
-			ports = slices.DeleteFunc(ports, func(port corev1.ServicePort) bool { return port.NodePort == 0 })
-		}
-		if balanced || service.Spec.Type == corev1.ServiceTypeNodePort {
-			amounts["services.nodeports"] = count(len(ports))
-		}
-		if balanced {
-			amounts["services.loadbalancers"] = count(1)
-		}
-	case r.Kind == "PersistentVolumeClaim":
-		var claim corev1.PersistentVolumeClaim
-		_ = json.Unmarshal(object.JSON(obj), &claim)
-		class, size := ptr.Deref(claim.Spec.StorageClassName, "")+".storageclass.storage.k8s.io/", *claim.Spec.Resources.Requests.Storage()
-		amounts["requests.storage"], amounts[class+"requests.storage"], amounts[class+r.Plural] = size, size, count(1)
+	b, err := r.budgets.get(next.Namespace(), func() (*budget, error) {
+		quotas, err := r.quotas(ctx, next.Namespace())
+		return &budget{quotas: quotas, claims: map[string]claim{}}, err
+	})
+	if kube.IsForbidden(err) {
+		r.Findings.Info("unchecked", next.String(), "", "it takes more of any ResourceQuota than before, "+
+			"and whether there is room for all such objects cannot be seen without the right to list quotas")
+		return nil
 	}
-	amounts[r.Plural] = count(1)
-	return amounts
+	if err != nil {
+		return err
+	}
+	return b.reserve(next.Name(), c)
+}
+
+func (b *budget) reserve(name string, c claim) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if earlier, ok := b.claims[name]; ok {
+		b.book(earlier, (*resource.Quantity).Sub)
+		delete(b.claims, name)
+	}
+	if err := c.check(b.quotas); err != nil {
+		return err
+	}
+	b.book(c, (*resource.Quantity).Add)
+	b.claims[name] = c
+	return nil
+}
+
+func (b *budget) book(c claim, enter func(*resource.Quantity, resource.Quantity)) {
+	for _, q := range b.quotas {
+		for name, more := range growth(c.on(q)) {
+			used := q.Used[name].DeepCopy()
+			enter(&used, more)
+			q.Used[name] = used
+		}
+	}
+}
+
+// claim is what a recreate asks of quotas, and gives back to them.
+type claim struct {
+	originalScopes, nextScopes labels.Set
+	wanted, freed              kube.Amounts
+}
+
+func claimOf(r kube.Resource, original, next object.Object) claim {
+	return claim{scopesOf(original), scopesOf(next), usage(r, next), usage(r, original)}
+}
+
+// on returns the part of a claim that a quota counts.
+func (c claim) on(q quota) (wanted, freed kube.Amounts) {
+	if q.counts(c.nextScopes) {
+		wanted = c.wanted
+	}
+	if q.counts(c.originalScopes) {
+		freed = c.freed
+	}
+	return wanted, freed
+}
+
+func (c claim) check(quotas []quota) error {
+	for _, q := range quotas {
+		wanted, freed := c.on(q)
+		if name := overLimit(q.Quota, wanted, freed); name != "" {
+			used, hard := q.Used[name], q.Hard[name]
+			return fault.Refusedf("the ResourceQuota %s would not let it be created again: %s is at %s of %s. "+
+				"Raise that quota first", q.Name, name, &used, &hard)
+		}
+	}
+	return nil
+}
+
+func growth(wanted, freed kube.Amounts) kube.Amounts {
+	more := kube.Amounts{}
+	for name, amount := range wanted {
+		amount = amount.DeepCopy()
+		if amount.Sub(freed[name]); amount.Sign() > 0 {
+			more[name] = amount
+		}
+	}
+	return more
 }
 
 // overLimit returns a resource of which a quota has too little left for what is wanted, once some has been freed.
@@ -99,10 +146,13 @@ func overLimit(quota kube.Quota, wanted, freed kube.Amounts) string {
 	return ""
 }
 
-// quotas returns those of a namespace, whatever their scopes, and in a plan as earlier steps leave them.
-func (r *replacer) quotas(ctx context.Context, namespace string) (quotas []kube.Quota, err error) {
+// quotas returns those of a namespace, in a plan as earlier steps leave them.
+func (r *replacer) quotas(ctx context.Context, namespace string) (quotas []quota, err error) {
 	type resourceQuota struct {
-		Spec   struct{ Hard kube.Amounts }
+		Spec struct {
+			Hard kube.Amounts
+			scopes
+		}
 		Status struct{ Used kube.Amounts }
 	}
 	all, err := store.OpenServed(ctx, r.Store, kube.ResourceQuotas.APIVersion, kube.ResourceQuotas.Kind, store.Query{Namespace: namespace})
@@ -111,13 +161,14 @@ func (r *replacer) quotas(ctx context.Context, namespace string) (quotas []kube.
 	}
 	var mu sync.Mutex
 	err = store.All(ctx, all, "", func(_ context.Context, item kube.Item) error {
-		var quota resourceQuota
-		err := json.Unmarshal(object.JSON(item.Object), &quota)
+		var read resourceQuota
+		read.Status.Used = kube.Amounts{}
+		err := json.Unmarshal(object.JSON(item.Object), &read)
 		mu.Lock()
 		defer mu.Unlock()
-		quotas = append(quotas, kube.Quota{Name: item.Name(), Used: quota.Status.Used, Hard: quota.Spec.Hard})
+		quotas = append(quotas, quota{kube.Quota{Name: item.Name(), Used: read.Status.Used, Hard: read.Spec.Hard}, read.Spec.scopes})
 		return err
 	})
-	slices.SortFunc(quotas, func(a, b kube.Quota) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(quotas, func(a, b quota) int { return strings.Compare(a.Name, b.Name) })
 	return quotas, err
 }

@@ -141,6 +141,7 @@ type replacer struct {
 	dependents   dependents
 	childWriters memo[kube.Resource, *write.Writer]
 	selector     selectorCheck
+	budgets      memo[string, *budget]
 	// tokens holds the token Secrets of each namespace, by ServiceAccount.
 	tokens memo[string, map[string][]object.Object]
 }

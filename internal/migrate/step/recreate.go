@@ -44,7 +44,7 @@ func (r *run) recreate(ctx context.Context) error {
 	}
 	how := replace.Spec{Into: m.Collection, Build: func(ctx context.Context, original object.Object) (object.Object, error) {
 		next, err := r.editReplacement(ctx, original)
-		return next.Unassigned(), err
+		return next.Unassigned().FoldStringData(), err
 	}}
 	batch, err := r.replacer(ctx, m, how)
 	if err != nil {

@@ -168,7 +168,13 @@ func (c *Collection) List(q store.Query) store.Collection {
 // At implements store.Collection.
 func (c *Collection) At(ctx context.Context, matched kube.Item, apiVersion string) (store.Collection, kube.Item, object.Object, error) {
 	into := c.Version(ctx, apiVersion)
-	w, err := into.Writer()
+	w, err := c.Writer()
+	if err == nil {
+		err = w.CheckShown(matched.Object)
+	}
+	if err == nil {
+		w, err = into.Writer()
+	}
 	if err != nil {
 		return nil, kube.Item{}, nil, err
 	}
