@@ -34,29 +34,65 @@ func (h Hidden) Check(view object.Object, schema *crd.Schema, ignore []object.Pa
 // It refuses an edit that needs a value which it removes and that view lacks.
 func (m Mutator) hiddenRemovals(ctx context.Context, matched, converted object.Mutation) (Hidden, error) {
 	hidden := Hidden{APIVersion: matched.Before.APIVersion()}
-	for _, gone := range unshownRemovals(matched, converted.Before) {
-		without, err := m.Convert(ctx, matched.Before.Without(gone))
+	gone := unshownRemovals(matched, converted.Before)
+	named := slices.DeleteFunc(slices.Clone(gone), func(path object.Path) bool { return !path.Under(m.Removed) })
+	if err := m.checkNeeds(ctx, matched, converted, named, true); err != nil {
+		return hidden, err
+	}
+	if err := m.checkNeeds(ctx, matched, converted, gone, false); err != nil {
+		return hidden, err
+	}
+	for _, path := range named {
+		needs, err := m.needs(ctx, matched, path)
 		if err != nil {
 			return hidden, err
 		}
-		// What the value is needed for, conversion must have done. If it is needed at all, it lives on there.
-		needed, named := object.Diff(without, matched.After), gone.Under(m.Removed)
-		needed = slices.DeleteFunc(needed, func(change object.Change) bool { return isUnset(change.Old) && isUnset(change.New) })
-		for _, change := range needed {
-			written, _ := converted.After.Get(change.Path)
-			viewed, _ := converted.Before.Get(change.Path)
-			was, _ := matched.Before.Get(change.Path)
-			// The gate proves a value that is not removed by name, so conversion may spell that in its own way.
-			if !object.Holds(written, change.New) && (written != nil || !object.IsEmpty(change.New, object.OmitEmpty)) && (named || object.Equal(was, viewed)) {
-				return hidden, fault.Refusedf("the edit would not set %s, as it is made at %s, which does not show %s. "+
-					"Set that in an earlier step, with `ignore` for what conversion drops", change.Path, converted.After.APIVersion(), gone)
-			}
-		}
-		if value, _ := matched.Before.Get(gone); named && len(needed) == 0 {
-			hidden.Leaves = append(hidden.Leaves, object.Leaves(gone, value)...)
+		// A value that was needed lives on in what conversion made of it.
+		if value, _ := matched.Before.Get(path); len(needs) == 0 {
+			hidden.Leaves = append(hidden.Leaves, object.Leaves(path, value)...)
 		}
 	}
 	return hidden, nil
+}
+
+// checkNeeds refuses if conversion has not done what the edit needs some fields for. The gate proves those that are
+// not removed by name, so conversion may spell their values in its own way.
+func (m Mutator) checkNeeds(ctx context.Context, matched, converted object.Mutation, fields []object.Path, named bool) error {
+	needs, err := m.needs(ctx, matched, fields...)
+	for _, change := range needs {
+		written, _ := converted.After.Get(change.Path)
+		viewed, _ := converted.Before.Get(change.Path)
+		was, _ := matched.Before.Get(change.Path)
+		done := object.Holds(written, change.New) || written == nil && object.IsEmpty(change.New, object.OmitEmpty)
+		if !done && (named || object.Equal(was, viewed)) {
+			var leaves []object.Leaf
+			for _, path := range fields {
+				leaves = append(leaves, object.Leaf{Path: path})
+			}
+			return fault.Refusedf("the edit would not set %s, as it is made at %s, which does not show %s. "+
+				"Set that in an earlier step, with `ignore` for what conversion drops", change.Path, converted.After.APIVersion(), compare.Paths(leaves))
+		}
+	}
+	return err
+}
+
+// needs returns the part of an edit's result that comes out otherwise if the object lacks some fields.
+func (m Mutator) needs(ctx context.Context, edit object.Mutation, fields ...object.Path) ([]object.Change, error) {
+	if len(fields) == 0 {
+		return nil, nil
+	}
+	lacking := edit.Before
+	for _, path := range slices.Backward(fields) {
+		lacking = lacking.Without(path)
+	}
+	result, err := m.Convert(ctx, lacking)
+	if fault.OneObject(err) { // It cannot do without them, so all that it does may need them.
+		result, err = lacking, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(object.Diff(result, edit.After), func(change object.Change) bool { return isUnset(change.Old) && isUnset(change.New) }), nil
 }
 
 func isUnset(value any) bool { return object.IsEmpty(value, object.Null|object.EmptyCollection) }

@@ -39,6 +39,17 @@ func TestObjectsThatGrowShareWhatAQuotaHasLeft(t *testing.T) {
 	}
 }
 
+func TestAClaimHasWhatTheServerAddsToAPod(t *testing.T) {
+	pod := func(requests string) object.Object {
+		return literal.FromYAML(t, object.Decode, "{apiVersion: v1, kind: Pod, spec: {containers: [resources: {requests: {"+requests+"}}]}}")
+	}
+	shown := preview{stored: pod("cpu: 3"), requested: kube.Amounts{"memory": resource.MustParse("1Gi")}}
+	c := claimOf(kube.Resource{APIVersion: "v1", Kind: "Pod", Plural: "pods"}, pod("cpu: 1"), shown)
+	if got, want := string(object.JSON(growth(c.wanted, c.freed))), `{"cpu":"2","memory":"1Gi","requests.cpu":"2"}`; got != want {
+		t.Errorf("it grows by %s, want %s", got, want)
+	}
+}
+
 func TestWhichObjectsAQuotaCounts(t *testing.T) {
 	const high = "scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: %s, values: [high]}]}"
 	for _, c := range []struct {
@@ -53,7 +64,7 @@ func TestWhichObjectsAQuotaCounts(t *testing.T) {
 		{"scopes: [Terminating]", "Pod", "", false},
 		{"scopes: [Terminating, BestEffort]", "Pod", "activeDeadlineSeconds: 1", true},
 		{"scopes: [NotTerminating, NotBestEffort]", "Pod", "containers: [resources: {limits: {cpu: 1}}]", true},
-		{"scopes: [CrossNamespacePodAffinity]", "Pod", "", false},
+		{"scopes: [CrossNamespacePodAffinity]", "Pod", "affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [namespaces: []]}}", false},
 		{"scopes: [CrossNamespacePodAffinity]", "Pod", "affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [namespaceSelector: {}]}}", true},
 		{"scopes: [VolumeAttributesClass]", "PersistentVolumeClaim", "volumeAttributesClassName: a", true},
 	} {

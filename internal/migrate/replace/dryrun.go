@@ -23,6 +23,8 @@ type preview struct {
 	stored object.Object
 	// exists says that a move's target is there already, and is the same as its copy would be.
 	exists bool
+	// requested is what a quota that ended the dry-run says the create asks of it.
+	requested kube.Amounts
 }
 
 // dryRun finds out whether the server would take each write of a replacement whole, as far as a dry-run can tell.
@@ -51,7 +53,7 @@ func (r *replacer) dryRun(ctx context.Context, original kube.Item, next object.O
 		err = r.checkOrphaning(ctx, original.Object)
 	}
 	if err == nil && !r.moves() {
-		err = r.reserveQuota(ctx, original.Object, next)
+		err = r.reserveQuota(ctx, original.Object, shown)
 	}
 	return shown, err
 }
@@ -146,13 +148,14 @@ func (r *replacer) dryRunCreate(ctx context.Context, original kube.Item, next ob
 	case r.moves() && (overQuota || errors.Is(err, kube.ErrExists)):
 		existing, readErr := r.to.Get(ctx, next.Namespace(), next.Name())
 		if existing.Exists() {
-			return preview{existing.Object, true}, r.checkSame(next, shown.stored, existing.Object)
+			return preview{stored: existing.Object, exists: true}, r.checkSame(next, shown.stored, existing.Object)
 		}
 		if readErr != nil || !overQuota {
 			return shown, readErr
 		}
 	case overQuota:
-		return shown, cmp.Or(r.checkQuota(ctx, original.Object, next, quota), r.checkUnseen(p))
+		shown.requested = quota.Requested
+		return shown, cmp.Or(r.checkQuota(ctx, original.Object, shown, quota), r.checkUnseen(p))
 	case err == nil:
 		return shown, nil
 	case errors.Is(err, kube.ErrExists), !r.moves() && !isService(next) && kube.IsAllocated(err): // Admission says that, after validation.

@@ -20,9 +20,8 @@ import (
 
 // checkQuota refuses a recreate that a quota would not let back. The dry-run of its create has exceeded one,
 // which it may only because the original is still counted. original is nil if an earlier step of a plan makes it.
-func (r *replacer) checkQuota(ctx context.Context, original, next object.Object, exceeded kube.Quota) error {
-	c := claimOf(r.to.Resource, original, next)
-	maps.Copy(c.wanted, exceeded.Requested)
+func (r *replacer) checkQuota(ctx context.Context, original object.Object, shown preview, exceeded kube.Quota) error {
+	c, next := claimOf(r.to.Resource, original, shown), shown.stored
 	if original == nil {
 		c.originalScopes, c.freed = c.nextScopes, c.wanted
 	}
@@ -44,8 +43,8 @@ type budget struct {
 
 // reserveQuota sets aside what a replacement takes beyond its original. No dry-run shows the others that are
 // on their way, or in a plan those before it.
-func (r *replacer) reserveQuota(ctx context.Context, original, next object.Object) error {
-	c := claimOf(r.to.Resource, original, next)
+func (r *replacer) reserveQuota(ctx context.Context, original object.Object, shown preview) error {
+	c, next := claimOf(r.to.Resource, original, shown), shown.stored
 	if len(growth(c.wanted, c.freed)) == 0 && maps.Equal(c.originalScopes, c.nextScopes) {
 		return nil
 	}
@@ -95,8 +94,11 @@ type claim struct {
 	wanted, freed              kube.Amounts
 }
 
-func claimOf(r kube.Resource, original, next object.Object) claim {
-	return claim{scopesOf(original), scopesOf(next), usage(r, next), usage(r, original)}
+// claimOf goes by the dry-run, as defaults and admission may add to what is asked for.
+func claimOf(r kube.Resource, original object.Object, shown preview) claim {
+	c := claim{scopesOf(original), scopesOf(shown.stored), usage(r, shown.stored.Unassigned()), usage(r, original)}
+	maps.Copy(c.wanted, shown.requested)
+	return c
 }
 
 // on returns the part of a claim that a quota counts.
@@ -116,7 +118,7 @@ func (c claim) check(quotas []quota) error {
 		if name := overLimit(q.Quota, wanted, freed); name != "" {
 			used, hard := q.Used[name], q.Hard[name]
 			return fault.Refusedf("the ResourceQuota %s would not let it be created again: %s is at %s of %s. "+
-				"Raise that quota first", q.Name, name, &used, &hard)
+				"Raise that quota first, or run again if the step has made others smaller", q.Name, name, &used, &hard)
 		}
 	}
 	return nil

@@ -109,7 +109,8 @@ func scopesOf(obj object.Object) labels.Set {
 			return has
 		}), corev1.ResourceQuotaScopeBestEffort)
 		either(slices.ContainsFunc(object.Leaves(nil, obj.Map("spec")["affinity"]), func(leaf object.Leaf) bool {
-			return slices.Contains(leaf.Path, object.Segment{Key: "namespaces"}) || slices.Contains(leaf.Path, object.Segment{Key: "namespaceSelector"})
+			return slices.Contains(leaf.Path, object.Segment{Key: "namespaceSelector"}) ||
+				slices.Contains(leaf.Path, object.Segment{Key: "namespaces"}) && !object.IsEmpty(leaf.Value, object.EmptyList)
 		}), corev1.ResourceQuotaScopeCrossNamespacePodAffinity)
 	default:
 		return nil
