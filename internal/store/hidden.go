@@ -39,8 +39,10 @@ func (m Mutator) hiddenRemovals(ctx context.Context, matched, converted object.M
 	if err := m.checkNeeds(ctx, matched, converted, named, true); err != nil {
 		return hidden, err
 	}
-	if err := m.checkNeeds(ctx, matched, converted, gone, false); err != nil {
-		return hidden, err
+	if len(gone) > len(named) {
+		if err := m.checkNeeds(ctx, matched, converted, gone, false); err != nil {
+			return hidden, err
+		}
 	}
 	for _, path := range named {
 		needs, err := m.needs(ctx, matched, path)

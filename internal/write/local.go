@@ -34,8 +34,10 @@ func (u update) checkLocally() error {
 	if u.mixed {
 		return fault.Refusedf("the edit changes both status and the rest, which takes two writes that cannot be atomic. Split it into two steps")
 	}
-	if err := checkShown(u.Base.Object, u.tolerance); err != nil && u.Original == nil {
-		return err
+	if u.Original == nil {
+		if err := checkShown(u.Base.Object, u.tolerance); err != nil {
+			return err
+		}
 	}
 	if len(u.changes) == 0 {
 		return nil

@@ -152,13 +152,7 @@ func recreateOutrunsAController(b kit.Sandbox) {
 
 func recreateWaitsForQuota(b kit.Sandbox) {
 	original := b.Create(b.Parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: frozen}, immutable: true, data: {a: old}}"))
-	quota := b.Create(b.Parse("{apiVersion: v1, kind: ResourceQuota, metadata: {name: one}, spec: {hard: {configmaps: '1'}}}"))
-	b.Eventually("the quota to be full", func() error {
-		if b.Get(quota).Text("status", "used", "configmaps") != "1" {
-			return errors.New("it is not")
-		}
-		return nil
-	})
+	limit(b, "one", "configmaps", 1, 1)
 	set, proxy := b.Migration("steps:\n  - match: {apiVersion: v1, kind: ConfigMap, namespace: $NS}\n    recreate: {edit: [set: {path: .data.a, value: new}]}\n")
 	// The controller is quick here, so the proxy stands in for one that lags.
 	lag := 2

@@ -140,20 +140,23 @@ func recreateRefusesHandMadeEndpoints(b kit.Sandbox) {
 	b.WantEqual("the address", b.Get(service).Text("spec", "clusterIP"), "None")
 }
 
+// limit applies a ResourceQuota for one resource, and waits until its status has both amounts.
+func limit(b kit.Sandbox, name, resource string, used, hard int) {
+	b.T.Helper()
+	quota := b.Apply("admin", b.Parse("{apiVersion: v1, kind: ResourceQuota, metadata: {name: %s}, spec: {hard: {%s: '%d'}}}", name, resource, hard))
+	b.Eventually("the quota to count", func() error {
+		if status := b.Get(quota).Map("status"); status.Text("used", resource) != fmt.Sprint(used) || status.Text("hard", resource) != fmt.Sprint(hard) {
+			return errors.New("it does not")
+		}
+		return nil
+	})
+}
+
 func recreateLooksAtEveryQuota(b kit.Sandbox) {
-	limit := func(name string, most int) {
-		quota := b.Apply("admin", b.Parse("{apiVersion: v1, kind: ResourceQuota, metadata: {name: %s}, spec: {hard: {count/configmaps: '%d'}}}", name, most))
-		b.Eventually("the quota to count", func() error {
-			if status := b.Get(quota).Map("status"); status.Text("used", "count/configmaps") != "2" || status.Text("hard", "count/configmaps") != fmt.Sprint(most) {
-				return errors.New("it does not")
-			}
-			return nil
-		})
-	}
 	original := b.Create(b.Parse("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, immutable: true, data: {a: old}}"))
 	b.Create(b.ConfigMap("b"))
-	limit("full", 2)
-	limit("lowered", 1)
+	limit(b, "full", "count/configmaps", 2, 2)
+	limit(b, "lowered", "count/configmaps", 2, 1)
 	set, _ := b.Migration("steps:\n  - match: {apiVersion: v1, kind: ConfigMap, namespace: $NS, name: a}\n    recreate: {edit: [set: {path: .data.a, value: new}]}\n")
 	set.Run("run").Want(b.T, 3, "ResourceQuota lowered", "is at 2 of 1")
 	b.WantUntouched(original)
@@ -173,13 +176,7 @@ func recreateSharesAQuota(b kit.Sandbox) {
 	for i := range 6 {
 		services = append(services, b.Create(b.Parse("{apiVersion: v1, kind: Service, metadata: {name: s%d}, spec: {selector: {a: b}, ports: [port: 80]}}", i)))
 	}
-	quota := b.Create(b.Parse("{apiVersion: v1, kind: ResourceQuota, metadata: {name: few}, spec: {hard: {services.nodeports: '3'}}}"))
-	b.Eventually("the quota to count", func() error {
-		if b.Get(quota).Text("status", "used", "services.nodeports") != "0" {
-			return errors.New("it does not")
-		}
-		return nil
-	})
+	limit(b, "few", "services.nodeports", 0, 3)
 	set, _ := b.Migration("steps:\n  - match: {apiVersion: v1, kind: Service, namespace: $NS}\n    recreate: {edit: [set: {path: .spec.type, value: NodePort}]}\n")
 	for _, command := range []string{"plan", "run"} {
 		set.Run(command).Want(b.T, 3, "ResourceQuota few").WantCounts(b.T, 1, 6, 3, 3)

@@ -141,21 +141,22 @@ func (s *Schema) Untrackable(obj object.Object) bool {
 // Mistyped returns the first place where the object's value has another type than the schema's, or nil.
 // Since 1.30 the server lets such an old value pass, but erases the object's managedFields as it does.
 func (s *Schema) Mistyped(obj object.Object) object.Path {
-	if s == nil {
-		return nil
-	}
-	return mistyped(s.Structural, object.Path{}, map[string]any(obj.Without(object.Keys("metadata"))), func(object.Path, any) bool { return true })
+	return s.firstMistyped(obj, func(object.Path, any) bool { return true })
 }
 
 // MistypedMap is Mistyped for the values that are or hold a map. The server prunes all keys of those as it reads them,
 // so that nobody sees what is stored. It passes over the ignored paths.
 func (s *Schema) MistypedMap(obj object.Object, ignore ...object.Path) object.Path {
+	return s.firstMistyped(obj, func(path object.Path, value any) bool { return holdsMap(value) && !path.Under(ignore) })
+}
+
+func (s *Schema) firstMistyped(obj object.Object, counts func(object.Path, any) bool) object.Path {
 	if s == nil {
 		return nil
 	}
-	return mistyped(s.Structural, object.Path{}, map[string]any(obj.Without(object.Keys("metadata"))), func(path object.Path, value any) bool {
-		return holdsMap(value) && !path.Under(ignore)
-	})
+	// Every write comes here. The walk ends at its first find, so all its paths can share one array.
+	const usualDepth = 16
+	return mistyped(s.Structural, make(object.Path, 0, usualDepth), map[string]any(obj.Without(object.Keys("metadata"))), counts)
 }
 
 // UntypeFirst is the way to convert a value that no edit can reach under its new type.
@@ -189,14 +190,14 @@ func mistyped(node *structural.Structural, at object.Path, value any, counts fun
 			if child == nil {
 				continue
 			}
-			if path := mistyped(child, at.Key(key), below, counts); path != nil {
+			if path := mistyped(child, append(at, object.Segment{Key: key}), below, counts); path != nil {
 				return path
 			}
 		}
 	case []any:
 		ok = fits("array")
 		for i := 0; i < len(value) && node.Items != nil; i++ {
-			if path := mistyped(node.Items, at.Index(i), value[i], counts); path != nil {
+			if path := mistyped(node.Items, append(at, object.Segment{Index: i, Is: object.IsIndex}), value[i], counts); path != nil {
 				return path
 			}
 		}

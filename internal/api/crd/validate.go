@@ -16,18 +16,19 @@ import (
 // Validate returns why the server would refuse to create the object, its metadata apart.
 // The errors quote values.
 func (s *Schema) Validate(ctx context.Context, obj object.Object) field.ErrorList {
-	if errs := s.checkValues(ctx, obj); len(errs) > 0 {
-		return errs
-	}
-	return s.checkRules(ctx, obj, nil)
+	return s.validate(ctx, obj, nil)
 }
 
 // ValidateUpdate is Validate for an update of old, which rules of transition apply to.
 func (s *Schema) ValidateUpdate(ctx context.Context, obj, old object.Object) field.ErrorList {
-	if errs := s.checkValues(ctx, obj); len(errs) > 0 {
+	return s.validate(ctx, obj, map[string]any(old))
+}
+
+func (s *Schema) validate(ctx context.Context, content map[string]any, old any) field.ErrorList {
+	if errs := s.checkValues(ctx, content); len(errs) > 0 {
 		return errs
 	}
-	return s.checkRules(ctx, obj, map[string]any(old))
+	return s.checkRules(ctx, content, old)
 }
 
 // NewlyRefuses returns what this schema holds against an object that is stored already, and that an earlier schema
