@@ -38,10 +38,12 @@ func TestVerbsUnderTheGarbageCollector(t *testing.T) {
 	env.Widgets(testenv.WidgetOptions{Group: converted}).AddV2()
 	env.Controllers(testenv.GarbageCollector, testenv.NamespaceController, "statefulset", "resourcequota")
 
+	// It must list every kind, with rights that are fixed before it runs. So it ends before any other test installs a CRD.
+	t.Run("a Namespace goes only empty or withContents", func(t *testing.T) { namespaceGoesOnlyEmpty(b.Alone(t)) })
+
 	for name, test := range map[string]func(kit.Sandbox){
 		"delete survives a mishap at each write":              deleteSurvivesMishaps,
 		"delete propagates as it is told":                     deletePropagates,
-		"a Namespace goes only empty or withContents":         namespaceGoesOnlyEmpty,
 		"move survives a mishap at each write":                moveSurvivesMishaps,
 		"move refuses before it writes":                       moveRefusesBeforeWriting,
 		"move takes a target that holds the same":             moveTakesAnEqualTarget,

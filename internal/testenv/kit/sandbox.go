@@ -40,6 +40,11 @@ func NewSandbox(t *testing.T, n int) (Sandbox, *testenv.Widgets) {
 // Within makes a subtest parallel, and gives it a namespace of its own.
 func (b Sandbox) Within(t *testing.T) Sandbox {
 	t.Parallel()
+	return b.Alone(t)
+}
+
+// Alone is Within for a subtest that is to end before the parallel ones begin.
+func (b Sandbox) Alone(t *testing.T) Sandbox {
 	b.T, b.Env = t, &testenv.Env{Cluster: b.Cluster, T: t}
 	b.NS = b.Namespace()
 	return b
