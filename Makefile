@@ -1,7 +1,7 @@
 # Go and make are all that these need: hack/tool.sh installs the other programs under .cache/.
 
 .DEFAULT_GOAL := help
-.PHONY: help build tools test test-short test-versions lint demo
+.PHONY: help build tools test test-short test-versions test-real lint lint-real demo
 
 # The tests often wait for servers, so more packages and tests run at once than there are cores.
 # -vet=off, because lint runs vet. GOGC reaches the linker, the tests, etcd and the API servers, but not cmd/upgrade.
@@ -36,11 +36,17 @@ test-versions: ## The same tests on Kubernetes 1.29 and 1.25
 	KUBEBUILDER_ASSETS= K8S_VERSION=1.29.4 $(MAKE) test
 	KUBEBUILDER_ASSETS= K8S_VERSION=1.25.3 $(MAKE) test
 
+test-real: build tools ## Test on the conversions of MetalLB, prometheus-operator and Tekton
+	cd test/real && TESTENV_BINARY="$${TESTENV_BINARY:-$(CURDIR)/bin/upgrade}" $(GO_TEST) -v ./...
+
 # golangci-lint caches findings with their absolute paths, under keys that leave the path out. In a shared cache,
 # one checkout would get another's file names, and //nolint comments would be looked for there.
-lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.cache/lint-$(firstword $(shell pwd | cksum))
+lint lint-real: export GOLANGCI_LINT_CACHE = $(CURDIR)/.cache/lint-$(firstword $(shell pwd | cksum))
 lint: ## Run golangci-lint
 	lint=$$(hack/tool.sh golangci-lint) && "$$lint" run --allow-serial-runners $(PACKAGES)
+
+lint-real: ## The same for test/real, which is a module of its own
+	lint=$$(hack/tool.sh golangci-lint) && cd test/real && "$$lint" run --allow-serial-runners ./...
 
 demo: ## Watch an upgrade on a throwaway control plane
 	@for tool in etcd kube-apiserver; do hack/tool.sh $$tool >/dev/null || exit; done

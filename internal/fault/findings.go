@@ -43,6 +43,7 @@ type cause struct {
 type group struct {
 	first report.Finding
 	count int
+	rank  int
 	// counted holds, by the hash of an object's name, how many objects it has been counted for.
 	counted map[uint64]int
 }
@@ -51,7 +52,10 @@ var seed = maphash.MakeSeed()
 
 // Add records a finding. Keep the object's name out of its message, so that equal causes are grouped.
 // A finding with a Count stands for its Object and for others, which are taken to be in no other finding.
-func (f *Findings) Add(finding report.Finding) {
+func (f *Findings) Add(finding report.Finding) { f.AddRanked(finding, 0) }
+
+// AddRanked is Add for a finding that is listed before those of its severity that have a lower rank.
+func (f *Findings) AddRanked(finding report.Finding, rank int) {
 	finding.Message = Cut(finding.Message, maxMessage)
 	finding.Path = Cut(finding.Path, maxMessage)
 	key := cause{finding.Severity, finding.Code, finding.Path, finding.Message}
@@ -72,13 +76,15 @@ func (f *Findings) Add(finding report.Finding) {
 	}
 	g := f.groups[key]
 	if g == nil {
-		g = &group{first: finding, counted: map[uint64]int{}}
+		g = &group{first: finding, rank: rank, counted: map[uint64]int{}}
 		f.groups[key] = g
 	}
 	before, known := g.counted[id]
 	now := max(before, finding.Count, 1)
 	g.count += now - before
-	g.first.Object = min(g.first.Object, finding.Object)
+	if finding.Object < g.first.Object {
+		g.first.Object, g.first.Paths = finding.Object, finding.Paths
+	}
 	if g.count > 1 {
 		g.first.Count = g.count
 	}
@@ -133,20 +139,57 @@ func (f *Findings) Has(severity report.Severity) bool {
 func (f *Findings) List() []report.Finding {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	list := append([]report.Finding{}, f.adopted...)
-	for _, g := range f.groups {
-		list = append(list, g.first)
+	var groups []group
+	for _, finding := range f.adopted {
+		groups = append(groups, group{first: finding})
 	}
-	for i := range list {
-		for _, text := range []*string{&list[i].Object, &list[i].Path, &list[i].Message} {
+	for _, g := range f.groups {
+		groups = append(groups, *g)
+	}
+	for i := range groups {
+		finding := &groups[i].first
+		texts := []*string{&finding.Object, &finding.Path, &finding.Message}
+		finding.Paths = slices.Clone(finding.Paths)
+		for j := range finding.Paths {
+			texts = append(texts, &finding.Paths[j].Before, &finding.Paths[j].After, &finding.Paths[j].Message)
+		}
+		for _, text := range texts {
 			*text = f.Hidden.Scrub(*text)
 		}
 	}
-	rank := map[report.Severity]int{report.Error: 0, report.Warning: 1, report.Info: 2}
-	slices.SortFunc(list, func(a, b report.Finding) int {
-		return cmp.Or(rank[a.Severity]-rank[b.Severity], cmp.Compare(a.Code, b.Code),
+	gravity := map[report.Severity]int{report.Error: 0, report.Warning: 1, report.Info: 2}
+	slices.SortFunc(groups, func(first, second group) int {
+		a, b := first.first, second.first
+		return cmp.Or(gravity[a.Severity]-gravity[b.Severity], second.rank-first.rank, cmp.Compare(a.Code, b.Code),
 			cmp.Compare(a.Object, b.Object), cmp.Compare(a.Path, b.Path),
 			cmp.Compare(a.Message, b.Message), a.Count-b.Count)
 	})
+	list := make([]report.Finding, len(groups))
+	for i, g := range groups {
+		list[i] = g.first
+	}
 	return list
+}
+
+// PathLines returns a line for each path of a finding, with the versions that it went from and to.
+func PathLines(finding report.Finding) (lines []string) {
+	type trip struct{ path, change, from, to string }
+	index := map[trip]int{}
+	for i, at := range slices.Backward(finding.Paths) {
+		index[trip{at.Path, at.Change, at.From, at.To}] = i
+	}
+	for i, at := range finding.Paths {
+		way := ""
+		switch reverse, bothWays := index[trip{at.Path, at.Change, at.To, at.From}]; {
+		case at.From == "" || at.To == "":
+		case bothWays && reverse < i:
+			continue
+		case bothWays:
+			way = " (" + at.From + " to " + at.To + ", and the reverse)"
+		default:
+			way = " (" + at.From + " to " + at.To + ")"
+		}
+		lines = append(lines, at.Path+way+": "+at.Message)
+	}
+	return lines
 }

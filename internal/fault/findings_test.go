@@ -78,3 +78,15 @@ func BenchmarkFindingsOf100000Objects(b *testing.B) {
 		}
 	}
 }
+
+func TestBothDirectionsOfAChangeShareALine(t *testing.T) {
+	got := PathLines(report.Finding{Paths: []report.PathChange{
+		{Path: ".a", From: "v1", To: "v2", Change: "dropped", Message: "first"},
+		{Path: ".b", From: "v1", To: "v2", Change: "dropped", Message: "one way"},
+		{Path: ".a", From: "v2", To: "v1", Change: "dropped", Message: "second"},
+		{Path: ".b", From: "v2", To: "v1", Change: "changed", Message: "another kind"},
+	}})
+	if want := []string{".a (v1 to v2, and the reverse): first", ".b (v1 to v2): one way", ".b (v2 to v1): another kind"}; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"sync"
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/conversion/gate"
@@ -33,6 +34,7 @@ func (s *session) store(t task) cluster.Store {
 	env := &write.Env{DryRunEach: t.journal != nil}
 	env.Walker = kube.Walker{Client: s.client, Progress: s.Progress}
 	env.Findings, env.InPod, env.Written = s.Findings, s.InPod, &s.written
+	env.Accept, env.Draft, env.Routes = s.Accept, s.Draft, &sync.Map{}
 	env.Record = func(ctx context.Context, m object.Mutation) (err error) {
 		if !m.FollowUp {
 			err = t.veto
@@ -54,6 +56,11 @@ func (s *session) store(t task) cluster.Store {
 		}
 		// An undo cannot always tell from the object that a write was not made, so that is saved at once.
 		if t.journal.NoteOutcome(m, landed); !landed {
+			t.journal.Flush(ctx)
+		}
+	}
+	env.SaveOutcomes = func(ctx context.Context) {
+		if t.journal != nil {
 			t.journal.Flush(ctx)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/upgrade/upgrade/internal/api/rbac"
+	"github.com/upgrade/upgrade/internal/conversion/verdict"
 	"github.com/upgrade/upgrade/internal/conversion/verify"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/job/ready"
@@ -43,6 +44,9 @@ type Options struct {
 	VerifyOptions   verify.Options
 	StorageOptions  storageversion.Options
 	WaitFor         []ready.Target
+	// Accept holds for Verify, for Storage and for every step. Draft, if set, gathers what it does not cover.
+	Accept verdict.Accepted
+	Draft  *verdict.Draft
 
 	// Backup is a file to append objects to before they are changed.
 	Backup string

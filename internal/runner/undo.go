@@ -192,6 +192,7 @@ func (s *session) revert(ctx context.Context, r *state.Reversal, entry state.Ent
 	isJournalled := func(_ context.Context, obj object.Object) (bool, error) { return len(r.Fields[obj.UID()]) > 0, nil }
 	selection := store.Selection{Collection: c, Label: "undoing " + r.Kind, Tally: &tally, Where: isJournalled}
 	err = store.Mutate(ctx, selection, store.Mutator{
+		HandOver: true,
 		Change: func(_ context.Context, obj object.Object) (object.Object, error) {
 			after, left := state.Reverted(obj, r.Fields[obj.UID()], schema.ListType)
 			for _, path := range left {

@@ -41,6 +41,7 @@ func (r *Runner) verify(ctx context.Context, due spec.Set) error {
 	for _, def := range defs {
 		opts := r.VerifyOptions
 		opts.InPod, opts.Namespaces, opts.Progress = r.InPod, r.ObjectNamespaces, r.Progress
+		opts.Accept, opts.Draft = r.Accept, r.Draft
 		opts.Namespace = cmp.Or(opts.Namespace, r.Home.Namespace)
 		opts.StorageFollows = slices.ContainsFunc(migrated, func(pattern string) bool {
 			matches, _ := path.Match(pattern, def.Name)

@@ -146,16 +146,18 @@ func (j *Journal) NoteOutcome(m object.Mutation, landed bool) {
 	}
 }
 
-// Flush saves the outcomes that no line has carried. If it cannot, an undo goes by the objects, as after a kill.
+// Flush returns once the outcomes so far are saved. If it cannot, an undo goes by the objects, as after a kill.
 func (j *Journal) Flush(ctx context.Context) {
+	// While a batch is being saved, other lines may come that carry them.
+	j.writing.Lock()
+	defer j.writing.Unlock()
 	j.mu.Lock()
-	line := j.untold
-	j.mu.Unlock()
-	if len(line.Landed)+len(line.Unmade) == 0 {
-		return
+	if len(j.untold.Landed)+len(j.untold.Unmade) > 0 {
+		j.queue(j.untold)
 	}
-	line.Landed, line.Unmade = nil, nil
-	if err := j.Record(ctx, line); err != nil {
+	turn := j.queued
+	j.mu.Unlock()
+	if err := j.saveUpTo(ctx, turn); err != nil {
 		j.client.Log.Debug("the journal lacks the outcome of its last writes", "cause", err.Error())
 	}
 }
@@ -166,16 +168,26 @@ func (j *Journal) Record(ctx context.Context, edit Edit) error {
 		return fault.Refusedf("its change is too large for the journal. Take `undo: true` out of the migration, and use --backup")
 	}
 	j.mu.Lock()
-	edit.Landed, edit.Unmade = j.untold.Landed, j.untold.Unmade
-	// A line of outcomes names the same step and kind, so that the first release passes over it.
-	j.untold = Edit{Step: edit.Step, Hash: edit.Hash, APIVersion: edit.APIVersion, Kind: edit.Kind, Namespace: edit.Namespace}
-	j.waiting, j.open[edit.UID] = append(j.waiting, append(object.JSON(edit), '\n')), j.queued
-	j.queued++
+	j.queue(edit)
 	turn := j.queued
 	j.mu.Unlock()
 
 	j.writing.Lock()
 	defer j.writing.Unlock()
+	return j.saveUpTo(ctx, turn)
+}
+
+// queue needs mu to be held.
+func (j *Journal) queue(edit Edit) {
+	edit.Landed, edit.Unmade = j.untold.Landed, j.untold.Unmade
+	// A line of outcomes names the same step and kind, so that the first release passes over it.
+	j.untold = Edit{Step: edit.Step, Hash: edit.Hash, APIVersion: edit.APIVersion, Kind: edit.Kind, Namespace: edit.Namespace}
+	j.waiting, j.open[edit.UID] = append(j.waiting, append(object.JSON(edit), '\n')), j.queued
+	j.queued++
+}
+
+// saveUpTo needs writing to be held.
+func (j *Journal) saveUpTo(ctx context.Context, turn int) error {
 	for j.saved < turn {
 		if j.failed != nil {
 			return j.failed

@@ -28,7 +28,7 @@ type Selection struct {
 
 	// Preview, if set, returns the write that an object will get, or nil. The check that comes before the first write
 	// then covers those too, if conversion or admission could lose something, or if PreviewAll is set.
-	Preview    func(kube.Item) (*write.Request, error)
+	Preview    func(context.Context, kube.Item) (*write.Request, error)
 	PreviewAll bool
 	// Checked, if set, is called between that check and the first visit.
 	Checked func(context.Context) error
@@ -86,6 +86,9 @@ type Mutator struct {
 	Edit    *write.Edit
 	Reapply Func
 	Rewrite bool
+	// HandOver and Redo are those of each Request too.
+	HandOver bool
+	Redo     Func
 	// Convert takes the place of Change where that sets .apiVersion. It gets the object as read at the new version.
 	Convert Func
 	// Removed is that of the Query's Safety.
@@ -122,7 +125,7 @@ func (m Mutator) apply(ctx context.Context, c Collection, base kube.Item) (chang
 	if err != nil {
 		return false, err
 	}
-	req := write.Request{Base: base, After: after, Edit: m.Edit}
+	req := write.Request{Base: base, After: after, Edit: m.Edit, HandOver: m.HandOver, Redo: m.Redo, OwnersOnly: m.Rewrite}
 	mustWrite := m.Rewrite
 	var hidden Hidden
 	if after.APIVersion() != before.APIVersion() {

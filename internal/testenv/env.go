@@ -173,6 +173,13 @@ func (e *Env) Apply(manager string, o object.Object) object.Object {
 	return must(e.Cluster.Apply(e.T.Context(), manager, o))(e)
 }
 
+// ApplyClientSide runs kubectl apply.
+func (e *Env) ApplyClientSide(o object.Object) {
+	e.T.Helper()
+	dir := e.Files(map[string]string{"manifest.json": string(object.JSON(o))})
+	e.Run(Command{Path: e.Tool("kubectl"), Args: []string{"apply", "--validate=false", "--cache-dir", e.T.TempDir(), "-f", dir}}).Want(e.T, 0)
+}
+
 // Delete is Cluster.Delete.
 func (e *Env) Delete(o object.Object) {
 	e.T.Helper()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -114,6 +115,21 @@ func findVersion(crd *CRD, name string) *apiextensionsv1.CustomResourceDefinitio
 func (w *Widgets) AddV2() {
 	w.env.T.Helper()
 	w.env.ApplyCRD(w.release)
+}
+
+// AddV2BehindService is AddV2 with the webhook behind a Service that has no endpoints. The API server calls it
+// at its cluster IP, but will not proxy to it, so a command has no direct route.
+func (w *Widgets) AddV2BehindService() {
+	w.env.T.Helper()
+	service := w.env.Create(w.env.Object(w.Expand(`{apiVersion: v1, kind: Service, metadata: {name: hook, namespace: $NAMESPACE}, spec: {ports: [{port: 443}]}}`)))
+	hook := must(StartWebhookAt(service.Text("spec", "clusterIP")+":0", w.sound, "hook."+w.Namespace+".svc"))(w.env)
+	w.env.T.Cleanup(hook.Stop)
+	port := int32(must(netip.ParseAddrPort(hook.Address()))(w.env).Port())
+	w.env.Patch(service, fmt.Sprintf(`{spec: {ports: [{port: %d}]}}`, port))
+	w.Webhook = hook
+	w.release.Spec.Conversion.Webhook.ClientConfig = &apiextensionsv1.WebhookClientConfig{CABundle: hook.CABundle,
+		Service: &apiextensionsv1.ServiceReference{Namespace: w.Namespace, Name: "hook", Path: new("/convert"), Port: &port}}
+	w.AddV2()
 }
 
 // StopServingV1 keeps v1 in the CRD, with served: false.

@@ -30,10 +30,12 @@ type update struct {
 
 	tolerance compare.Tolerance
 	mutated   bool
+	// varying holds the places to which conversion may give another value each time.
+	varying []object.Path
 }
 
 func (w *Writer) newUpdate(req Request) update {
-	u := update{Request: req, sent: req.After, tolerance: w.tolerance, mutated: w.Mutated, source: req.Base.Object}
+	u := update{Request: req, sent: req.After, tolerance: w.tolerance, mutated: w.Mutated, source: req.Base.Object, varying: w.varying}
 	if req.Original != nil {
 		u.source = req.Original
 	}
@@ -49,9 +51,18 @@ func (w *Writer) newUpdate(req Request) update {
 	}
 	all := object.Diff(req.Base.Object, req.After)
 	u.status, u.mixed = slices.ContainsFunc(all, w.Resource.IsStatus), len(w.Resource.SplitStatus(all)) > 1
-	u.changes = slices.DeleteFunc(all, func(change object.Change) bool { return change.Path.HasPrefix(managedfields.Path) })
+	u.changes = slices.DeleteFunc(all, func(change object.Change) bool {
+		return change.Path.HasPrefix(managedfields.Path) || req.OwnersOnly && change.Path.HasPrefix(managedfields.LastApplied)
+	})
 	u.dropped = managedfields.Except(managedfields.Entries(req.Base.Object), managedfields.Entries(req.After))
 	return u
+}
+
+// redeclares reports a write that changes the last-applied annotation.
+func (u update) redeclares() bool {
+	before, _ := u.Base.Get(managedfields.LastApplied)
+	after, _ := u.sent.Get(managedfields.LastApplied)
+	return before != after
 }
 
 // mendsType reports a write to an object that holds a value of another type than its schema now has.
@@ -63,6 +74,7 @@ func (u update) differences(answer object.Object) compare.Differences {
 		return u.tolerance.Answer(u.Original, u.sent, answer)
 	}
 	found := u.tolerance.Answer(u.Base.Object, u.sent, answer)
+	found.Overwritten = slices.DeleteFunc(found.Overwritten, func(leaf object.Leaf) bool { return slices.ContainsFunc(u.varying, leaf.Path.Matches) })
 	if u.Original != nil {
 		since := u.tolerance.Answer(u.Original, u.sent, answer)
 		found.Back = append(found.Back, since.Back...)
@@ -132,6 +144,7 @@ func isOwned(obj object.Object, path object.Path) bool {
 func (w *Writer) judge(u *update, answer object.Object) error {
 	found := u.differences(answer)
 	err := u.checkValues(found, answer)
+	found.Reordered = slices.DeleteFunc(found.Reordered, func(path object.Path) bool { return path.Under(w.variation.Loose()) })
 	for i := 0; i < len(found.Reordered) && err == nil; i++ {
 		w.env.Findings.Warn("list-reordered", u.After.String(), found.Reordered[i].Pattern().String(),
 			"the server stores this list in another order. If that does no harm, `ignore` the path")
@@ -168,7 +181,7 @@ func (u update) checkValues(found compare.Differences, answer object.Object) err
 // ignores an empty list. And where it fails to update the entries, later releases keep the old ones, and answer 200.
 func (u update) checkManagedFields(answer object.Object) error {
 	dropped := u.dropped
-	if len(u.changes) > 0 { // A change brings our own entry back.
+	if len(u.changes) > 0 || u.OwnersOnly && u.redeclares() { // A change brings our own entry back.
 		dropped = managedfields.Without(dropped, kube.Manager)
 	}
 	if len(managedfields.Except(dropped, managedfields.Entries(answer))) == len(dropped) {

@@ -74,10 +74,10 @@ func (w *Writer) Preview(ctx context.Context, req Request) error {
 
 // sample dry-runs some of the writes that need none by all that is known, since admission may not be listed.
 func (w *Writer) sample(ctx context.Context, p *Prediction, dryRun func(context.Context, *Prediction) error) error {
-	if p.isSample = w.passed.samples(p.traits()); !p.isSample {
-		return nil
-	}
-	return dryRun(ctx, p)
+	return w.passed.sample(p.traits(), func() error {
+		p.isSample = true
+		return dryRun(ctx, p)
+	})
 }
 
 // dryRun returns the server's answer to a dry-run. Where none is to be had it validates locally, and returns nil.

@@ -12,6 +12,7 @@ import (
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/conversion/gate"
+	"github.com/upgrade/upgrade/internal/conversion/verdict"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 )
@@ -37,6 +38,9 @@ type Writer struct {
 	strategy  strategy
 	// gate is nil where conversion can lose nothing.
 	gate *gate.Gate
+	// variation is nil with no webhook. varying is that of each update.
+	variation *gate.Variation
+	varying   []object.Path
 	// dryRunEach says that no write of this resource can be predicted from another.
 	dryRunEach atomic.Bool
 	passed     passed
@@ -108,7 +112,8 @@ func open(ctx context.Context, env *Env, r kube.Resource, def *crd.Definition, g
 		w.Schema = def.Schema(r.Version())
 		var conversion converter = schemasOnly{custom{w: w}}
 		if def.HasWebhook() {
-			conversion = byWebhook{custom{w: w}, gate.NewDirect(&env.Env, def, safety)}
+			conversion = byWebhook{custom{w: w}, gate.NewDirect(&env.Env, def, safety), gate.NewOwners(&env.Env, def, safety)}
+			w.variation, w.varying = gate.NewVariation(&env.Env, def, r, safety), env.Accepted(safety).Paths(def.Name, verdict.Added)
 		}
 		switch {
 		case r.Version() != def.Storage():

@@ -26,11 +26,11 @@ type operation struct {
 }
 
 // jsonPatch makes a patch that applies only to base. A JSON patch cannot create an object, as an apply can.
-// With exact, it also fails unless the server's copy has base's very content.
-func jsonPatch(base kube.Item, changes []object.Change, exact bool) []byte {
+// With exact, it also fails unless the server's copy has base's very content, but for the loose places.
+func jsonPatch(base kube.Item, changes []object.Change, exact bool, loose ...object.Path) []byte {
 	var operations []operation
 	if exact {
-		operations = tests(nil, base.Raw, map[string]any(base.Object))
+		operations = tests(nil, base.Raw, map[string]any(base.Object), loose)
 	}
 	operations = append(operations, operation{"replace", "/metadata/resourceVersion", object.JSON(base.ResourceVersion())})
 	for _, change := range changes {
@@ -48,11 +48,12 @@ func jsonPatch(base kube.Item, changes []object.Change, exact bool) []byte {
 
 // tests checks a value against the server's own bytes, since the server compares scalars by their spelling.
 // A null in a list crashes that comparison, so the parts around one are tested instead.
-func tests(path object.Path, raw json.RawMessage, value any) []operation {
-	if value == nil {
+func tests(path object.Path, raw json.RawMessage, value any, loose []object.Path) []operation {
+	if value == nil || path.Under(loose) {
 		return nil
 	}
-	if !bytes.Contains(raw, []byte("null")) || !hasNullItem(value) {
+	leadsToLoose := slices.ContainsFunc(loose, func(place object.Path) bool { return len(place) > len(path) && path.HasPrefix(place[:len(path)]) })
+	if !leadsToLoose && (!bytes.Contains(raw, []byte("null")) || !hasNullItem(value)) {
 		return []operation{{"test", path.Pointer(), raw}}
 	}
 	var operations []operation
@@ -60,11 +61,11 @@ func tests(path object.Path, raw json.RawMessage, value any) []operation {
 	var items []json.RawMessage
 	if content, ok := value.(map[string]any); ok && json.Unmarshal(raw, &fields) == nil {
 		for _, key := range slices.Sorted(maps.Keys(fields)) {
-			operations = append(operations, tests(path.Key(key), fields[key], content[key])...)
+			operations = append(operations, tests(path.Key(key), fields[key], content[key], loose)...)
 		}
 	} else if list, ok := value.([]any); ok && json.Unmarshal(raw, &items) == nil {
 		for i := range items {
-			operations = append(operations, tests(path.Index(i), items[i], list[i])...)
+			operations = append(operations, tests(path.Index(i), items[i], list[i], loose)...)
 		}
 	}
 	return operations
@@ -89,11 +90,14 @@ const maxOperations = 5000
 
 // patch writes the difference between base and after.
 func (w *Writer) patch(ctx context.Context, base kube.Item, after object.Object, exact bool, options kube.Write) (kube.Item, error) {
-	changes := object.Diff(base.Object, after)
+	changes, loose := object.Diff(base.Object, after), w.variation.Loose()
+	if slices.ContainsFunc(changes, func(change object.Change) bool { return change.Path.Under(loose) }) {
+		changes = object.DiffFields(base.Object, after) // An index may stand for another item in the server's copy.
+	}
 	if len(changes) > maxOperations {
 		changes = topLevel(base.Object, after)
 	}
-	answer, err := w.env.Client.Patch(ctx, w.Resource, base.Object, types.JSONPatchType, jsonPatch(base, changes, exact), options)
+	answer, err := w.env.Client.Patch(ctx, w.Resource, base.Object, types.JSONPatchType, jsonPatch(base, changes, exact, loose...), options)
 	err = w.env.Client.Explain(ctx, w.Resource, base.Object, err)
 	if errors.Is(err, kube.ErrConflict) || errors.Is(err, kube.ErrGone) {
 		return answer, err

@@ -14,6 +14,8 @@ type passed struct {
 	mu     sync.Mutex
 	hashes map[uint64]bool
 	asked  int
+	// running is read-locked during the dry-runs of the first objects, and of every so many.
+	running sync.RWMutex
 }
 
 var seed = maphash.MakeSeed()
@@ -43,15 +45,29 @@ func (p *passed) has(hashes ...uint64) bool {
 	return true
 }
 
-// samples reports whether an object is to be dry-run though no admission is listed: it is one of the first or of
+// sample calls dryRun for an object that is to have one though no admission is listed: it is one of the first or of
 // every so many, or has a trait that no object had which passed.
-func (p *passed) samples(traits []uint64) bool {
-	const first, every = 100, 50
+func (p *passed) sample(traits []uint64, dryRun func() error) error {
+	const first, every = 40, 50
 	p.mu.Lock()
 	p.asked++
 	due := p.asked <= first || p.asked%every == 0
 	p.mu.Unlock()
-	return due || !p.has(traits...)
+	if due {
+		p.running.RLock()
+		defer p.running.RUnlock()
+		return dryRun()
+	}
+	if p.has(traits...) {
+		return nil
+	}
+	p.running.Lock() // Those on their way may have the same traits.
+	known := p.has(traits...)
+	p.running.Unlock()
+	if known {
+		return nil
+	}
+	return dryRun()
 }
 
 // traitsOf returns what admission most often goes by: the kind of request, the namespace, and which fields there are.

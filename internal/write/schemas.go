@@ -7,6 +7,7 @@ import (
 	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/conversion/gate"
+	"github.com/upgrade/upgrade/internal/conversion/verdict"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 )
@@ -51,7 +52,7 @@ func (s schemasOnly) widen(ctx context.Context, base kube.Item, matched object.O
 	return joined.Union(matched), nil
 }
 
-func (s schemasOnly) lostAtThisVersion(ctx context.Context, u *update) ([]object.Leaf, error) {
+func (s schemasOnly) lostAtThisVersion(ctx context.Context, u *update) ([]verdict.Change, error) {
 	stored, err := s.widen(ctx, u.Base, nil)
 	if err != nil {
 		return nil, err
@@ -62,5 +63,7 @@ func (s schemasOnly) lostAtThisVersion(ctx context.Context, u *update) ([]object
 		return nil, fault.Refusedf("the storage version %s lacks %s, so a write would drop it. "+
 			"Move the value in an edit that sets .apiVersion, or `ignore` it", storage, compare.Paths(pruned))
 	}
-	return u.tolerance.Lost(stored, schema.Default(u.Base.Union(u.Original))), nil
+	trip := verdict.Trip{Def: s.w.CRD, From: storage, To: s.w.Resource.Version(), Original: stored, Back: schema.Default(u.Base.Union(u.Original))}
+	found, err := trip.Judge(u.tolerance.Lost(stored, trip.Back))
+	return found.Changes, err
 }

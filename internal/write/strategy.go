@@ -8,6 +8,8 @@ import (
 	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/gate"
+	"github.com/upgrade/upgrade/internal/conversion/verdict"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 )
@@ -28,7 +30,7 @@ type strategy interface {
 type converter interface {
 	strategy
 	// lostAtThisVersion lists what the storage version holds that a write at this one would drop.
-	lostAtThisVersion(ctx context.Context, u *update) ([]object.Leaf, error)
+	lostAtThisVersion(ctx context.Context, u *update) ([]verdict.Change, error)
 }
 
 // Relabel moves the managedFields entries of stale versions to this one, unless that would cost them a field.
@@ -125,10 +127,15 @@ type nonStorage struct {
 }
 
 func (n nonStorage) prepare(ctx context.Context, u *update) (object.Object, error) {
-	lost, err := n.lostAtThisVersion(ctx, u)
-	if len(lost) > 0 {
-		err = fault.Refusedf("a write at %s would drop %s, which is stored. Write this step for %s",
-			n.w.Resource.Version(), compare.Paths(lost), n.w.CRD.APIVersion(n.w.CRD.Storage()))
+	changes, err := n.lostAtThisVersion(ctx, u)
+	if changes = n.w.env.Accepted(n.w.safety).Refused(changes); err != nil || len(changes) == 0 {
+		return u.After, err
 	}
-	return u.After, err
+	var lost []object.Leaf
+	for _, change := range changes {
+		n.w.env.Draft.Add(change)
+		lost = append(lost, object.Leaf{Path: change.Place})
+	}
+	return u.After, fault.Refusedf("a write at %s %s %s, which is stored. Write this step for %s. Or, if no user would miss it, %s",
+		n.w.Resource.Version(), gate.Verb(changes), compare.Paths(lost), n.w.CRD.APIVersion(n.w.CRD.Storage()), verdict.HowToAccept)
 }

@@ -72,9 +72,16 @@ func (w *Writer) sendUpdate(ctx context.Context, p *Prediction, dryRun bool) (ku
 // it stores the proven one and fails with kube.ErrConflict, so that the next try passes.
 func (w *Writer) sendExact(ctx context.Context, p *Prediction, dryRun bool) (kube.Item, error) {
 	options := kube.Write{DryRun: dryRun, Status: p.status, Strict: len(p.changes) > 0}
+	if len(p.changes) == 0 && p.OwnersOnly && p.redeclares() {
+		options.Manager = managedfields.LastAppliedManager(p.sent)
+	}
+	loose := len(w.variation.Loose())
 	answer, err := w.patch(ctx, p.Base, p.sent, w.ByWebhook, options)
 	if !errors.Is(err, errMismatch) {
 		return answer, err
+	}
+	if explained, err := w.variation.Learn(ctx, p.Base, loose); explained || err != nil {
+		return answer, cmp.Or(err, kube.ErrConflict)
 	}
 	g, atStorage := w.Reader.(*gate.Gate)
 	if !atStorage {

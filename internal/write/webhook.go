@@ -10,6 +10,7 @@ import (
 	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/conversion/gate"
+	"github.com/upgrade/upgrade/internal/conversion/verdict"
 	"github.com/upgrade/upgrade/internal/conversion/webhook"
 	"github.com/upgrade/upgrade/internal/kube"
 )
@@ -18,6 +19,22 @@ import (
 type byWebhook struct {
 	custom
 	direct *gate.Direct
+	owners *gate.Owners
+}
+
+// prepare takes the entries through the conversion. Those for which that cannot be worked out stay as they are.
+func (b byWebhook) prepare(ctx context.Context, u *update) (object.Object, error) {
+	declared, _ := u.Base.Get(managedfields.LastApplied)
+	if now, _ := u.After.Get(managedfields.LastApplied); u.status || len(u.changes) == 0 || b.w.Schema == nil || now != declared ||
+		!object.Equal(u.Base.ManagedFields(), u.After.ManagedFields()) {
+		return b.custom.prepare(ctx, u)
+	}
+	followed, _, err := b.owners.Follow(ctx, u.Base.Object, b.w.CRD.Superseded, false)
+	if err != nil {
+		return nil, err
+	}
+	sent := u.After.Apply(object.DiffFields(u.Base.Object, followed))
+	return b.relabel(sent, func(version string) bool { return !b.w.CRD.Lists(version) }), nil
 }
 
 func (b byWebhook) relabel(obj object.Object, stale func(string) bool) object.Object {
@@ -32,15 +49,15 @@ func (b byWebhook) relabel(obj object.Object, stale func(string) bool) object.Ob
 	return obj
 }
 
-// views looks only for what is ignored, since the gate has shown that the webhook drops nothing else.
+// views looks only for what is ignored or accepted, since the gate has shown that the webhook drops nothing else.
 func (b byWebhook) views(ctx context.Context, base kube.Item) ([]object.Object, error) {
-	ignore := b.w.safety.LetGo()
+	ignore := append(b.w.safety.LetGo(), b.w.env.Accepted(b.w.safety).Paths(b.w.CRD.Name, verdict.Dropped, verdict.Changed, verdict.Emptied)...)
 	isIgnored := func(leaf object.Leaf) bool { return leaf.Path.Under(ignore) }
 	return b.olderViews(ctx, base, func(string) bool { return len(ignore) > 0 }, isIgnored)
 }
 
 // lostAtThisVersion has the webhook convert the object back to the storage version, which no request to the API server shows.
-func (b byWebhook) lostAtThisVersion(ctx context.Context, u *update) ([]object.Leaf, error) {
+func (b byWebhook) lostAtThisVersion(ctx context.Context, u *update) ([]verdict.Change, error) {
 	w, base, storage := b.w, u.Base, b.w.CRD.Storage()
 	doubt := func(why string) error {
 		why = fmt.Sprintf("a write at %s may drop what only the storage version holds, and %s", w.Resource.Version(), why)
@@ -61,16 +78,8 @@ func (b byWebhook) lostAtThisVersion(ctx context.Context, u *update) ([]object.L
 	if len(tolerance.Lost(stored.Object, base.Object)) == 0 {
 		return nil, nil
 	}
-	// Whichever version the object is stored in, one of these reads converts it.
-	viaServer := func() error {
-		_, err := b.viewAt(ctx, w.Resource.Version(), base)
-		if err == nil {
-			_, err = b.viewAt(ctx, storage, base)
-		}
-		return err
-	}
 	var converted []object.Object
-	failure, err := b.direct.Do(ctx, viaServer, func(hook *webhook.Client) (err error) {
+	failure, err := b.direct.Do(ctx, gate.ViaServer(ctx, w.env.Client, w.CRD, base.Object), func(hook *webhook.Client) (err error) {
 		converted, err = hook.Convert(ctx, []object.Object{base.Object}, w.CRD.APIVersion(storage))
 		return err
 	})
@@ -80,6 +89,9 @@ func (b byWebhook) lostAtThisVersion(ctx context.Context, u *update) ([]object.L
 	if failure != nil {
 		return nil, doubt("the webhook cannot be asked directly: " + failure.Error())
 	}
-	// A default comes back by itself.
-	return tolerance.Lost(stored.Object, tolerance.Schema.Default(converted[0])), nil
+	trip := verdict.Trip{Def: w.CRD, From: storage, To: w.Resource.Version(), Original: stored.Object, Converted: base.Object,
+		Back:  tolerance.Schema.Default(converted[0]), // A default comes back by itself.
+		Probe: b.direct.Probe(ctx, w.env.Client, w.CRD, w.Resource.Version(), base.Object), Rewritten: true}
+	found, err := trip.Judge(tolerance.Lost(stored.Object, trip.Back))
+	return found.Changes, err
 }

@@ -21,6 +21,8 @@ type Env struct {
 	Record func(context.Context, object.Mutation) error
 	// Outcome is told whether a recorded write has landed, where that is certain.
 	Outcome func(ctx context.Context, m object.Mutation, landed bool)
+	// SaveOutcomes comes before a handover. Until then, our own entry in managedFields shows that a write has landed.
+	SaveOutcomes func(context.Context)
 	// DryRunEach makes every prediction a dry-run, and so exact.
 	DryRunEach bool
 }
@@ -41,6 +43,12 @@ type Request struct {
 	Original object.Object
 	// Edit is set if a user's edit made After. The write may then fail with ErrUnchanged.
 	Edit *Edit
+	// HandOver gives what the write changes to whoever owned the values that it was made from, by a second write.
+	// Redo, if set, does to any object what made After of Base, and so shows which those are.
+	HandOver bool
+	Redo     func(context.Context, object.Object) (object.Object, error)
+	// OwnersOnly says that After differs in who owns what, which kubectl's last-applied annotation is a part of.
+	OwnersOnly bool
 	// Touch stores Base again through its status subresource, which few admission webhooks watch.
 	// It cannot relabel managedFields.
 	Touch bool
@@ -157,8 +165,14 @@ func (p *Prediction) commit(ctx context.Context) (kube.Item, error) {
 	if err == nil && p.verb.verify != nil {
 		answer, err = p.verb.verify(ctx, p, answer)
 	}
-	if err == nil {
-		w.env.Outcome(ctx, mutation, true)
+	if err != nil {
+		return answer, err
 	}
-	return answer, err
+	switch w.env.Outcome(ctx, mutation, true); {
+	case p.OwnersOnly && !p.Touch && len(p.changes) == 0:
+		return w.revokeCredit(ctx, p, answer)
+	case p.HandOver:
+		return w.handOver(ctx, p, answer)
+	}
+	return answer, nil
 }

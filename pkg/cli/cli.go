@@ -119,7 +119,7 @@ func (a *app) execute(ctx context.Context, args []string) int {
 			_ = a.findSidecars() // The error at hand comes first.
 		}
 	}
-	err = runner.Conclude(&a.report, &a.findings, a.flags.strict, err)
+	err = runner.Conclude(&a.report, &a.findings, a.flags.strict, a.concludeAccepting(err))
 	// Whatever needs the network comes before the proxy is told to quit.
 	a.tellPod(ctx)
 	a.proxies.Quit(ctx, a.log, &a.findings)

@@ -96,7 +96,10 @@ var (
 
 func TestEveryCommandLineInTheManualIsAccepted(t *testing.T) {
 	pages, _ := filepath.Glob("../../docs/*.md")
-	seen := 0
+	seen, acceptFile := 0, filepath.Join(t.TempDir(), "accept.yaml")
+	if err := os.WriteFile(acceptFile, []byte("accepted: []"), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	for _, path := range append(pages, "../../README.md") {
 		page, err := os.ReadFile(path)
 		if err != nil {
@@ -105,7 +108,7 @@ func TestEveryCommandLineInTheManualIsAccepted(t *testing.T) {
 		for _, block := range fenced.FindAllStringSubmatch(string(page), -1) {
 			for _, line := range commandLine.FindAllStringSubmatch(strings.ReplaceAll(block[1], "\\\n", " "), -1) {
 				seen++
-				command, args, err := newTestRoot().Find(shellWords(line[1]))
+				command, args, err := newTestRoot().Find(shellWords(strings.ReplaceAll(line[1], "accept.yaml", acceptFile)))
 				if err == nil {
 					err = command.ParseFlags(args)
 				}

@@ -31,6 +31,7 @@ const (
 
 // flags holds the values of all flags. Each add method gives a command one group of them.
 type flags struct {
+	writeAccept       string
 	output, logFormat string
 	verbose, strict   bool
 
@@ -113,8 +114,9 @@ func (f *flags) addOptional(set *pflag.FlagSet) {
 }
 
 func (f *flags) addIgnore(set *pflag.FlagSet) {
-	set.Var(each(&f.run.StorageOptions.Ignore, "PATH", object.ParsePath), "ignore",
+	set.Var(each(&f.run.StorageOptions.Ignore, "PATH", object.ParsePattern), "ignore",
 		"a path that conversion may drop, but for migrations, whose steps have their own; repeatable")
+	f.addAccept(set)
 }
 
 func (f *flags) addWebhookURL(set *pflag.FlagSet) {

@@ -143,6 +143,12 @@ func (a *app) readJobFlags(o *render.Options, run *pflag.FlagSet) error {
 		if isRepeated {
 			values = many.given
 		}
+		if flag.Name == acceptFlag {
+			values = nil
+			for _, entry := range a.flags.run.Accept {
+				values = append(values, spec.InlineAccepted(entry))
+			}
+		}
 		for _, value := range values {
 			if isRepeated && many.postponed {
 				value = hide(value)

@@ -134,6 +134,14 @@ func (p *printer) findings() {
 		}
 		p.colorf(colors[finding.Severity], "%s", strings.Join(strings.Fields(fmt.Sprintf("%s[%s] %s %s", finding.Severity, finding.Code, where, finding.Path)), " "))
 		p.indented(finding.Message)
+		const most = 40
+		lines := fault.PathLines(finding)
+		if len(lines) > most && !p.verbose {
+			lines = append(lines[:most], fmt.Sprintf("and %d more, which -v shows", len(lines)-most))
+		}
+		for _, line := range lines {
+			p.linef("    %s", line)
+		}
 		if finding.Example != nil {
 			p.indented("The smallest object that shows it:\n  " + strings.ReplaceAll(strings.TrimSpace(yamlfile.Render(finding.Example)), "\n", "\n  "))
 		}

@@ -55,6 +55,7 @@ What it cannot check is marked unchecked, never passed.`,
 	}
 	a.addRunFlags(command.Flags())
 	a.flags.addExitCode(command.Flags())
+	a.flags.addWriteAccept(command.Flags())
 	command.Flags().Var(choice(&mode, "auto", "server", "client"), "dry-run-mode", "who checks each write; auto asks the server, and checks locally where that fails")
 	return command
 }

@@ -20,12 +20,12 @@ managedFields, and then trims status.storedVersions. One loss stops it before an
 CRD is a name or a glob. A built-in resource, such as secrets or deployments.apps, is only rewritten.`,
 		Example: `  upgrade storage widgets.example.com
   upgrade storage '*.example.com' --dry-run
-  upgrade storage widgets.example.com --version v2 --renamed .spec.size=.spec.replicas --children v1/Secret
+  upgrade storage widgets.example.com --version v2 --accept accept.yaml --children v1/Secret
   upgrade storage secrets`,
 		Args: crdArguments,
 		RunE: a.action(func(ctx context.Context, patterns []string) error {
 			a.flags.run.Storage, a.flags.run.StorageOptions.ViaStatus = patterns, via == "status"
-			if dryRun {
+			if dryRun || a.flags.writeAccept != "" {
 				a.planWith("auto")
 			}
 			r, err := a.connect(ctx)
@@ -44,9 +44,10 @@ CRD is a name or a glob. A built-in resource, such as secrets or deployments.app
 	a.flags.addScope(set)
 	set.Lookup("object-namespace").Hidden = true // It is there to be refused with the reason.
 	a.addSafetyFlags(command)
+	a.flags.addWriteAccept(set)
 	set.Var(optional(&keys.Version, "string", spec.CheckStorageVersion), "version",
 		"refuse if the storage version is older than `VERSION`")
-	set.Var(renames(&keys.Renamed), "renamed", "a field's path in the old version and in the new; repeatable")
+	set.Var(renames(&keys.Renamed), "renamed", "a hint: a field's path in the old version and in the new; repeatable")
 	set.Var(list(&keys.Children, "APIVERSION/KIND", parseChild), "children", "a kind whose ownerReferences are to name the new version; repeatable")
 	set.Var(choice(&via, spec.Vias...), "via", "the resource to write through; status avoids most admission webhooks")
 	set.BoolVar(&keys.Force, "force", false, "rewrite even if storedVersions lists only the storage version")

@@ -17,9 +17,11 @@ func (a *app) verifyCommand() *cobra.Command {
 what is lost, what makes the webhook fail, and whose fault that is. It writes nothing. CRD is a name or a glob.
 
 It goes through the API server, with reads and dry-runs. Where it can, it also calls the webhook directly, which shows
-more: at the CRD's URL, at its Service from a pod, or at --webhook-url. The report says what was not checked.`,
+more: at the CRD's URL, at its Service from a pod, through the API server's service proxy, or at --webhook-url.
+The report says what was not checked.`,
 		Example: `  upgrade verify widgets.example.com
-  upgrade verify '*.example.com' --sample config/samples --ignore .spec.legacy
+  upgrade verify '*.example.com' --sample config/samples --write-accept accept.yaml
+  upgrade verify '*.example.com' --sample config/samples --accept accept.yaml
 
   kubectl -n widgets port-forward service/widget-webhook 9443:443 &
   upgrade verify widgets.example.com --webhook-url https://127.0.0.1:9443`,
@@ -41,6 +43,7 @@ more: at the CRD's URL, at its Service from a pod, or at --webhook-url. The repo
 	a.flags.addScope(set)
 	a.flags.addOptional(set)
 	a.flags.addIgnore(set)
+	a.flags.addWriteAccept(set)
 	a.flags.addWebhookURL(set)
 	a.flags.addSamples(set)
 	set.Var(atLeast(&options.Live, verify.DefaultLive, 1), "live", "how many live objects to take through the API server")

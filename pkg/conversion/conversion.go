@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 
 	"github.com/upgrade/upgrade/internal/api/crd"
@@ -25,6 +26,7 @@ import (
 	"github.com/upgrade/upgrade/internal/conversion/webhook"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/yamlfile"
 	"github.com/upgrade/upgrade/pkg/report"
 )
@@ -34,8 +36,10 @@ type Options struct {
 	// Samples names files and folders of manifests to check besides the generated objects.
 	// Objects of other kinds in them are left out.
 	Samples []string
-	// Ignore lists paths whose loss is accepted, such as .spec.legacy or .spec.ports[].name.
+	// Ignore lists paths at and below which nothing is checked, such as .spec.legacy or .spec.**.name.
 	Ignore []string
+	// Accept names a file of accepted changes, as `upgrade verify --write-accept` writes one.
+	Accept string
 	// Seed picks the generated values. The same seed gives the same objects.
 	Seed uint64
 }
@@ -78,11 +82,20 @@ func check(ctx context.Context, source string, found []yamlfile.Found, handler h
 		return nil, err
 	}
 	for _, text := range opts.Ignore {
-		path, err := object.ParsePath(text)
+		path, err := object.ParsePattern(text)
 		if err != nil {
 			return nil, fmt.Errorf("in Options.Ignore: %w", err)
 		}
 		options.Ignore = append(options.Ignore, path)
+	}
+	if opts.Accept != "" {
+		data, err := os.ReadFile(opts.Accept)
+		if err == nil {
+			options.Accept, err = spec.ParseAccepted(opts.Accept, data)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("in Options.Accept: %w", err)
+		}
 	}
 
 	var findings fault.Findings
@@ -96,6 +109,7 @@ func check(ctx context.Context, source string, found []yamlfile.Found, handler h
 			return findings.List(), err
 		}
 	}
+	options.Accept.ReportUnmatched(&findings)
 	return findings.List(), describe(findings.List())
 }
 
@@ -138,6 +152,9 @@ func describe(findings []report.Finding) error {
 		}
 		count++
 		fmt.Fprintf(&text, "\n%s: %s: %s", finding.Code, finding.Object, finding.Message)
+		for _, line := range fault.PathLines(finding) {
+			text.WriteString("\n    " + line)
+		}
 		if finding.Example != nil {
 			fmt.Fprintf(&text, "\n    example: %s", object.JSON(finding.Example))
 		}

@@ -3,6 +3,7 @@ package conversion_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
@@ -20,7 +21,12 @@ const crds = "../../examples/widget/crds"
 
 func TestASoundWebhookPassesWithTheCRDsOfAFolder(t *testing.T) {
 	findings, err := conversion.CheckFile(t.Context(), crds, widget.Handler(widget.Group), conversion.Options{})
-	if err != nil || len(findings) != 1 || findings[0].Code != "checked" {
+	var got []string
+	for _, finding := range findings {
+		got = append(got, fmt.Sprint(finding.Severity, " ", finding.Code))
+	}
+	// Each version has the free-form spec.config.
+	if err != nil || !slices.Equal(got, []string{"info checked", "info fields-not-exercised", "info fields-not-exercised"}) {
 		t.Errorf("got %v, %v", findings, err)
 	}
 }

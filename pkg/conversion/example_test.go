@@ -19,7 +19,7 @@ func ExampleCheckFile() {
 	// Output:
 	// true
 	// field-lost .spec.note
-	// converting a Widget from v1 to v2 drops .spec.note. Fix the webhook
+	// converting a Widget from v1 to v2 drops .spec.note, although both versions have a place for the value. Fix the webhook
 }
 
 // A loss that is intended is accepted by its path.

@@ -112,6 +112,25 @@ type Finding struct {
 	Count int `json:"count,omitempty"`
 	// Example is the smallest object that shows the fault, where `verify` has one.
 	Example map[string]any `json:"example,omitempty"`
+	// Cause says of a loss in conversion which versions have the field: "both-have-it", "no-room" if the older one
+	// lacks it, or "removed" if the newer one does.
+	Cause string `json:"cause,omitempty"`
+	// Paths holds every place that the finding stands for, the worst first. Path is the first of them.
+	Paths []PathChange `json:"paths,omitempty"`
+}
+
+// PathChange is what a conversion does at one path.
+type PathChange struct {
+	Path string `json:"path"`
+	// From is the version at which the path is read, and To the one that it was converted to.
+	From string `json:"from,omitempty"`
+	To   string `json:"to,omitempty"`
+	// Change is "dropped", "changed", "emptied" or "added", as in an accept file. It is empty where the webhook fails.
+	Change string `json:"change,omitempty"`
+	// Before and After are one example, as JSON that may be cut short. They are empty for unset.
+	Before  string `json:"before,omitempty"`
+	After   string `json:"after,omitempty"`
+	Message string `json:"message"`
 }
 
 // Lock says who holds the lock of a set.

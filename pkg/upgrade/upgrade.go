@@ -97,7 +97,7 @@ func prepare(r *runner.Runner, config *rest.Config, fsys fs.FS, o Options) (err 
 		Strict: o.Strict, InPod: kube.PodNamespace(config) != "",
 	}
 	for _, text := range o.Ignore {
-		path, err := object.ParsePath(text)
+		path, err := object.ParsePattern(text)
 		if err != nil {
 			return fault.Usagef("Ignore: %w", err)
 		}

@@ -46,9 +46,6 @@ func (f *fixture) upgrade(want string, command testenv.Command) measured {
 
 func upgradeStorage(f *fixture) measured {
 	args := []string{"storage", f.w.CRDName, "--settle=0"}
-	if f.webhook {
-		args = append(args, "--renamed", ".spec.size=.spec.replicas")
-	}
 	m := f.upgrade(f.storedAtV2(), testenv.Command{Args: args})
 	if stale := f.holding(f.w.V1); stale > 0 {
 		f.b.Fatalf("%d objects still name v1", stale)

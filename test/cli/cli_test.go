@@ -97,8 +97,8 @@ func TestRunWithFilesKeepsNoLedger(t *testing.T) {
 	env.Create(w.Sample(2))
 	env.Run(command).Want(t, 0)
 	w.WantSpec(3, "color", "red")
-	if writes := proxy.Writes(); len(writes) != 3 {
-		t.Errorf("want one write for each Widget and no other, got %v", writes)
+	if writes := proxy.Writes(); len(writes) != 6 {
+		t.Errorf("want an edit and a handover for each Widget and no other write, got %v", writes)
 	}
 }
 

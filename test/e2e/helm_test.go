@@ -140,6 +140,15 @@ func TestHelm(t *testing.T) {
 			"--dir", filepath.Join(*root, "migrations"))
 	})
 
+	t.Run("a workstation verifies the webhook directly, by the API server's proxy", func(t *testing.T) {
+		r := newRelease(t, *helm4)
+		r.mustUpgrade("--no-hooks", "--set=webhook.faults={drop-status}")
+		r.kubectl("rollout", "status", "deployment/widget-webhook", "--timeout=3m")
+		out, err := r.try("", filepath.Join(*root, "bin/upgrade"), "verify", widgetsCRD)
+		// With no live object, only the direct route can show a loss in the status.
+		r.wantText("the report", fmt.Sprint(out, err), "by the API server's proxy", "field-lost", ".status", "exit status 3")
+	})
+
 	t.Run("a pod verifies the webhook directly, by its Service's name", func(t *testing.T) {
 		r := newRelease(t, *helm4)
 		r.mustUpgrade("--no-hooks", "--set=webhook.faults={drop-labels}")

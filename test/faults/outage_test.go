@@ -128,8 +128,8 @@ func TestRetryAfterIsHonored(t *testing.T) {
 			times = append(times, request.Time)
 		}
 	}
-	if len(times) != 2 || times[1].Sub(times[0]) < 2*time.Second {
-		t.Errorf("want two writes at least 2s apart, got them at %v", times)
+	if len(times) != 3 || times[1].Sub(times[0]) < 2*time.Second {
+		t.Errorf("want two writes at least 2s apart, and then the handover, got them at %v", times)
 	}
 }
 
@@ -360,7 +360,7 @@ func TestAListThatExpiresWithNoTokenStartsAgainButNotForEver(t *testing.T) {
 	expire(func(r testenv.Request) bool { return r.Query.Has("continue") && !expired.Swap(true) })
 	set.Run("run").Want(t, 0).WantStates(t, "1:applied")
 	w.WantSpec(count, "color", "red")
-	if writes := kit.CountRequests(proxy, func(r testenv.Request) bool { return kit.WritesWidget(r) && r.Status == http.StatusOK }); !expired.Load() || writes != count {
+	if writes := kit.CountRequests(proxy, func(r testenv.Request) bool { return kit.WritesWidget(r) && r.Status == http.StatusOK }); !expired.Load() || writes != 2*count { // An edit and a handover each.
 		t.Errorf("a list expired: %t; %d Widgets took %d writes", expired.Load(), count, writes)
 	}
 }

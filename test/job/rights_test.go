@@ -137,7 +137,7 @@ func TestRolesAsChildrenTakeNoEscalation(t *testing.T) {
 
 func TestThePrintedRulesLetTheGatePastAdmissionThatDeniesTheOldVersion(t *testing.T) {
 	env, w := kit.WithWidgets(t, 2)
-	w.AddV2()
+	w.AddV2BehindService() // With a direct route, the gate needs no dry-run at v1.
 	env.Validate(w.Rule(), func(a testenv.Admission) error {
 		if a.Object.APIVersion() == w.V1 {
 			return errors.New("v1 is deprecated")

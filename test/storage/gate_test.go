@@ -79,7 +79,9 @@ func TestStorageWithNoWebhookCostsOneRequestPerObjectAndASample(t *testing.T) {
 	unusedField.NoWebhook, unusedField.SameSchema = true, true
 	for name, options := range map[string]testenv.WidgetOptions{"same schema": kit.PlainConversion, "an unused field is dropped": unusedField} {
 		t.Run(name, func(t *testing.T) {
-			const n, sample = 120, 100
+			// The first 40 and every 50th. A gate walks the objects once more.
+			const n = 120
+			sample := map[string]int{"same schema": 42, "an unused field is dropped": 43}[name]
 			r := kit.NewRelease(t, options, n)
 			r.Migrates()
 			each := kit.CountRequests(r.Proxy, func(request testenv.Request) bool { return strings.Contains(request.Path, "/widgets/") })
@@ -98,7 +100,7 @@ func TestStorageDryRunsOnlyASampleWhereTheNewViewHoldsEverything(t *testing.T) {
 		return request.Method == http.MethodGet && strings.Contains(request.Path, "/widgets/")
 	})
 	dryRuns := kit.CountRequests(r.Proxy, func(request testenv.Request) bool { return request.DryRun })
-	if writes := kit.CountRequests(r.Proxy, kit.WritesWidget); writes != n || dryRuns != 101 || reads == 0 || reads > n/2 {
+	if writes := kit.CountRequests(r.Proxy, kit.WritesWidget); writes != n || dryRuns != 45 || reads == 0 || reads > n/2 {
 		t.Errorf("%d writes, %d dry-runs and %d reads, want %d and two samples", writes, dryRuns, reads, n)
 	}
 }

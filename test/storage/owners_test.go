@@ -105,7 +105,12 @@ func TestStorageRelabelsEveryManagerAndSubresource(t *testing.T) {
 
 func TestStorageWarnsOfAnOwnedPathThatIsNotMapped(t *testing.T) {
 	r := kit.NewRelease(t, kit.TypedWebhook, 2)
-	r.Refuses([]string{"--strict"}, "Nothing was written", "renamed")
+	for i := range 2 {
+		r.Env.Patch(r.Ref("v2", testenv.WidgetName(i)), "{}")
+	}
+	trimByHand(r)
+	r.RemoveV1() // No webhook converts the entries now.
+	r.Refuses([]string{"--strict", "--ignore=.spec.size"}, "Nothing was written", "renamed")
 	r.Migrates().WantFinding(t, report.Warning, "unmapped-owned-path", ".spec.size", "--renamed")
 	r.Migrates(kit.SizeRenamed)
 	if got := kit.OwnersOfSpec(r.Stored()[0], "replicas"); !slices.Equal(got, []string{testenv.Manager}) {

@@ -26,7 +26,7 @@ import (
 
 func TestVerifyAwaitsAWebhookThatIsDownAndThenNamesIt(t *testing.T) {
 	env, w := kit.WithWidgets(t, 0)
-	addV2BehindService(t, env, w)
+	w.AddV2BehindService()
 	w.Webhook.Stop()
 	down := verified(t, env, w, "--wait-timeout=1s").Want(t, 1, "Service "+w.Namespace+"/hook", "connection refused")
 	kit.WantFaults(t, down, "error webhook-down")
@@ -103,7 +103,7 @@ func TestVerifyGoesOnThroughTheAPIServerWhenDirectCallsStop(t *testing.T) {
 func TestVerifyNamesTheOneObjectThatFailsAList(t *testing.T) {
 	env, w := kit.WithWidgets(t, 150)
 	env.Patch(w.Ref("v1", "w-0147"), `{spec: {note: `+strings.Repeat("x", 300<<10)+`}}`)
-	addV2BehindService(t, env, w)
+	w.AddV2BehindService()
 	w.Webhook.Serve(kit.ConvertingThen(func(o object.Object, version string) error {
 		if annotations := o.Map("metadata", "annotations"); annotations != nil && version == "v2" {
 			annotations["example.com/stash"] = o.Text("spec", "note")
@@ -143,7 +143,7 @@ func TestVerifyNamesTheOneObjectThatFailsAList(t *testing.T) {
 
 func TestVerifyWarnsOfAStaleCacheAndOfAFlakyWebhook(t *testing.T) {
 	env, w := kit.WithWidgets(t, 2)
-	addV2BehindService(t, env, w)
+	w.AddV2BehindService()
 	w.Break(widget.DropLabels)
 	w.FlushCache()
 	w.WarmCache()
@@ -208,7 +208,7 @@ func TestVerifyFindsTheFlakyServerSideApplyAndStorageCuresIt(t *testing.T) {
 func TestVerifyBlamesTheWebhookForAnApplyThatItFails(t *testing.T) {
 	env, w := kit.WithWidgets(t, 0)
 	env.Apply("flux", w.Sample(0))
-	addV2BehindService(t, env, w)
+	w.AddV2BehindService()
 	env.PatchStatus(w.Ref("v2", "w-0000"), `{status: {phase: Ready}}`)
 	w.Break(widget.CrashOnPartial)
 	if failing := findingOf(t, verified(t, env, w).Want(t, 3), "apply-fails"); !strings.Contains(failing.Message, "Fix the webhook") {

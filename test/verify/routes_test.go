@@ -3,10 +3,8 @@ package verify
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -18,27 +16,6 @@ import (
 	"github.com/upgrade/upgrade/internal/testenv/kit"
 	"github.com/upgrade/upgrade/pkg/report"
 )
-
-// addV2BehindService is AddV2 with the webhook behind a Service, which verify does not call from outside a pod.
-func addV2BehindService(t *testing.T, env *testenv.Env, w *testenv.Widgets) {
-	t.Helper()
-	service := env.Create(env.Object(w.Expand(`{apiVersion: v1, kind: Service, metadata: {name: hook, namespace: $NAMESPACE}, spec: {ports: [{port: 443}]}}`)))
-	hook, err := testenv.StartWebhookAt(service.Text("spec", "clusterIP")+":0", http.NotFoundHandler(), "hook."+w.Namespace+".svc")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(hook.Stop)
-	_, text, _ := net.SplitHostPort(hook.Address())
-	port, _ := strconv.Atoi(text)
-	env.Patch(service, fmt.Sprintf(`{spec: {ports: [{port: %d}]}}`, port))
-	w.AddV2()
-	w.Webhook = hook
-	w.Mend()
-	w.Update(func(crd *testenv.CRD) {
-		crd.Spec.Conversion.Webhook.ClientConfig = &apiextensionsv1.WebhookClientConfig{CABundle: hook.CABundle,
-			Service: &apiextensionsv1.ServiceReference{Namespace: w.Namespace, Name: "hook", Path: new("/convert"), Port: new(int32(port))}}
-	})
-}
 
 // verified runs verify, and fails the test if it wrote to the group or the CRD.
 func verified(t *testing.T, env *testenv.Env, w *testenv.Widgets, flags ...string) testenv.Result {
@@ -69,7 +46,7 @@ func TestVerifyPassesASoundWebhookOnBothRoutesAndSendsOnlyDryRuns(t *testing.T) 
 	before := w.Revisions()
 	result := env.Run(testenv.Command{Args: []string{"verify", "*." + w.Group, "--strict"}, Kubeconfig: proxy.Kubeconfig})
 	result.Want(t, 0, "directly (https://127.0.0.1", "and through the API server", "13 live objects went through the API server, and 13 directly",
-		"13 of 13 at v1 (100%), 13 of 13 at v2 (100%)")
+		"12 of 13 at v1 (92%), 12 of 13 at v2 (92%)", "what is below .spec.config")
 	before.WantSame(t, w.Revisions())
 	if writes := proxy.Writes(); len(writes) > 0 {
 		t.Errorf("verify sent %s %s", writes[0].Method, writes[0].Path)
@@ -79,7 +56,7 @@ func TestVerifyPassesASoundWebhookOnBothRoutesAndSendsOnlyDryRuns(t *testing.T) 
 func TestVerifyFindsFaultsThroughTheAPIServerAlone(t *testing.T) {
 	env, w := kit.WithWidgets(t, 1)
 	env.PatchStatus(w.Ref("v1", "w-0000"), `{status: {phase: Ready, conditions: [{type: Ready}]}}`)
-	addV2BehindService(t, env, w)
+	w.AddV2BehindService()
 	w.WarmCache()
 	typed := func(fault widget.Fault) http.Handler { return widget.Handler(w.Group, fault) }
 	for _, c := range []struct {
@@ -121,7 +98,7 @@ func TestVerifyFindsFaultsThroughTheAPIServerAlone(t *testing.T) {
 
 func TestVerifyNeedsNoLiveObjectAndSaysWhatItCouldNotCheck(t *testing.T) {
 	env, w := kit.WithWidgets(t, 0)
-	addV2BehindService(t, env, w)
+	w.AddV2BehindService()
 	w.Break(widget.DropNote, widget.DropStatus)
 	result := verified(t, env, w).Want(t, 3, "status, as a dry-run can write it only to a live object")
 	kit.WantFaults(t, result, "error field-lost .spec.note")
@@ -139,7 +116,7 @@ func TestVerifyNeedsNoLiveObjectAndSaysWhatItCouldNotCheck(t *testing.T) {
 func TestVerifyNamesALiveObjectButShowsNoneOfItsValues(t *testing.T) {
 	env, w := kit.WithWidgets(t, 30)
 	w.Create("v1", "z-odd", "{note: confidential-value}")
-	addV2BehindService(t, env, w)
+	w.AddV2BehindService()
 	w.Webhook.Serve(kit.ConvertingThen(func(o object.Object, _ string) error {
 		if len(o.Text("spec", "note")) > 10 {
 			delete(o.Map("spec"), "note")
@@ -154,7 +131,7 @@ func TestVerifyNamesALiveObjectButShowsNoneOfItsValues(t *testing.T) {
 
 func TestVerifyTellsAdmissionFromConversion(t *testing.T) {
 	env, w := kit.WithWidgets(t, 2)
-	addV2BehindService(t, env, w)
+	w.AddV2BehindService()
 	env.Mutate(w.Rule(), func(a testenv.Admission) error {
 		if spec := a.Object.Map("spec"); spec != nil {
 			spec["note"] = "set by policy"
@@ -167,7 +144,7 @@ func TestVerifyTellsAdmissionFromConversion(t *testing.T) {
 		}
 		return nil
 	})
-	result := verified(t, env, w).Want(t, 0, "admission changes .spec.note", "12 of 13 at v1", "no such color")
+	result := verified(t, env, w).Want(t, 0, "admission changes .spec.note", "11 of 13 at v1", "no such color")
 	kit.WantFaults(t, result)
 
 	// A field that has another name at the storage version takes the direct route to clear.
@@ -182,7 +159,7 @@ func TestVerifyTellsAdmissionFromConversion(t *testing.T) {
 
 func TestVerifyDoesNotPassWhenNothingGotThrough(t *testing.T) {
 	env, w := kit.WithWidgets(t, 0)
-	addV2BehindService(t, env, w)
+	w.AddV2BehindService()
 	env.Validate(w.Rule(), func(a testenv.Admission) error {
 		if a.Object.Text("spec", "note") != "approved" {
 			return errors.New("ask first")
@@ -247,5 +224,5 @@ func TestVerifyFindsOneLostFieldInACRDOfSeveralHundredKB(t *testing.T) {
 	if size := len(object.JSON(w.CRD().Spec)); size < 300<<10 {
 		t.Fatalf("the CRD has only %d bytes", size)
 	}
-	kit.WantFaults(t, verified(t, env, w).Want(t, 3, "157 of 157 at v1"), "error field-lost .spec.part10.field7")
+	kit.WantFaults(t, verified(t, env, w).Want(t, 3, "156 of 157 at v1"), "error field-lost .spec.part10.field7")
 }

@@ -163,13 +163,13 @@ func (j *judge) visitLeaf(at place, was field, want, have any) {
 	if !was.present || !object.Equal(was.value, want) {
 		t.Typed = j.isTyped(at.path)
 		leftOut := have == nil && (want == nil || t.Typed && at.omissible && object.IsEmpty(want, object.OmitEmpty))
-		if !leftOut && (!t.Typed || !t.isRespelled(leaf, have)) {
+		if !leftOut && (!t.Typed || !t.IsRespelled(leaf, have)) {
 			j.found.Unmet = append(j.found.Unmet, leaf)
 		}
 		return
 	}
 	switch {
-	case t.isEmpty(leaf), !inMetadata(at.path) && t.isRespelled(leaf, have):
+	case t.isEmpty(leaf), !inMetadata(at.path) && t.IsRespelled(leaf, have):
 	case at.identified && !object.IsEmpty(have, object.Unset|object.EmptyCollection):
 		j.found.Overwritten = append(j.found.Overwritten, leaf)
 	default:

@@ -39,23 +39,6 @@ func TestWhatCountsAsLost(t *testing.T) {
 	}
 }
 
-func TestARoundTripVouchesForAllButLabels(t *testing.T) {
-	const field, label, annotation = "spec: {a: 1}", "metadata: {labels: {a: x}}", "metadata: {annotations: {a: x}}"
-	for _, c := range []struct{ original, converted, back, want string }{
-		{field, "spec: {b: 1}", field, ""},
-		{field, field, "{}", ""},
-		{field, "{}", "{}", ".spec.a"},
-		{field, "{}", "spec: {a: 2}", ".spec.a"},
-		{annotation, field, annotation, ""},
-		{annotation, "{}", "{}", ".metadata.annotations.a"},
-		{label, field, label, ".metadata.labels.a"},
-	} {
-		if got := compare.Paths(compare.Tolerance{}.Stored(parse(t, c.original), parse(t, c.converted), parse(t, c.back))); got != c.want {
-			t.Errorf("%+v: lost %q", c, got)
-		}
-	}
-}
-
 func TestWhichChangesAnAnswerLeavesUnmet(t *testing.T) {
 	for _, c := range []struct {
 		before, sent, answer string

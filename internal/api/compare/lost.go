@@ -26,38 +26,63 @@ func Content(obj object.Object) object.Object {
 	return content
 }
 
+// Probe shows what becomes of objects that were made up to ask: by a conversion, or by an edit.
+// A result is nil where there is none to be had.
+type Probe func(objs []object.Object) ([]object.Object, error)
+
 // Lost lists the data of before that after does not hold, either in its place or where it was renamed to.
 func (t Tolerance) Lost(before, after object.Object) (lost []object.Leaf) {
+	t.EachLost(before, after, func(leaf object.Leaf, _ object.Path) { lost = append(lost, leaf) })
+	return lost
+}
+
+// EachLost visits the leaves of Lost, each with the place where after would hold it.
+func (t Tolerance) EachLost(before, after object.Object, visit func(leaf object.Leaf, place object.Path)) {
 	object.EachMissing(Content(before), after, func(leaf object.Leaf, place object.Path) {
-		if !t.isEmpty(leaf) && !leaf.Path.Under(t.Ignore) && !t.isKept(leaf, after, place) {
-			lost = append(lost, leaf)
+		if (!t.isEmpty(leaf) || t.isFilledIn(leaf, after, place)) && !leaf.Path.Under(t.Ignore) && !t.isKept(leaf, after, place) {
+			visit(leaf, place)
 		}
 	})
-	return lost
+	for _, leaf := range object.FilledLists(Content(before), after) {
+		if !leaf.Path.Under(t.Ignore) {
+			visit(leaf, leaf.Path)
+		}
+	}
+}
+
+// Vanished lists the empty strings, lists and maps of before that after lacks. They are no loss in themselves,
+// but a default may take their place under another name.
+func (t Tolerance) Vanished(before, after object.Object) (vanished []object.Leaf) {
+	object.EachMissing(Content(before), after, func(leaf object.Leaf, place object.Path) {
+		if len(leaf.Path) > 1 && !inMetadata(leaf.Path) && object.IsEmpty(leaf.Value, object.EmptyString|object.EmptyCollection) && !leaf.Path.Under(t.Ignore) {
+			moved, _ := place.Renamed(t.Renamed)
+			if now, _ := after.Get(moved); !object.Equal(now, leaf.Value) {
+				vanished = append(vanished, leaf)
+			}
+		}
+	})
+	return vanished
+}
+
+// isFilledIn reports an empty string or list in whose place there is, or will by default be, something else.
+func (t Tolerance) isFilledIn(leaf object.Leaf, after object.Object, place object.Path) bool {
+	now, there := after.Get(place)
+	if !there {
+		now = t.Schema.DefaultAt(leaf.Path)
+	}
+	return object.IsEmpty(leaf.Value, object.EmptyString|object.EmptyList) && !object.IsEmpty(now, object.OmitEmpty)
 }
 
 // isKept reports whether after has a leaf in another spelling at its place, or where that was renamed to.
 func (t Tolerance) isKept(leaf object.Leaf, after object.Object, place object.Path) bool {
-	if value, _ := after.Get(place); !inMetadata(place) && t.isRespelled(leaf, value) {
+	if value, _ := after.Get(place); !inMetadata(place) && (t.IsRespelled(leaf, value) || isSameDocument(leaf.Value, value)) {
 		return true
 	}
-	moved, renamed := place.Renamed(t.Renamed)
-	value, found := after.Get(moved)
-	return renamed && found && (object.Holds(value, leaf.Value) || t.isRespelled(leaf, value))
-}
-
-// Stored lists what is lost when an object is stored as converted. back is converted, converted back.
-//
-// A field is kept if converted holds it, or else if it comes back: the webhook then keeps it in some other form.
-// The same goes for an annotation, which may be a stash or stand for a field. A label must be in converted
-// itself, since selectors see only that.
-func (t Tolerance) Stored(original, converted, back object.Object) []object.Leaf {
-	gone := map[string]bool{}
-	for _, leaf := range (Tolerance{Schema: t.Schema}).Lost(original, back) {
-		gone[leaf.Path.String()] = true
-	}
-	return slices.DeleteFunc(t.Lost(original, converted), func(leaf object.Leaf) bool {
-		return !leaf.Path.HasPrefix(Labels) && !gone[leaf.Path.String()]
+	// The items of a list that is renamed have no twins, and so are looked for where they stood.
+	return slices.ContainsFunc([]object.Path{place, leaf.Path}, func(from object.Path) bool {
+		moved, renamed := from.Renamed(t.Renamed)
+		value, found := after.Get(moved)
+		return renamed && found && (object.Holds(value, leaf.Value) || t.IsRespelled(leaf, value))
 	})
 }
 

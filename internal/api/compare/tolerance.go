@@ -43,9 +43,9 @@ func (t Tolerance) isEmpty(leaf object.Leaf) bool {
 	return object.IsEmpty(leaf.Value, ways)
 }
 
-// isRespelled reports whether now is the leaf's value as Kubernetes' Go types write it. Code that decodes into
+// IsRespelled reports whether now is the leaf's value as Kubernetes' Go types write it. Code that decodes into
 // a Duration, a Quantity or a Time returns "1m" as "1m0s", 0.5 as "500m", and every time in UTC.
-func (t Tolerance) isRespelled(leaf object.Leaf, now any) bool {
+func (t Tolerance) IsRespelled(leaf object.Leaf, now any) bool {
 	before, isQuantity := quantityOf(leaf.Value)
 	if t.Typed && slices.ContainsFunc(leaf.Path, holdsFreeText) {
 		return false

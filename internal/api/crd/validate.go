@@ -19,6 +19,20 @@ func (s *Schema) Validate(ctx context.Context, obj object.Object) field.ErrorLis
 	return s.validate(ctx, obj, nil)
 }
 
+// Unfit lists the places in an object that hold a value which their enum lacks, or that are required and unset.
+func (s *Schema) Unfit(obj object.Object) (places []object.Path) {
+	if s == nil {
+		return nil
+	}
+	for _, problem := range validation.ValidateCustomResource(nil, map[string]any(obj), s.values()) {
+		place, err := object.ParsePath("." + problem.Field)
+		if err == nil && (problem.Type == field.ErrorTypeNotSupported || problem.Type == field.ErrorTypeRequired) && s.Declares(place) {
+			places = append(places, place)
+		}
+	}
+	return places
+}
+
 // ValidateUpdate is Validate for an update of old, which rules of transition apply to.
 func (s *Schema) ValidateUpdate(ctx context.Context, obj, old object.Object) field.ErrorList {
 	return s.validate(ctx, obj, map[string]any(old))

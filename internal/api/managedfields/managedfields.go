@@ -1,4 +1,5 @@
-// Package managedfields reads and relabels metadata.managedFields. It is pure.
+// Package managedfields reads and relabels metadata.managedFields, and makes ownership follow a value that moves.
+// It is pure.
 package managedfields
 
 import (

@@ -146,6 +146,40 @@ func missing(path, inHave Path, want, have any, present bool, visit func(Leaf, P
 	}
 }
 
+// FilledLists lists the empty lists of want that have items in have. To Missing, any list holds an empty one.
+// It looks only into items that are still in their place.
+func FilledLists(want, have Object) (filled []Leaf) {
+	var visit func(path Path, want, have any)
+	visit = func(path Path, want, have any) {
+		switch want := want.(type) {
+		case map[string]any:
+			others, _ := have.(map[string]any)
+			for key, value := range want {
+				if IsEmpty(others[key], OmitEmpty) {
+					continue
+				}
+				switch value.(type) {
+				case map[string]any, []any:
+					visit(path.Key(key), value, others[key])
+				}
+			}
+		case []any:
+			others, _ := have.([]any)
+			if len(want) == 0 && len(others) > 0 {
+				filled = append(filled, Leaf{path, want})
+			}
+			for i := range min(len(want), len(others)) {
+				if !Equal(others[i], want[i]) && Holds(others[i], want[i]) {
+					visit(path.Index(i), want[i], others[i])
+				}
+			}
+		}
+	}
+	visit(nil, map[string]any(want), map[string]any(have))
+	slices.SortFunc(filled, func(a, b Leaf) int { return a.Path.Compare(b.Path) })
+	return filled
+}
+
 // Holds reports whether have holds every leaf of want.
 func Holds(have, want any) bool {
 	have = plain(have)

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -24,6 +25,8 @@ const (
 	IsKey SegmentKind = iota
 	IsIndex
 	IsAny
+	// IsDeep stands for any number of segments, or none. Only ParsePattern makes one.
+	IsDeep
 )
 
 // Path addresses a field. With IsAny segments it is a pattern, which addresses many.
@@ -49,6 +52,7 @@ func (p Path) Any() Path { return append(slices.Clip(p), Segment{Is: IsAny}) }
 
 var (
 	plainKey    = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	wildcard    = regexp.MustCompile(`^(?:\.\*\*?|\[\*\])`)
 	segmentText = regexp.MustCompile(`^(?:\.([A-Za-z_][A-Za-z0-9_]*)|\.?\[("(?:[^"\\]|\\.)*"|[0-9]{0,9})\]|\.("(?:[^"\\]|\\.)*"))\??`)
 )
 
@@ -59,6 +63,8 @@ func (p Path) String() string {
 		switch {
 		case segment.Is == IsAny:
 			out.WriteString("[]")
+		case segment.Is == IsDeep:
+			out.WriteString(".**")
 		case segment.Is == IsIndex:
 			fmt.Fprintf(&out, "[%d]", segment.Index)
 		case plainKey.MatchString(segment.Key):
@@ -71,7 +77,12 @@ func (p Path) String() string {
 }
 
 // ParsePath reads the part of jq's path syntax that String writes. "[]" stands for every item or key.
-func ParsePath(text string) (Path, error) {
+func ParsePath(text string) (Path, error) { return parsePath(text, nil) }
+
+// ParsePattern is ParsePath with wildcards: ".*" is any one key or item, and ".**" any depth.
+func ParsePattern(text string) (Path, error) { return parsePath(text, wildcard) }
+
+func parsePath(text string, wildcards *regexp.Regexp) (Path, error) {
 	rest := strings.TrimSpace(text)
 	invalid := fmt.Errorf(`%q is not a plain path such as .spec.size, .spec.ports[].name or .metadata.labels["a/b"]`, text)
 	if !strings.HasPrefix(rest, ".") {
@@ -79,6 +90,13 @@ func ParsePath(text string) (Path, error) {
 	}
 	var path Path
 	for rest != "" {
+		if wildcards != nil && wildcards.MatchString(rest) {
+			stars := wildcards.FindString(rest)
+			if path, rest = path.Any(), rest[len(stars):]; stars == ".**" {
+				path[len(path)-1].Is = IsDeep
+			}
+			continue
+		}
 		match := segmentText.FindStringSubmatch(rest)
 		if match == nil {
 			return nil, invalid
@@ -102,6 +120,9 @@ func ParsePath(text string) (Path, error) {
 	}
 	return path, nil
 }
+
+// Deep returns a longer copy of the path, which addresses it and all that lies below.
+func (p Path) Deep() Path { return append(slices.Clip(p), Segment{Is: IsDeep}) }
 
 // Pointer writes the path as a JSON Pointer.
 func (p Path) Pointer() string {
@@ -131,10 +152,34 @@ func (p Path) Pattern() Path {
 }
 
 // HasPrefix reports whether p is at or below what the pattern addresses.
-func (p Path) HasPrefix(pattern Path) bool {
-	return len(p) >= len(pattern) && slices.EqualFunc(p[:len(pattern)], pattern, func(have, want Segment) bool {
-		return want.Is == IsAny || have == want
-	})
+func (p Path) HasPrefix(pattern Path) bool { return p.match(pattern, true) }
+
+// Matches reports whether the pattern addresses p itself.
+func (p Path) Matches(pattern Path) bool { return p.match(pattern, false) }
+
+// match goes back only to the last IsDeep, which is enough, and keeps many of them from taking exponential time.
+func (p Path) match(pattern Path, orBelow bool) bool {
+	have, want, deepHave, deepWant := 0, 0, 0, -1
+	for want < len(pattern) || have < len(p) && !orBelow {
+		switch more := want < len(pattern); {
+		case more && pattern[want].Is == IsDeep:
+			want++
+			deepHave, deepWant = have, want
+		case more && have < len(p) && (pattern[want].Is == IsAny || pattern[want] == p[have]):
+			have, want = have+1, want+1
+		case deepWant >= 0 && deepHave < len(p):
+			deepHave++
+			have, want = deepHave, deepWant
+		default:
+			return false
+		}
+	}
+	return true
+}
+
+// Compare orders paths as they lie in an object, with keys sorted.
+func (p Path) Compare(other Path) int {
+	return slices.CompareFunc(p, other, func(a, b Segment) int { return cmp.Or(cmp.Compare(a.Key, b.Key), a.Index-b.Index) })
 }
 
 // Under reports whether p is at or below any of the patterns.
@@ -242,4 +287,31 @@ func plain(value any) any {
 		return map[string]any(o)
 	}
 	return value
+}
+
+// Expand lists the places in the object that a pattern with no IsDeep addresses, in order.
+func (o Object) Expand(pattern Path) []Path {
+	places := []Path{nil}
+	for _, segment := range pattern {
+		var below []Path
+		for _, place := range places {
+			value, _ := o.Get(place)
+			if _, has := child(value, segment); has {
+				below = append(below, append(slices.Clip(place), segment))
+			}
+			if segment.Is != IsAny {
+				continue
+			}
+			fields, _ := value.(map[string]any)
+			for _, key := range slices.Sorted(maps.Keys(fields)) {
+				below = append(below, place.Key(key))
+			}
+			items, _ := value.([]any)
+			for i := range items {
+				below = append(below, place.Index(i))
+			}
+		}
+		places = below
+	}
+	return places
 }

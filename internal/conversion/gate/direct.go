@@ -9,8 +9,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/conversion/webhook"
+	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 )
 
@@ -27,15 +30,62 @@ type Direct struct {
 	// noRoute is the last failure, once the grace has run out. The next dial is due at redialAt.
 	noRoute  error
 	redialAt time.Time
+	// restUntil spares probes, which can do without the route, a failure each.
+	restUntil time.Time
 }
 
 // NewDirect dials nothing.
 func NewDirect(env *Env, def *crd.Definition, safety Safety) *Direct {
 	const grace = 10 * time.Second
 	dial := func(ctx context.Context) (*webhook.Client, error) {
-		return webhook.Dial(ctx, def, safety.WebhookURL, env.InPod)
+		return webhook.Dial(ctx, def, webhook.Routes{URL: safety.WebhookURL, InPod: env.InPod, Server: env.Client})
 	}
-	return &Direct{dial: dial, timeout: env.Client.WaitTimeout(), grace: min(grace, env.Client.WaitTimeout()/2)}
+	d := &Direct{dial: dial, timeout: env.Client.WaitTimeout(), grace: min(grace, env.Client.WaitTimeout()/2)}
+	if env.Routes != nil {
+		shared, _ := env.Routes.LoadOrStore(def.Name+" "+safety.WebhookURL, d)
+		d, _ = shared.(*Direct)
+	}
+	return d
+}
+
+// Probe returns a probe that converts variants of a live object to a version. With no route, none has a result.
+func (d *Direct) Probe(ctx context.Context, client *kube.Client, def *crd.Definition, to string, live object.Object) compare.Probe {
+	const rest = 5 * time.Second
+	return func(objs []object.Object) ([]object.Object, error) {
+		d.mu.Lock()
+		resting := time.Now().Before(d.restUntil)
+		d.mu.Unlock()
+		none := make([]object.Object, len(objs))
+		if resting {
+			return none, nil
+		}
+		var results []object.Object
+		failure, err := d.Do(ctx, ViaServer(ctx, client, def, live), func(hook *webhook.Client) (err error) {
+			results, err = hook.ConvertEach(ctx, objs, def.APIVersion(to))
+			return err
+		})
+		if failure == nil && err == nil {
+			return results, nil
+		}
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.restUntil = time.Now().Add(rest)
+		return none, err
+	}
+}
+
+// ViaServer returns the argument of Do that has the API server convert a live object.
+// Whichever version that is stored in, a read at one of two converts it.
+func ViaServer(ctx context.Context, client *kube.Client, def *crd.Definition, live object.Object) func() error {
+	return func() error {
+		served := def.Served()
+		for _, version := range served[:min(len(served), 2)] {
+			if _, err := client.Get(ctx, kube.ResourceOf(def, version), live.Namespace(), live.Name()); err != nil && !fault.OneObject(err) {
+				return err
+			}
+		}
+		return nil
+	}
 }
 
 // Do calls use with the webhook's client, and waits out an outage. failure says why the webhook gave no result,
@@ -56,6 +106,12 @@ func (d *Direct) Do(ctx context.Context, viaServer func() error, use func(*webho
 			d.client = nil
 		}
 		d.mu.Unlock()
+		// The API server's proxy is never dialled, so an outage behind it is waited out here.
+		if viaServer != nil {
+			if err = viaServer(); err != nil {
+				break
+			}
+		}
 	}
 	return failure, cmp.Or(context.Cause(ctx), err)
 }

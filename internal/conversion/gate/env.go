@@ -2,9 +2,11 @@ package gate
 
 import (
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/verdict"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 )
@@ -15,6 +17,11 @@ type Env struct {
 	Findings *fault.Findings
 	// InPod says that Services can be reached.
 	InPod bool
+	// Accept holds for every step of the command. Draft, if set, gathers what is not accepted.
+	Accept verdict.Accepted
+	Draft  *verdict.Draft
+	// Routes, if set, lets the step's readers and writers share one Direct for each CRD.
+	Routes *sync.Map
 	// Written is set by the command's first write of a user's object. It must not be nil.
 	Written *atomic.Bool
 	// DryRunPolicy, if set, decides whether a dry-run is sent, and what follows if the server cannot make one.
@@ -24,6 +31,7 @@ type Env struct {
 // Safety holds what a user allows a step to risk.
 type Safety struct {
 	Ignore  []object.Path
+	Accept  verdict.Accepted
 	Renamed []object.Rename
 	// Removed holds what an edit removes as it sets another apiVersion, so that conversion may drop it.
 	Removed []object.Path
@@ -35,6 +43,9 @@ type Safety struct {
 
 // LetGo returns the places that a conversion may drop.
 func (s Safety) LetGo() []object.Path { return slices.Concat(s.Ignore, s.Removed) }
+
+// Accepted returns what the step and the command accept.
+func (e *Env) Accepted(safety Safety) verdict.Accepted { return slices.Concat(safety.Accept, e.Accept) }
 
 // Unverifiable handles something whose safety cannot be shown: it refuses, unless the user accepts the risk.
 func (e *Env) Unverifiable(safety Safety, name, why, wayOut string) error {

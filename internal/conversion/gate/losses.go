@@ -8,8 +8,10 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/verdict"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/pkg/report"
 )
 
 // LossError says that a write would lose data. One such object stops the whole step: the fault is in
@@ -19,31 +21,76 @@ type LossError struct {
 	Code, Object string
 	// The message is What, then the paths, then Cure.
 	What, Cure string
-	Lost       []object.Leaf
+	// Lost is for a write's losses, and Changes for a conversion's.
+	Lost    []object.Leaf
+	Changes []verdict.Change
 }
 
-func (e *LossError) Error() string {
-	return fmt.Sprintf("%s %s.\n%s", e.What, compare.Paths(e.Lost), e.Cure)
+// paths names the places. Values are left to the findings, as an error is also kept in the ledger and in Events.
+func (e *LossError) paths() string {
+	leaves := slices.Clone(e.Lost)
+	for _, change := range e.Changes {
+		leaves = append(leaves, object.Leaf{Path: change.Shown()})
+	}
+	return compare.Paths(leaves)
 }
+
+func (e *LossError) Error() string { return fmt.Sprintf("%s %s.\n%s", e.What, e.paths(), e.Cure) }
 
 // Unwrap gives the error its class.
 func (e *LossError) Unwrap() error { return fault.Fatalf("data would be lost") }
 
-func (g *Gate) lossError(version string, obj object.Object, lost []object.Leaf) error {
-	storage := g.def.Storage()
-	e := &LossError{Code: "conversion-loss", Object: obj.String(), Lost: lost, What: fmt.Sprintf("converting %s to %s drops", version, storage)}
-	inMetadata := slices.ContainsFunc(lost, func(leaf object.Leaf) bool { return leaf.Path[0].Key == "metadata" })
+// Verb says in a word or three what happens to some values.
+func Verb(changes []verdict.Change) string {
+	isChanged := func(change verdict.Change) bool { return change.Kind == verdict.Changed }
+	switch {
+	case !slices.ContainsFunc(changes, func(change verdict.Change) bool { return change.Kind != verdict.Emptied }):
+		return "drops an empty value at"
+	case !slices.ContainsFunc(changes, isChanged):
+		return "drops"
+	case slices.ContainsFunc(changes, func(change verdict.Change) bool { return !isChanged(change) }):
+		return "drops or changes"
+	}
+	return "changes"
+}
+
+func (g *Gate) lossError(obj object.Object, changes []verdict.Change) error {
+	version, storage := changes[0].From, g.def.Storage()
+	e := &LossError{Code: "conversion-loss", Object: obj.String(), Changes: changes, What: fmt.Sprintf("converting %s to %s %s", version, storage, Verb(changes))}
 	if !g.def.HasWebhook() {
 		e.Cure = fmt.Sprintf("The schema of %s lacks that, and the CRD has no conversion webhook. Add the field or a webhook; or, if it was renamed, "+
 			"move the value while %s is served, by the recipe \"Rename a field with no webhook\" in docs/recipes.md (`renamed` moves no value). "+
-			"To let it go, `ignore` it (--ignore)", storage, version)
+			"To let it go, %s", storage, version, verdict.HowToAccept)
 		return e
 	}
 	e.Cure = fmt.Sprintf("Fix the webhook (%s), then change anything in the CRD's spec so that the API server forgets its cached conversions", g.def.Webhook())
-	if !inMetadata {
-		e.Cure += ". If the field is meant to go, `ignore` it"
+	if !slices.ContainsFunc(changes, func(change verdict.Change) bool { return change.Path[0].Key == "metadata" }) {
+		e.Cure += ". If no user would miss it, " + verdict.HowToAccept
 	}
 	return e
+}
+
+// maxPaths bounds the findings about one object.
+const maxPaths = 20
+
+// ReportChanges makes a finding of each change that is refused, with its value before and after.
+func (e *Env) ReportChanges(code, name string, changes []verdict.Change) {
+	seen := map[string]bool{}
+	for _, change := range changes {
+		e.Draft.Add(change)
+		message := fmt.Sprintf("converting %s to %s %s this", change.From, change.To, Verb([]verdict.Change{change}))
+		switch change.Kind {
+		case verdict.Added:
+			message = "converting to " + change.To + " gives this another value each time"
+		case verdict.Emptied:
+			message += " path"
+		}
+		if shown := change.Report(false); !seen[shown.Path] && len(seen) < maxPaths {
+			seen[shown.Path] = true
+			e.Findings.Add(report.Finding{Severity: report.Error, Code: code, Object: name, Path: change.Shown().Pattern().String(),
+				Message: message, Cause: string(change.Cause), Paths: []report.PathChange{shown}})
+		}
+	}
 }
 
 // losses gathers the objects that fail the gate.
@@ -68,16 +115,17 @@ func (l *losses) absorb(name string, err error) error {
 		}
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	for _, leaf := range found.Lost[:min(len(found.Lost), 20)] {
+	for _, leaf := range found.Lost[:min(len(found.Lost), maxPaths)] {
 		l.env.Findings.Error(found.Code, found.Object, leaf.Path.Pattern().String(), found.What+" this")
 	}
+	l.env.ReportChanges(found.Code, found.Object, found.Changes)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.count++
 	if l.first == nil || found.Object < l.first.Object {
 		l.first = found
 	}
-	if l.count >= enough {
+	if l.count >= enough && l.env.Draft == nil {
 		return errEnough
 	}
 	return nil
@@ -96,5 +144,5 @@ func (l *losses) err(walkErr error) error {
 		others = ", as it does for " + fault.Count(l.count-1, "other object")
 	}
 	e := l.first
-	return fault.Fatalf("%s: %s %s%s. %s.\n%s", e.Object, e.What, compare.Paths(e.Lost), others, l.env.WrittenSoFar(), e.Cure)
+	return fault.Fatalf("%s: %s %s%s. %s.\n%s", e.Object, e.What, e.paths(), others, l.env.WrittenSoFar(), e.Cure)
 }

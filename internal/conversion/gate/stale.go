@@ -16,9 +16,12 @@ func (g *Gate) Bypass(ctx context.Context, base kube.Item, dryRun bool) (fresh k
 	if fresh, err = g.Get(ctx, base.Namespace(), base.Name()); err != nil {
 		return fresh, via, err
 	}
-	// A dry-run converts afresh, so the cache is not what it met.
-	if !kube.SameRevision(fresh, base) || dryRun {
+	if !kube.SameRevision(fresh, base) {
 		return fresh, via, kube.ErrConflict
+	}
+	// A dry-run converts afresh, so the cache is not what it met.
+	if err := g.checkSteady(ctx, fresh, "another copy"); err != nil || dryRun {
+		return fresh, via, cmp.Or(err, kube.ErrConflict)
 	}
 	if stale, err := roundtrip.Stale(ctx, g.env.Client, g.storage, fresh.Object); stale == nil {
 		return fresh, via, cmp.Or(err, kube.ErrConflict)
@@ -28,7 +31,7 @@ func (g *Gate) Bypass(ctx context.Context, base kube.Item, dryRun bool) (fresh k
 	if len(g.served) != 1 || len(g.unserved) > 0 {
 		return fresh, via, StaleCacheError(g.storage)
 	}
-	return fresh, kube.ResourceOf(g.def, g.served[0]), g.checkSteady(ctx, fresh, "stale cache")
+	return fresh, kube.ResourceOf(g.def, g.served[0]), nil
 }
 
 // StaleCacheError is for a watch cache that holds another conversion than the webhook gives now.

@@ -10,6 +10,7 @@ import (
 	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/verdict"
 	"github.com/upgrade/upgrade/internal/conversion/verify"
 	"github.com/upgrade/upgrade/internal/conversion/webhook"
 	"github.com/upgrade/upgrade/internal/kube"
@@ -45,18 +46,19 @@ func (g *Gate) doubtAbout(ctx context.Context, version string, live kube.Item) (
 	if !g.def.HasWebhook() {
 		var leaves []object.Leaf
 		for _, path := range g.pruned[version] {
-			leaves = append(leaves, object.Leaf{Path: path})
+			if change := g.trip(version).Pruned(path); !g.accepted.Covers(change) {
+				g.env.Draft.Add(change)
+				leaves = append(leaves, object.Leaf{Path: path})
+			}
+		}
+		if len(leaves) == 0 {
+			return "", nil
 		}
 		return fmt.Sprintf("the schema of %s has no room for %s", storage, compare.Paths(leaves)), nil
 	}
-	var lost []object.Leaf
-	// A GET converts the object afresh, unless it is stored at the storage version already.
-	viaServer := func() error {
-		_, err := g.env.Client.Get(ctx, g.storage, live.Namespace(), live.Name())
-		return err
-	}
-	failure, err := NewDirect(g.env, g.def, g.safety).Do(ctx, viaServer, func(hook *webhook.Client) (err error) {
-		lost, err = verify.Unserved(ctx, hook, g.def, version, storage, g.tolerance(version))
+	var lost []verdict.Change
+	failure, err := g.direct.Do(ctx, ViaServer(ctx, g.env.Client, g.def, live.Object), func(hook *webhook.Client) (err error) {
+		lost, err = verify.Unserved(ctx, hook, g.def, version, storage, g.tolerance(version), g.accepted)
 		return err
 	})
 	switch {
@@ -69,7 +71,7 @@ func (g *Gate) doubtAbout(ctx context.Context, version string, live kube.Item) (
 	case len(lost) > 0:
 		found := &losses{env: g.env}
 		sample := object.Object{"kind": g.storage.Kind, "metadata": map[string]any{"name": "(generated)"}}
-		return "", found.err(found.absorb("", g.lossError(version, sample, lost)))
+		return "", found.err(found.absorb("", g.lossError(sample, lost)))
 	}
 	g.env.Findings.Info("unserved-version", g.def.Name, "", fmt.Sprintf(
 		"%s is not served, so the webhook was checked with generated objects. A loss that depends on a stored value would not show", version))
@@ -85,8 +87,15 @@ func (g *Gate) ownedButAbsent(converted object.Object) error {
 			continue
 		}
 		for _, path := range g.vouchedFor(entry, version) {
-			if _, there := converted.Get(path); !there && !path.Under(g.safety.Ignore) {
-				return g.lossError(version, converted, []object.Leaf{{Path: path}})
+			if _, there := converted.Get(path); there || path.Under(g.safety.Ignore) {
+				continue
+			}
+			change := g.trip(version).Pruned(path)
+			if path.HasPrefix(compare.Labels) {
+				change = g.trip(version).Change(verdict.Dropped, path, nil, nil)
+			}
+			if !g.accepted.Covers(change) {
+				return g.lossError(converted, []verdict.Change{change})
 			}
 		}
 	}

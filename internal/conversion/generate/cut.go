@@ -10,14 +10,6 @@ import (
 	"github.com/upgrade/upgrade/internal/api/object"
 )
 
-// Fields lists the leaves of the schema as patterns, apart from apiVersion, kind and metadata.
-func (g *Generator) Fields() []string { return g.root.leaves(nil) }
-
-// Mark adds to a set those of Fields that the object has.
-func (g *Generator) Mark(set map[string]bool, obj object.Object) {
-	g.root.visit(map[string]any(obj), func(n *node, _ any) { set[n.pattern] = true })
-}
-
 // Pattern returns the path with "[]" for every index, and for every key of a map with free keys.
 func (g *Generator) Pattern(path object.Path) object.Path {
 	pattern, n := path.Pattern(), g.root
@@ -140,10 +132,7 @@ func (n *node) keepFields(fields map[string]any, wanted map[object.Segment][]obj
 // Retyped returns copies of the object in which the string at a place is a duration, a number, a time or
 // an address, as far as the schema allows. A webhook may parse what the schema calls a plain string.
 func (g *Generator) Retyped(obj object.Object, place object.Path) []object.Object {
-	n := g.root
-	for _, segment := range place {
-		n = n.below(segment)
-	}
+	n := g.root.at(place)
 	if n == nil || n.schema.Type != "string" {
 		return nil
 	}
@@ -182,4 +171,11 @@ func prunedMetadata(path object.Path, schema *structural.Structural) []object.Pa
 		found = append(found, prunedMetadata(path.Any(), extra.Structural)...)
 	}
 	return found
+}
+
+// IsOptional reports whether a place is a field that its parent's schema does not require.
+func (g *Generator) IsOptional(place object.Path) bool {
+	last := len(place) - 1
+	parent := g.root.at(place[:last])
+	return place[last].Is == object.IsKey && (parent == nil || !parent.requires(place[last].Key))
 }

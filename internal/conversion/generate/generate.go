@@ -4,7 +4,6 @@ package generate
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -54,11 +53,7 @@ func (g *Generator) Objects() []object.Object {
 		if obj == nil {
 			continue
 		}
-		g.root.visit(map[string]any(obj), func(n *node, value any) {
-			if seen[n.pattern] = true; len(n.limits.Enum) > 0 {
-				seen[fmt.Sprint(n.pattern, "=", value)] = true
-			}
-		})
+		g.Mark(seen, obj)
 		if idle++; len(seen) > known || objects == nil {
 			objects, idle, size = append(objects, obj), 0, size+len(object.JSON(obj))
 		}

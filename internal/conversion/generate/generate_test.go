@@ -45,7 +45,7 @@ func wantAllFields(t *testing.T, def *crd.Definition, seed uint64) (size int) {
 			}
 		}
 	}
-	if missed := slices.DeleteFunc(g.Fields(), func(field string) bool { return seen[field] }); len(missed) > 0 {
+	if missed := g.Coverage(seen).Missed; len(missed) > 0 {
 		t.Fatalf("seed %d: no object has %q", seed, missed)
 	}
 	return size

@@ -240,16 +240,24 @@ func (n *node) visit(value any, see func(*node, any)) {
 	}
 }
 
-// leaves lists the patterns of the leaves at and below the node.
-func (n *node) leaves(patterns []string) []string {
+// leaves lists the leaves at and below the node.
+func (n *node) leaves(found []*node) []*node {
 	switch {
 	case n == nil:
-		return patterns
+		return found
 	case n.isLeaf():
-		return append(patterns, n.pattern)
+		return append(found, n)
 	}
 	for _, key := range n.keys {
-		patterns = n.fields[key].leaves(patterns)
+		found = n.fields[key].leaves(found)
 	}
-	return n.entry.leaves(n.item.leaves(patterns))
+	return n.entry.leaves(n.item.leaves(found))
+}
+
+// at returns the node of a place below this one, or nil.
+func (n *node) at(place object.Path) *node {
+	for _, segment := range place {
+		n = n.below(segment)
+	}
+	return n
 }

@@ -109,7 +109,8 @@ const maxLength = 4096
 
 // The Go type behind a string is not in the schema, but a field's name often tells it.
 var (
-	durationName = regexp.MustCompile(`(?i)(duration|timeout|interval|period|ttl|delay|backoff|after|before)$`)
+	durationName = regexp.MustCompile(`(?i)(duration|timeout|interval|period|ttl|delay|backoff|after|before|time)$`)
+	timeName     = regexp.MustCompile(`(timestamp|Timestamp|[a-z]At|(last[A-Za-z]*|start|completion|end)Time)$`)
 	urlName      = regexp.MustCompile(`(?i)(url|uri|endpoint)$`)
 )
 
@@ -134,6 +135,8 @@ func (g *Generator) strings(n *node) []any {
 		candidates = append(candidates, base64.StdEncoding.EncodeToString([]byte(word)))
 	case formats[format] != "":
 		candidates = append(candidates, g.formatted(format))
+	case timeName.MatchString(n.pattern):
+		candidates = append(candidates, g.formatted("date-time"))
 	case durationName.MatchString(n.pattern):
 		candidates = append(candidates, g.formatted("duration"))
 	case urlName.MatchString(n.pattern):

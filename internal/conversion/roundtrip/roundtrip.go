@@ -5,7 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/conversion/webhook"
 	"github.com/upgrade/upgrade/internal/fault"
@@ -18,10 +22,7 @@ type Patcher func(patch []byte, status bool) (object.Object, error)
 // Through returns a view of an object as it would read after a write that changes nothing. The server converts
 // the view to the storage version and back. The patch applies only to the view's own revision.
 func Through(r kube.Resource, view object.Object, dryRun Patcher) (object.Object, error) {
-	// Clearing managedFields spares the conversions that updating them would take.
-	patch := object.JSON(map[string]any{"metadata": map[string]any{
-		"uid": view.UID(), "resourceVersion": view.ResourceVersion(), "managedFields": []any{map[string]any{}},
-	}})
+	patch := object.JSON(unchanged(view))
 	back, err := dryRun(patch, false)
 	if !r.HasStatus || !isRejected(err) {
 		return back, err
@@ -55,4 +56,40 @@ func Stale(ctx context.Context, client *kube.Client, r kube.Resource, fresh obje
 // Differs reports whether two views of one revision, at one version, came from conversions that differ.
 func Differs(a, b object.Object) bool {
 	return kube.SameRevision(kube.Item{Object: a}, kube.Item{Object: b}) && !object.Equal(a, b)
+}
+
+// Probe returns a probe that has the API server convert variants of a live object there and back. It is for where
+// the webhook cannot be asked. A variant that validation or admission refuses has no result.
+func Probe(ctx context.Context, client *kube.Client, r kube.Resource, view object.Object) compare.Probe {
+	return func(variants []object.Object) ([]object.Object, error) {
+		results := make([]object.Object, len(variants))
+		for i, variant := range variants {
+			changes := object.DiffFields(compare.Content(view), compare.Content(variant))
+			if len(r.SplitStatus(changes)) > 1 {
+				continue
+			}
+			patch := unchanged(view)
+			for _, change := range changes {
+				patch = patch.With(change.Path, change.New)
+			}
+			answer, err := client.Once().Patch(ctx, r, view, types.MergePatchType, object.JSON(patch),
+				kube.Write{DryRun: true, Status: slices.ContainsFunc(changes, r.IsStatus)})
+			switch {
+			case kube.IsConflict(err), kube.IsNotFound(err):
+				return nil, kube.ErrConflict
+			case err != nil && kube.Code(err) == 0:
+				return nil, err
+			}
+			results[i] = answer.Object
+		}
+		return results, nil
+	}
+}
+
+// unchanged is a merge patch that applies only to a view's own revision.
+// Clearing managedFields spares the conversions that updating them would take.
+func unchanged(view object.Object) object.Object {
+	return object.Object{"metadata": map[string]any{
+		"uid": view.UID(), "resourceVersion": view.ResourceVersion(), "managedFields": []any{map[string]any{}},
+	}}
 }

@@ -128,7 +128,7 @@ func (s *server) repeatApply(ctx context.Context, config object.Object, manager 
 }
 
 func (c *checker) applyProblem(err error, e entry, version string) (problem, bool) {
-	what := fmt.Sprintf("server-side apply of a %s at %s by %q", c.kind(), version, e.manager)
+	what := fmt.Sprintf("server-side apply of %s at %s by %q", a(c.kind()), version, e.manager)
 	cure := fmt.Sprintf("run `upgrade storage %s`, then apply at %s only", c.def.Name, c.def.Storage())
 	f, failed := asFailure(err)
 	switch {

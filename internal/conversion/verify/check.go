@@ -3,14 +3,13 @@ package verify
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/conversion/generate"
-	"github.com/upgrade/upgrade/internal/conversion/webhook"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -40,19 +39,31 @@ type checker struct {
 	namespace string
 	sources   map[string]*source
 	// shrinks is how many more objects may be sent to make examples smaller.
-	shrinks int
-	tally   tally
+	shrinks  int
+	judged   judged
+	culprits culprits
+	// kept has, for each round trip, the fields that it has ever kept.
+	kept  map[direction]map[string]bool
+	tally tally
 }
 
 func newChecker(def *crd.Definition, opts Options, fix, namespace string) *checker {
 	return &checker{
 		def: def, opts: opts, fix: fix, namespace: namespaceFor(def, namespace),
-		sources: map[string]*source{}, shrinks: 800,
+		sources: map[string]*source{}, shrinks: 800, judged: judged{}, kept: map[direction]map[string]bool{},
 		tally: tally{passed: map[direction]int{}, samples: map[string]bool{}, liveDirect: map[object.Key]bool{}},
 	}
 }
 
 func (c *checker) kind() string { return c.def.Spec.Names.Kind }
+
+// a puts the article before the name of a kind.
+func a(kind string) string {
+	if strings.IndexAny(kind, "AEIO") == 0 {
+		return "an " + kind
+	}
+	return "a " + kind
+}
 
 func (c *checker) tolerance(version string) compare.Tolerance {
 	return compare.Tolerance{Ignore: c.opts.Ignore, Schema: c.def.Schema(version)}
@@ -79,21 +90,32 @@ func (c *checker) pairs() []direction {
 	return pairs
 }
 
-func (c *checker) judge(t roundTrip, from origin) []problem {
-	// The generator is made only if there is something to report: compiling a schema's rules takes time.
-	pattern := func(path object.Path) object.Path { return c.source(t.from).Pattern(path) }
-	j := judge{roundTrip: t, def: c.def, origin: from, rules: c.tolerance(t.from), pattern: pattern, fix: c.fix}
-	return j.problems()
+func (c *checker) judge(t roundTrip, from origin) judge {
+	// Whoever reads or writes the object next has it defaulted.
+	for _, obj := range []*object.Object{&t.back, &t.unpruned} {
+		if *obj != nil {
+			*obj = c.def.Schema(t.from).Default(*obj)
+		}
+	}
+	return judge{roundTrip: t, def: c.def, origin: from, rules: c.tolerance(t.from), fix: c.fix, accepted: c.opts.Accept}
 }
 
 // recordRoundTrip records the problems of a round trip, and returns the causes that are new.
-func (c *checker) recordRoundTrip(t roundTrip, from origin) []*cause {
-	if t.back != nil {
-		c.tally.passed[t.direction]++
+func (c *checker) recordRoundTrip(t roundTrip, from origin) ([]*cause, error) {
+	j := c.judge(t, from)
+	problems, verdicts, err := j.losses(func(leaf object.Leaf) bool { return !c.judged.knows(j, leaf) })
+	if err != nil {
+		return nil, err
 	}
-	problems := c.judge(t, from)
-	if len(problems) == 0 {
-		return nil
+	if c.judged.add(j, verdicts); t.back != nil {
+		c.tally.passed[t.direction]++
+		c.noteKept(j, verdicts.Moved)
+		if from > fromSchema && c.sources[t.from] != nil {
+			c.sources[t.from].Mark(c.sources[t.from].sampled, t.original)
+		}
+	}
+	if problems = append(problems, j.others()...); len(problems) == 0 {
+		return nil, nil
 	}
 	who := subjectOf(from, t.original)
 	who.size = len(object.JSON(t.original))
@@ -103,18 +125,7 @@ func (c *checker) recordRoundTrip(t roundTrip, from origin) []*cause {
 			fresh = append(fresh, found)
 		}
 	}
-	return fresh
-}
-
-// recordFailure records a conversion that failed.
-func (c *checker) recordFailure(f failure, who subject) (*cause, bool) {
-	way := "to or from " + f.to
-	if f.from != "" {
-		way = "from " + f.from + " to " + f.to
-	}
-	return c.record(problem{severity: report.Error, code: failureCodes[f.cause.Kind], direction: f.direction,
-		path: f.cause.Path, quoted: true,
-		message: fmt.Sprintf("the webhook fails to convert a %s %s: %s. %s", c.kind(), way, f.cause.Cause, c.fix)}, who)
+	return fresh, nil
 }
 
 // errRecorded says that an object failed, and that this is recorded.
@@ -127,69 +138,51 @@ func (c *checker) send(ctx context.Context, via route, from origin, obj object.O
 	if from == fromSchema {
 		err = forGenerated(err)
 	}
-	source := c.source(versionOf(obj))
-	again := func(part object.Object) (roundTrip, error) {
-		if c.shrinks--; c.shrinks < 0 {
-			return roundTrip{}, errRecorded
-		}
-		return via(ctx, part, to)
-	}
 	if f, failed := asFailure(err); failed && !rejected(err) {
-		if found, isNew := c.recordFailure(f, subjectOf(from, obj)); isNew {
-			explain(found, source, obj, func(part object.Object) bool {
-				_, err := again(part)
-				return webhook.KindOf(err) == f.cause.Kind
-			})
-		}
+		c.recordFailure(f, subjectOf(from, obj), c.blame(ctx, via, f, obj, to))
 		return roundTrip{}, errRecorded
 	}
 	if err != nil {
 		return roundTrip{}, err
 	}
-	for _, found := range c.recordRoundTrip(t, from) {
-		if found.severity == report.Info || found.code == metadataChanged {
-			continue
-		}
-		shows := func(part object.Object) bool {
-			t, err := again(part)
-			return err == nil && slices.ContainsFunc(c.judge(t, from), func(p problem) bool { return found.explains(p) || p.explains(found.problem) })
-		}
-		found.example, _ = source.shrink(obj, []object.Path{found.place}, shows)
-		if bare := withoutCanaries(found.example); shows(bare) {
-			found.example = bare
+	fresh, err := c.recordRoundTrip(t, from)
+	for _, found := range fresh {
+		if found.severity != report.Info && found.code != metadataChanged {
+			found.example = c.example(ctx, via, from, found, obj, to)
 		}
 	}
-	return t, nil
+	return t, err
 }
 
-// explain shrinks an object that makes the webhook fail, and names the part of it that is at fault.
-func explain(found *cause, source *source, obj object.Object, fails func(object.Object) bool) {
-	example, places := source.shrink(obj, nil, fails)
-	found.example = example
-	if found.path != nil {
-		return
-	}
-	for _, path := range []object.Path{compare.Annotations, compare.Labels} {
-		if _, has := example.Get(path); !has && !fails(example.With(path.Key(canary), "x")) {
-			found.path, found.message = path, fmt.Sprintf("with no %s, %s", path[1].Key, found.message)
-			return
+// example returns the smallest part of an object that it finds to show a cause.
+func (c *checker) example(ctx context.Context, via route, from origin, found *cause, obj object.Object, to string) object.Object {
+	way := direction{versionOf(obj), to}
+	shows := func(part object.Object) bool {
+		if c.shrinks--; c.shrinks < 0 {
+			return false
 		}
-	}
-	if len(places) == 0 {
-		return
-	}
-	shared := source.Pattern(places[0])
-	for _, place := range places {
-		for !place.HasPrefix(shared) {
-			shared = shared[:len(shared)-1]
+		t, err := via(ctx, c.culprits.mend(part, way), to)
+		if err != nil {
+			return false
 		}
+		j := c.judge(t, from)
+		problems, _, _ := j.losses(func(leaf object.Leaf) bool { return leaf.Path.HasPrefix(found.path) })
+		return slices.ContainsFunc(append(problems, j.others()...), func(p problem) bool { return found.explains(p) || p.explains(found.problem) })
 	}
-	found.path = shared
+	if c.shrinks <= 0 {
+		return obj
+	}
+	example, _ := c.source(way.from).shrink(obj, []object.Path{found.place}, shows)
+	if bare := withoutCanaries(example); shows(bare) {
+		example = bare
+	}
+	return c.culprits.mend(example, way)
 }
 
 // generated sends objects from the schema along a route, and returns those that it accepted.
 func (c *checker) generated(ctx context.Context, via route, way direction, tries int) ([]object.Object, error) {
 	walk := explorer{source: c.source(way.from), tries: tries}
+	walk.mend = func(obj object.Object) object.Object { return c.culprits.mend(obj, way) }
 	walk.try = func(obj object.Object) error {
 		t, err := c.send(ctx, via, fromSchema, obj, way.to)
 		switch {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/conversion/webhook"
@@ -24,19 +25,40 @@ type direct struct {
 	slowest time.Duration
 }
 
-func (d *direct) review(ctx context.Context, to string, objs ...object.Object) (answers []webhook.Answer, err error) {
-	call := func() error {
-		start := time.Now()
-		answers, err = d.hook.Review(ctx, objs, d.def.APIVersion(to))
+// call makes a call of the webhook, and waits out an outage if the route does so.
+func (d *direct) call(ctx context.Context, send func() error) error {
+	once := func() error {
+		err := send()
 		if errors.Is(err, webhook.ErrUnreachable) {
 			return kube.NotYet(down{err})
 		}
-		d.slowest = max(d.slowest, time.Since(start), 1)
 		return err
 	}
-	once := call
-	if d.await != nil {
-		once = func() error { return d.await(ctx, call) }
+	if d.await == nil {
+		return once()
+	}
+	return d.await(ctx, once)
+}
+
+func (d *direct) probe(ctx context.Context, to string) compare.Probe {
+	return func(variants []object.Object) (results []object.Object, err error) {
+		err = d.call(ctx, func() (err error) {
+			results, err = d.hook.ConvertEach(ctx, variants, d.def.APIVersion(to))
+			return err
+		})
+		return results, err
+	}
+}
+
+func (d *direct) review(ctx context.Context, to string, objs ...object.Object) (answers []webhook.Answer, err error) {
+	once := func() error {
+		return d.call(ctx, func() (err error) {
+			start := time.Now()
+			if answers, err = d.hook.Review(ctx, objs, d.def.APIVersion(to)); !errors.Is(err, webhook.ErrUnreachable) {
+				d.slowest = max(d.slowest, time.Since(start), 1)
+			}
+			return err
+		})
 	}
 	// A connection is also cut when a pod goes away, so a crash counts only if it happens again.
 	if err = once(); webhook.KindOf(err) == webhook.Crashed {
@@ -79,7 +101,7 @@ func (d *direct) roundTrips(ctx context.Context, to string, objs ...object.Objec
 	roundTrips := make([]roundTrip, len(objs))
 	for i := range roundTrips {
 		t := roundTrip{direction: direction{from, to}, original: asked[i], converted: converted[i],
-			back: back[i].Object, sent: there[i].Sent}
+			back: back[i].Object, sent: there[i].Sent, probe: d.probe(ctx, to)}
 		if wasPruned(there[i]) {
 			// If the webhook refuses what it made itself, the loss is put down to the webhook.
 			if again, err := d.review(ctx, from, there[i].Restored); err == nil {

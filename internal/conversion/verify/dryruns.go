@@ -32,6 +32,7 @@ func (c *checker) awaitWebhook(ctx context.Context) error {
 	source := c.source(pairs[0].from)
 	whole := source.objects[0]
 	defer c.server.flaky.Store(nil)
+	isUp := false
 	return c.server.client.Await(ctx, func() (err error) {
 		for _, obj := range []object.Object{source.Keep(whole, nil), whole} {
 			_, err = c.server.dryCreate(ctx, obj)
@@ -39,12 +40,24 @@ func (c *checker) awaitWebhook(ctx context.Context) error {
 			if !failed && !rejected(err) {
 				return err
 			}
-			if !failed || !f.cause.Cut {
+			if !failed || !f.cause.Cut || isUp {
 				return nil
 			}
 		}
+		isUp = c.answers(ctx, whole.Without(specPath).Without(statusPath), pairs[0].to)
 		return kube.NotYet(down{err})
 	})
+}
+
+// answers reports whether the webhook converts an object when it is called directly, where no schema requires a field.
+func (c *checker) answers(ctx context.Context, obj object.Object, to string) bool {
+	hook, err := webhook.Dial(ctx, c.def, webhook.Routes{URL: c.opts.WebhookURL, InPod: c.opts.InPod, Server: c.server.client})
+	if err != nil {
+		return false
+	}
+	defer hook.Close()
+	_, err = hook.Review(ctx, []object.Object{obj}, c.def.APIVersion(to))
+	return err == nil
 }
 
 // throughServer sends generated objects and samples through dry-runs.
@@ -67,7 +80,7 @@ func (c *checker) throughServer(ctx context.Context, samples []object.Object) er
 		bare := accepted[0].Without(specPath).Without(statusPath)
 		_, err = c.server.dryCreate(ctx, bare)
 		if f, failed := asFailure(err); failed {
-			c.recordPartial(f, specPath, bare)
+			c.recordPartial(ctx, f, specPath, bare)
 		} else if err != nil && !rejected(err) {
 			return err
 		}
@@ -88,6 +101,7 @@ func (c *checker) dryRunRoundTrip(ctx context.Context, obj object.Object, to str
 
 func (c *checker) withDirectBack(ctx context.Context, t roundTrip) roundTrip {
 	if c.direct != nil && t.back != nil {
+		t.probe = c.direct.probe(ctx, t.to)
 		t.directBack = func() object.Object {
 			again, _ := c.direct.roundTrip(ctx, t.original, t.to) // If this fails, the loss is still reported.
 			return again.back

@@ -40,12 +40,15 @@ type source struct {
 	// exercised has the fields of the objects that made a round trip, and rejection is the first that any met.
 	exercised map[string]bool
 	rejection error
+	// sampled has the fields of the samples and live objects that did.
+	sampled map[string]bool
 }
 
 func newSource(generator *generate.Generator, namespace string) *source {
-	s := &source{Generator: generator, exercised: map[string]bool{}}
-	objects := append(generator.Objects(), generator.Edges())
-	for _, obj := range append(objects, generator.Switches(objects[0])...) {
+	s := &source{Generator: generator, exercised: map[string]bool{}, sampled: map[string]bool{}}
+	filled := generator.Objects()
+	objects := append(slices.Clone(filled), generator.Edges())
+	for _, obj := range slices.Concat(objects, generator.Switches(objects[0]), generator.Choices(filled)) {
 		if obj == nil {
 			continue
 		}
@@ -64,6 +67,8 @@ type explorer struct {
 	try func(object.Object) error
 	// tries is how many more smaller objects may be tried after rejections.
 	tries int
+	// mend, if set, gives an object the fields without which the webhook is known to crash.
+	mend func(object.Object) object.Object
 
 	accepted []object.Object
 	// hopeless has the fields that were rejected on their own.
@@ -95,6 +100,16 @@ func (e *explorer) explore() error {
 		}
 	}
 	again := e.accepted[:min(len(e.accepted), bare)]
+	// These are made from objects that passed, as those have the values that the webhook wants.
+	for _, obj := range slices.Concat(e.Awkward(e.accepted), e.Sparse(e.accepted)) {
+		if ok, err := e.offer(obj); err != nil {
+			return err
+		} else if !ok {
+			if err := e.split(obj, generate.Places(obj)); err != nil {
+				return err
+			}
+		}
+	}
 	if len(again) == 0 {
 		again = e.objects[:min(len(e.objects), 1)]
 	}
@@ -107,7 +122,12 @@ func (e *explorer) explore() error {
 }
 
 func (e *explorer) offer(obj object.Object) (accepted bool, err error) {
+	if e.mend != nil {
+		obj = e.mend(obj)
+	}
 	switch err := e.try(obj); {
+	case rejected(err) && e.mend != nil && !object.Equal(e.mend(obj), obj):
+		return e.offer(obj) // It has just shown what it lacks.
 	case rejected(err):
 		e.rejection = cmp.Or(e.rejection, err)
 		return false, nil

@@ -5,16 +5,12 @@ import (
 	"slices"
 
 	"github.com/upgrade/upgrade/internal/api/object"
-	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/conversion/verdict"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
-const (
-	// maxCauses is more than a report holds. A webhook that loses everything must not fill the memory.
-	maxCauses = 500
-	// maxExample keeps a report readable, and within the bounds of a log line.
-	maxExample = 4 << 10
-)
+// maxCauses is more than anyone reads. A webhook that loses everything must not fill the memory.
+const maxCauses = 1000
 
 // origin says where an object comes from. A finding names the object of the highest origin.
 type origin int
@@ -63,6 +59,27 @@ type problem struct {
 	message     string
 	// quoted says that the message has the webhook's words about this very object.
 	quoted bool
+
+	// together, if set, is the message of a finding that it shares with others of its code and cause. line stands for it there.
+	together string
+	line     report.PathChange
+	// change is the verdict on the value at place, if a person can accept it.
+	change *verdict.Change
+}
+
+// about returns the problem with the change that it stands for, shown at a path.
+func (p problem) about(change verdict.Change, path object.Path, withhold bool) problem {
+	p.change, p.place, p.path, p.line = &change, change.Place, path, change.Report(withhold)
+	p.line.Path = path.String()
+	return p
+}
+
+// versions says which versions have the field, where a finding is about that.
+func (p problem) versions() verdict.Cause {
+	if p.change == nil || !slices.Contains([]code{fieldLost, fieldPruned, schemasDiffer, labelLost, annotationLost}, p.code) {
+		return ""
+	}
+	return p.change.Cause
 }
 
 // explains reports whether q has the same cause as p, which was seen first.
@@ -72,7 +89,7 @@ func (p problem) explains(q problem) bool {
 	sameWay := p.direction == q.direction || p.from == "" || q.from == ""
 	// The path of a failure is found by shrinking, which is done only for the first object.
 	samePlace := q.path.HasPrefix(p.path) || p.quoted && q.path == nil
-	return sameCode && p.severity == q.severity && sameWay && samePlace
+	return sameCode && p.severity == q.severity && p.versions() == q.versions() && sameWay && samePlace
 }
 
 // cause is a problem, and the objects that share it.
@@ -86,10 +103,15 @@ type cause struct {
 // causes groups problems. It is not safe for concurrent use.
 type causes struct {
 	list []*cause
+	// refused has the changes that are not accepted, for a draft of the accept file.
+	refused map[string]verdict.Change
 }
 
 // record adds a problem to its cause, and reports whether that cause is new.
 func (c *causes) record(p problem, s subject) (found *cause, isNew bool) {
+	if p.change != nil && p.severity != report.Info {
+		c.refuse(*p.change)
+	}
 	if i := slices.IndexFunc(c.list, func(known *cause) bool { return known.explains(p) }); i >= 0 {
 		found = c.list[i]
 	} else {
@@ -123,21 +145,4 @@ func (c *causes) errors() int {
 		}
 	}
 	return count
-}
-
-// publish adds the causes to the findings. Those with no object name the CRD.
-func (c *causes) publish(crdName string, findings *fault.Findings) {
-	for _, found := range c.list {
-		finding := report.Finding{Severity: found.severity, Code: string(found.code), Object: found.subject.shown(crdName), Message: found.message}
-		if len(found.path) > 0 {
-			finding.Path = found.path.String()
-		}
-		if len(found.names) > 1 {
-			finding.Count = len(found.names)
-		}
-		if found.example != nil && len(object.JSON(found.example)) <= maxExample {
-			finding.Example = found.example
-		}
-		findings.Add(finding)
-	}
 }

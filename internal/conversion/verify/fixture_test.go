@@ -155,6 +155,9 @@ func (r result) String() string {
 	var text strings.Builder
 	for _, f := range r.findings {
 		fmt.Fprintf(&text, "\n%s %s %s: %s: %s %s", f.Severity, f.Code, f.Path, f.Object, f.Message, object.JSON(f.Example))
+		for _, line := range f.Paths {
+			fmt.Fprintf(&text, "\n    %+v", line)
+		}
 	}
 	return fmt.Sprintf("%s\nerror: %v", &text, r.err)
 }
@@ -163,8 +166,10 @@ func (r result) String() string {
 func (r result) grave() []string {
 	var lines []string
 	for _, f := range r.findings {
-		if f.Severity != report.Info {
-			lines = append(lines, strings.TrimSpace(fmt.Sprint(f.Severity, " ", f.Code, " ", f.Path)))
+		for _, line := range append([]report.PathChange{{Path: f.Path}}, f.Paths...) {
+			if f.Severity != report.Info {
+				lines = append(lines, strings.TrimSpace(fmt.Sprint(f.Severity, " ", f.Code, " ", line.Path)))
+			}
 		}
 	}
 	slices.Sort(lines)

@@ -155,7 +155,7 @@ func (c *checker) findUnconvertible(ctx context.Context, query kube.Query, last 
 					"and no controller can watch there: %s. %s, or change the object at a version that reads it",
 					plural, version, f.cause.Cause, c.fix)
 				c.record(p, subjectOf(fromCluster, chunk[i]))
-				c.recordFailure(f, subjectOf(fromCluster, chunk[i]))
+				c.recordFailure(f, subjectOf(fromCluster, chunk[i]), nil)
 			} else if err != nil && !rejected(err) {
 				return err
 			}

@@ -40,24 +40,30 @@ func (c *checker) checkLive(ctx context.Context, refs []object.Object) error {
 		readings := make([]reading, len(chunk))
 		errs := inParallel(len(chunk), func(i int) error { return c.server.read(ctx, chunk[i], &readings[i]) })
 		for i, err := range errs {
+			if err == nil {
+				err = c.recordReading(ctx, &readings[i])
+			}
 			if err != nil {
 				return fmt.Errorf("%s: %w", chunk[i], err)
 			}
-			c.recordReading(ctx, &readings[i])
 			done()
 		}
 	}
 	return nil
 }
 
-func (c *checker) recordReading(ctx context.Context, r *reading) {
+func (c *checker) recordReading(ctx context.Context, r *reading) error {
 	// Each look at the cache is a request more, and a stale cache is stale for most objects.
 	const cachedLooks = 5
 	for _, f := range r.failures {
-		c.recordFailure(f, subjectOf(fromCluster, r.ref))
+		c.recordFailure(f, subjectOf(fromCluster, r.ref), nil)
 	}
 	for _, t := range r.roundTrips {
-		c.recordRoundTrip(c.withDirectBack(ctx, t), fromCluster)
+		if _, err := c.recordRoundTrip(c.withDirectBack(ctx, t), fromCluster); errors.Is(err, kube.ErrConflict) {
+			r.skipped = true
+		} else if err != nil {
+			return err
+		}
 	}
 	switch {
 	case r.skipped:
@@ -68,6 +74,7 @@ func (c *checker) recordReading(ctx context.Context, r *reading) {
 	if c.def.HasWebhook() && c.tally.live+c.tally.liveSkipped <= cachedLooks {
 		c.checkCache(ctx, r)
 	}
+	return nil
 }
 
 var errMoved = errors.New("the object changed meanwhile")
@@ -135,7 +142,8 @@ func (s *server) readOnce(ctx context.Context, r *reading) error {
 			}
 			continue
 		}
-		t := roundTrip{direction: direction{version, storage}, original: view, converted: stored, back: back}
+		t := roundTrip{direction: direction{version, storage}, original: view, converted: stored, back: back,
+			dryRuns: roundtrip.Probe(ctx, s.client, kube.ResourceOf(s.def, version), view)}
 		if stored != nil {
 			t.control = func() (before, after object.Object, err error) {
 				after, err = s.dryRewrite(ctx, stored)

@@ -127,7 +127,7 @@ func (p *partials) try(ctx context.Context, place object.Path, obj, small object
 	if f.cause.Kind != webhook.NoMetadata {
 		p.needed = append(p.needed, place)
 	}
-	if found, isNew := p.recordPartial(f, p.source(p.way.from).Pattern(place), obj); isNew {
+	if found, isNew := p.recordPartial(ctx, f, p.source(p.way.from).Pattern(place), obj); isNew {
 		if _, err := p.direct.review(ctx, p.way.to, small); webhook.KindOf(err) == f.cause.Kind {
 			found.example = small
 		}
@@ -136,20 +136,28 @@ func (p *partials) try(ctx context.Context, place object.Path, obj, small object
 }
 
 // recordPartial records a failure on an object that lacks what is at path.
-func (c *checker) recordPartial(f failure, path object.Path, obj object.Object) (*cause, bool) {
-	what := fmt.Sprintf("a %s %s that lacks %s", c.kind(), versionOf(obj), path)
+func (c *checker) recordPartial(ctx context.Context, f failure, path object.Path, obj object.Object) (*cause, bool) {
+	// Any user can send one that the schema allows. Few webhooks expect one with no spec, though.
+	if f.cause.Kind == webhook.Crashed && len(path) > 1 && len(c.def.Schema(versionOf(obj)).Validate(ctx, obj)) == 0 {
+		return c.recordFailure(f, subjectOf(fromSchema, obj), &culprit{path: path, isMissing: true, example: obj})
+	}
+	what := fmt.Sprintf("%s %s that lacks %s", a(c.kind()), versionOf(obj), path)
 	if len(path) == 0 {
-		what = fmt.Sprintf("a %s %s that has only a status", c.kind(), versionOf(obj))
+		what = fmt.Sprintf("%s %s that has only a status", a(c.kind()), versionOf(obj))
 	}
 	const why = "Server-side apply sends such objects, whatever the schema requires"
+	const convertAnyway = "Convert what is there, and leave validation to admission"
 	p := problem{severity: report.Warning, code: partialRefused, direction: f.direction, path: path,
-		message: fmt.Sprintf("the webhook refuses %s: %s. %s. Convert what is there, and leave validation to admission", what, f.cause.Cause, why)}
+		message:  fmt.Sprintf("the webhook refuses %s: %s. %s. %s", what, f.cause.Cause, why, convertAnyway),
+		together: fmt.Sprintf("the webhook refuses %s that lacks one of these. %s. %s", a(c.kind()), why, convertAnyway),
+		line:     f.line(path, "without it, ")}
 	switch f.cause.Kind {
 	case webhook.Crashed:
 		p.severity, p.code = report.Error, partialCrash
 		p.message = fmt.Sprintf("the webhook crashes on %s: %s. %s. %s, so that it checks each pointer", what, f.cause.Cause, why, c.fix)
+		p.together = fmt.Sprintf("the webhook crashes on %s that lacks one of these. %s. %s, so that it checks each pointer", a(c.kind()), why, c.fix)
 	case webhook.NoMetadata:
-		p.code = metadataMissing
+		p.code, p.together = metadataMissing, ""
 		p.message = fmt.Sprintf("the webhook returns no metadata for %s, and the API server wants some. %s. Always return at least `metadata: {}`", what, why)
 	}
 	found, isNew := c.record(p, subjectOf(fromSchema, obj))

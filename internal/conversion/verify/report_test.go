@@ -21,6 +21,7 @@ import (
 	"github.com/upgrade/upgrade/internal/conversion/verify"
 	"github.com/upgrade/upgrade/internal/conversion/webhook"
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/pkg/report"
 )
 
 func TestTheExampleHasOnlyWhatShowsTheFault(t *testing.T) {
@@ -43,7 +44,7 @@ func TestObjectsWithOneCauseAreCountedAndTheSmallestIsNamed(t *testing.T) {
 		opts.Samples = append(opts.Samples, parse(t, `{apiVersion: example.com/v1, kind: Widget, metadata: {name: `+name+`}, spec: {note: `+note+`}}`))
 	}
 	got := offline(t, widgets(t, "", ""), widget.Handler(widget.Group, widget.DropNote), opts)
-	if lost := got.find(t, "field-lost"); lost.Count != 3 || lost.Object != "sample Widget b" || len(got.findings) != 2 {
+	if lost := got.find(t, "field-lost"); lost.Count != 3 || lost.Object != "sample Widget b" || len(got.grave()) != 1 || got.findings[1].Severity != report.Info {
 		t.Errorf("want one finding for 3 objects that names b, got %s", got)
 	}
 }
@@ -75,8 +76,8 @@ func TestARejectedObjectIsMadeSmallerAndTheRestIsChecked(t *testing.T) {
 	if want := []string{"error field-lost .spec.paused"}; !slices.Equal(got.grave(), want) {
 		t.Errorf("want %q, got %s", want, got)
 	}
-	if !strings.Contains(got.find(t, "checked").Message, "12 of 13 at v1 (92%)") || !strings.Contains(got.find(t, "fields-not-exercised").Message, "with .spec.colour.") {
-		t.Errorf("want all fields but spec.colour exercised, got %s", got)
+	if !strings.Contains(got.find(t, "checked").Message, "11 of 13 at v1 (84%)") || !strings.Contains(got.find(t, "fields-not-exercised").Message, "with .spec.colour.") {
+		t.Errorf("want all fields but spec.colour and the free-form spec.config exercised, got %s", got)
 	}
 }
 
@@ -150,7 +151,7 @@ func TestUnservedSaysWhatStoringWouldLose(t *testing.T) {
 		lost, refuse string
 	}{
 		"sound":                       {handler: widget.Handler(widget.Group)},
-		"labels and a field":          {handler: widget.Handler(widget.Group, widget.DropLabels, widget.DropNote), lost: ".metadata.labels and .spec.note"},
+		"labels and a field":          {handler: widget.Handler(widget.Group, widget.DropLabels, widget.DropNote), lost: ".metadata.labels[] and .spec.note"},
 		"an ignored field":            {handler: widget.Handler(widget.Group, widget.DropNote), ignore: []object.Path{object.Keys("spec", "note")}},
 		"a loss only on the way back": {handler: towards("v1", func(o object.Object) { delete(o.Map("spec"), "note") })},
 		"a crash with no annotations": {handler: towards("v2", func(o object.Object) { o.Map("metadata", "annotations")["a"] = "b" }), refuse: "nil map"},
@@ -164,11 +165,15 @@ func TestUnservedSaysWhatStoringWouldLose(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			def := widgets(t, "", "")
-			lost, err := verify.Unserved(t.Context(), webhook.ForHandler(def, c.handler), def, "v1", "v2", compare.Tolerance{Ignore: c.ignore})
+			lost, err := verify.Unserved(t.Context(), webhook.ForHandler(def, c.handler), def, "v1", "v2", compare.Tolerance{Ignore: c.ignore}, nil)
 			if c.refuse != "" && (fault.ExitCode(err) != fault.ExitRefused || !strings.Contains(err.Error(), c.refuse)) || c.refuse == "" && err != nil {
 				t.Fatalf("want the refusal %q, got %v", c.refuse, err)
 			}
-			if got := compare.Paths(lost); got != c.lost {
+			var leaves []object.Leaf
+			for _, change := range lost {
+				leaves = append(leaves, object.Leaf{Path: change.Shown()})
+			}
+			if got := compare.Paths(leaves); got != c.lost {
 				t.Errorf("want %q lost, got %q", c.lost, got)
 			}
 		})

@@ -18,6 +18,7 @@ import (
 // Otherwise the route is optional, and the check goes on without it if the webhook cannot be reached.
 func (c *checker) dial(ctx context.Context) error {
 	client, asked := c.server.client, c.opts.WebhookURL != ""
+	routes := webhook.Routes{URL: c.opts.WebhookURL, InPod: c.opts.InPod, Server: client}
 	var hook *webhook.Client
 	err := client.Await(ctx, func() error {
 		// The caBundle may have been injected or replaced since the CRD was read.
@@ -28,7 +29,7 @@ func (c *checker) dial(ctx context.Context) error {
 		if def == nil {
 			return crd.NoMatch(c.def.Name)
 		}
-		if hook, err = webhook.Dial(ctx, def, c.opts.WebhookURL, c.opts.InPod); asked && errors.Is(err, webhook.ErrUnreachable) {
+		if hook, err = webhook.Dial(ctx, def, routes); asked && errors.Is(err, webhook.ErrUnreachable) {
 			return kube.NotYet(down{err})
 		}
 		return err
@@ -54,7 +55,7 @@ func (c *checker) dial(ctx context.Context) error {
 
 	// cert-manager and its kind renew with a third of the lifetime left. At a fifth, renewal has failed.
 	const month = 30 * 24 * time.Hour
-	if cert := hook.Certificate; time.Until(cert.NotAfter) < min(cert.NotAfter.Sub(cert.NotBefore)/5, month) {
+	if cert := hook.Certificate; cert != nil && time.Until(cert.NotAfter) < min(cert.NotAfter.Sub(cert.NotBefore)/5, month) {
 		c.notef(report.Warning, certExpiring, "the certificate of the webhook of %s (%s) expires at %s. Renew it",
 			c.kind(), c.def.Webhook(), cert.NotAfter.UTC().Format(time.RFC3339))
 	}
@@ -100,6 +101,9 @@ func (c *checker) directly(ctx context.Context, samples []object.Object) error {
 		if err := c.checkBatch(ctx, accepted, way); err != nil {
 			return err
 		}
+		if err := c.checkEdits(ctx, accepted, way); err != nil {
+			return err
+		}
 		if err := (&partials{checker: c, way: way}).check(ctx, accepted); err != nil {
 			return err
 		}
@@ -129,7 +133,7 @@ func (c *checker) checkBatch(ctx context.Context, accepted []object.Object, way 
 	answers, err := c.direct.review(ctx, way.to, batch...)
 	if f, failed := asFailure(err); failed {
 		f.cause.Cause = "in a review of several objects, " + f.cause.Cause
-		c.recordFailure(f, who)
+		c.recordFailure(f, who, nil)
 		return nil
 	} else if err != nil {
 		return err
@@ -146,8 +150,8 @@ func (c *checker) checkBatch(ctx context.Context, accepted []object.Object, way 
 		}
 		path := object.Diff(single, together)[0].Path.Pattern()
 		c.record(problem{severity: report.Error, code: batchDiffers, direction: way, path: path, message: fmt.Sprintf(
-			"converting a %s from %s to %s gives another %s in a review of several objects than alone. Decode each object into a new value",
-			c.kind(), way.from, way.to, path)}, who)
+			"converting %s from %s to %s gives another %s in a review of several objects than alone. Decode each object into a new value",
+			a(c.kind()), way.from, way.to, path)}, who)
 		break
 	}
 	return nil
@@ -189,12 +193,14 @@ func (c *checker) directBatch(ctx context.Context, objs []object.Object, to stri
 		return nil
 	case failed:
 		c.tally.liveFailures++
-		c.recordFailure(f, subjectOf(fromCluster, objs[0]))
+		c.recordFailure(f, subjectOf(fromCluster, objs[0]), c.culprits.in(objs[0], to, f))
 		return nil
 	}
 	for _, t := range roundTrips {
 		c.tally.liveDirect[t.original.Key()] = true
-		c.recordRoundTrip(t, fromCluster)
+		if _, err := c.recordRoundTrip(t, fromCluster); err != nil {
+			return err
+		}
 	}
 	return err
 }

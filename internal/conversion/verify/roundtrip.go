@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/conversion/webhook"
 )
@@ -23,6 +24,10 @@ type roundTrip struct {
 	control func() (before, after object.Object, err error)
 	// directBack makes the same round trip by the direct route, which admission has no part in.
 	directBack func() object.Object
+
+	// probe converts variants of the original straight to the other version, and dryRuns has the API server
+	// take them there and back. Either is nil where its route is not open.
+	probe, dryRuns compare.Probe
 }
 
 // failure is a conversion that failed, and its direction where that is known.

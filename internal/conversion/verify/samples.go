@@ -85,8 +85,7 @@ func (c *checker) samples(ctx context.Context) ([]object.Object, error) {
 
 func (c *checker) prunedOnEntry(place object.Path, version string) problem {
 	if at := slices.IndexFunc(place, func(segment object.Segment) bool { return segment.Key == "metadata" }); at > 0 {
-		path := place[:at+1].Pattern()
-		return problem{severity: report.Error, code: metadataPruned, path: path, message: c.metadataAdvice(version, path)}
+		return c.prunedMetadata(report.Error, version, place[:at+1].Pattern())
 	}
 	return problem{severity: report.Warning, code: samplePruned, path: place.Pattern(), message: fmt.Sprintf(
 		"the schema of %s %s prunes %s before any conversion. Correct the sample or the schema", c.kind(), version, place.Pattern())}

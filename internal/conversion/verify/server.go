@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/conversion/webhook"
 	"github.com/upgrade/upgrade/internal/fault"
@@ -129,6 +130,18 @@ func (s *server) dryRun(ctx context.Context, obj object.Object) (sent, back obje
 func (s *server) roundTrip(ctx context.Context, obj object.Object, to string) (roundTrip, error) {
 	sent, back, err := s.dryRun(ctx, obj)
 	t := roundTrip{direction: direction{versionOf(obj), to}, original: sent, back: back}
+	t.dryRuns = func(variants []object.Object) ([]object.Object, error) {
+		results := make([]object.Object, len(variants))
+		for i, variant := range variants {
+			switch _, back, err := s.dryRun(ctx, variant.Unassigned().Without(managedfields.Path)); {
+			case err == nil:
+				results[i] = back
+			case !rejected(err) && webhook.KindOf(err) == 0:
+				return nil, err
+			}
+		}
+		return results, nil
+	}
 	if s.def.Serves(to) {
 		t.control = func() (before, after object.Object, err error) {
 			return s.dryRun(ctx, s.def.Schema(to).Prune(sent.With(object.Keys("apiVersion"), s.def.APIVersion(to))))

@@ -121,11 +121,15 @@ func (c *checker) coverage() string {
 			continue
 		}
 		source := c.source(version.Name)
-		fields := source.Fields()
-		missed := slices.DeleteFunc(slices.Clone(fields), func(field string) bool { return source.exercised[field] })
-		done := len(fields) - len(missed)
-		shares = append(shares, fmt.Sprintf("%d of %d at %s (%d%%)", done, len(fields), version.Name, 100*done/max(len(fields), 1)))
+		found := source.Coverage(source.exercised)
+		done := found.Fields - len(found.Missed) - len(found.Free)
+		shares = append(shares, fmt.Sprintf("%d of %d at %s (%d%%)", done, found.Fields, version.Name, 100*done/max(found.Fields, 1)))
 
+		if free := slices.DeleteFunc(found.Free, func(field string) bool { return source.sampled[field] }); len(free) > 0 {
+			c.notef(report.Info, notExercised, "the schema of %s %s does not describe what is below %s, so no generated object shows "+
+				"that the webhook keeps it. Give a sample that has what users put there", c.kind(), version.Name, someOf(free))
+		}
+		missed := slices.Concat(found.Missed, found.Values)
 		if c.statusUnseen() {
 			missed = slices.DeleteFunc(missed, func(field string) bool { return strings.HasPrefix(field, ".status") })
 		}
@@ -133,24 +137,28 @@ func (c *checker) coverage() string {
 			continue
 		}
 		severity, why := report.Info, "The schema's rules rejected them"
-		if len(missed) > done {
+		if len(missed)-len(found.Values) > done {
 			severity = report.Warning
 		}
 		if source.rejection != nil {
 			why = "The first rejection: " + fault.Cut(source.rejection.Error(), 300)
 		}
-		const named = 5
-		names := strings.Join(missed[:min(len(missed), named)], ", ")
-		if len(missed) > named {
-			names += fmt.Sprintf(" and %d more", len(missed)-named)
-		}
 		c.notef(severity, notExercised, "no generated %s %s was accepted with %s. %s. Give a sample that has them",
-			c.kind(), version.Name, names, why)
+			c.kind(), version.Name, someOf(missed), why)
 	}
 	if len(shares) == 0 {
 		return ""
 	}
 	return " Fields exercised: " + strings.Join(shares, ", ") + "."
+}
+
+func someOf(fields []string) string {
+	const named = 5
+	names := strings.Join(fields[:min(len(fields), named)], ", ")
+	if len(fields) > named {
+		names += fmt.Sprintf(" and %d more", len(fields)-named)
+	}
+	return names
 }
 
 func (c *checker) statusUnseen() bool { return c.direct == nil && c.tally.noStatusHost }
@@ -188,17 +196,17 @@ func (c *checker) noteSpeed() {
 		slow, took = route.hook.Timeout/3, route.slowest
 	}
 	if took > slow {
-		c.notef(report.Warning, webhookSlow, "converting a %s took %s. "+
+		c.notef(report.Warning, webhookSlow, "converting %s took %s. "+
 			"The API server waits 30s for a call, and a write makes several. "+
 			"Take network calls out of the conversion, or give its pods more CPU",
-			c.kind(), took.Round(100*time.Millisecond))
+			a(c.kind()), took.Round(100*time.Millisecond))
 	}
 	if c.server == nil {
 		return
 	}
 	if cause := c.server.flaky.Load(); cause != nil {
-		c.notef(report.Warning, webhookFlaky, "the webhook failed on a %s and then converted it: %s. "+
+		c.notef(report.Warning, webhookFlaky, "the webhook failed on %s and then converted it: %s. "+
 			"A write that meets such a failure can erase managedFields. "+
-			"Look for a pod that restarts or is of another release", c.kind(), cause.Cause)
+			"Look for a pod that restarts or is of another release", a(c.kind()), cause.Cause)
 	}
 }

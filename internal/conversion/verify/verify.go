@@ -17,6 +17,7 @@ import (
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/api/rbac"
+	"github.com/upgrade/upgrade/internal/conversion/verdict"
 	"github.com/upgrade/upgrade/internal/conversion/webhook"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
@@ -32,6 +33,9 @@ type Options struct {
 	Samples []object.Object
 	// Ignore covers the losses that the user accepts.
 	Ignore []object.Path
+	// Accept covers single changes. Draft, if set, takes those that it does not cover.
+	Accept verdict.Accepted
+	Draft  *verdict.Draft
 	// WebhookURL leads to the webhook in place of the CRD's address. InPod allows a call to its Service.
 	WebhookURL string
 	InPod      bool
@@ -164,15 +168,15 @@ func (c *checker) finish(err error, findings *fault.Findings) error {
 		return fmt.Errorf("verifying CRD %s: %w", c.def.Name, err)
 	}
 	c.summarize()
-	i := slices.IndexFunc(c.list, func(found *cause) bool { return found.severity == report.Error })
-	if i < 0 {
+	c.draft()
+	groups := slices.DeleteFunc(c.groups(), func(g group) bool { return g[0].severity != report.Error })
+	if len(groups) == 0 {
 		return nil
 	}
-	first := c.list[i]
-	advice := ""
-	if slices.Contains([]code{labelLost, annotationLost, fieldLost, fieldPruned, schemasDiffer}, first.code) {
-		advice = ". If that loss is intended, accept its path with --ignore"
+	worst, advice := groups[0][0], ""
+	if worst.change != nil {
+		advice = ".\nIf no user would miss that, " + verdict.HowToAccept
 	}
 	return fault.Refusedf("CRD %s fails the check of its conversion with %s. Nothing was written.\n%s: %s%s",
-		c.def.Name, fault.Count(c.errors(), "error"), first.subject.shown(c.def.Name), first.message, advice)
+		c.def.Name, fault.Count(len(groups), "error"), worst.subject.shown(c.def.Name), worst.message, advice)
 }

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -84,7 +86,8 @@ func TestEachLossIsCaughtWithItsCodeAndPath(t *testing.T) {
 					o.Map("spec")["color"] = colour
 				}
 			})},
-		{name: "copies one boolean into another", v1: `tls: {type: boolean}`, v2: `tls: {type: boolean}`, want: []string{"error field-lost .spec.tls"},
+		{name: "copies one boolean into another", v1: `tls: {type: boolean}`, v2: `tls: {type: boolean}`,
+			want: []string{"error field-added .spec.tls", "error field-lost .spec.tls"},
 			handler: towards("v2", func(o object.Object) {
 				if paused, has := o.Map("spec")["paused"]; has {
 					o.Map("spec")["tls"] = paused
@@ -266,7 +269,7 @@ func TestSoundWebhooksHaveNoError(t *testing.T) {
 				return nil
 			})},
 		{name: "sorts a list", handler: towards("v2", func(o object.Object) { slices.Reverse(o.List("spec", "listeners")) })},
-		{name: "sorts a list and omits empty strings", v1: envField, v2: envField,
+		{name: "sorts a list and omits empty strings", v1: envField, v2: envField, want: []string{"warning list-reordered .spec.env"},
 			sample: `{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}, spec: {env: [{name: b, value: ""}, {name: c, value: ""}, {name: a, value: x}]}}`,
 			handler: towards("v2", func(o object.Object) {
 				slices.Reverse(o.List("spec", "env"))
@@ -280,8 +283,13 @@ func TestSoundWebhooksHaveNoError(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			if checked := c.run(t).find(t, "checked"); strings.Count(checked.Message, "(100%)") != 2 {
-				t.Errorf("want every field of both versions exercised, got %s", checked.Message)
+			checked := c.run(t).find(t, "checked").Message
+			shares := regexp.MustCompile(`(\d+) of (\d+) at v`).FindAllStringSubmatch(checked, -1)
+			if len(shares) != 2 || slices.ContainsFunc(shares, func(share []string) bool {
+				done, _ := strconv.Atoi(share[1])
+				return share[2] != strconv.Itoa(done+1)
+			}) {
+				t.Errorf("want every field of both versions exercised but the free-form spec.config, got %s", checked)
 			}
 		})
 	}

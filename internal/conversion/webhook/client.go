@@ -19,6 +19,7 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/kube"
 )
 
 const (
@@ -40,20 +41,28 @@ var (
 type Client struct {
 	// Timeout bounds one call. It starts as the API server's.
 	Timeout time.Duration
-	// Certificate is what the webhook showed when it was dialled. It is nil for a handler.
+	// Certificate is what the webhook showed when it was dialled. It is nil for a handler, and behind the proxy.
 	Certificate *x509.Certificate
 
+	name    string
 	def     *crd.Definition
 	address *url.URL
 	http    *http.Client
 	dialer  *tls.Dialer
 }
 
+// Routes are the ways to a webhook besides the CRD's URL.
+type Routes struct {
+	// URL, such as a port-forward, takes the place of any other.
+	URL string
+	// InPod says that a Service can be called. Outside a pod its name or address may lead to another cluster,
+	// so Server's proxy is used, if that is set.
+	InPod  bool
+	Server *kube.Client
+}
+
 // Dial connects to the webhook of a CRD, and verifies its certificate as the API server would.
-//
-// It goes to overrideURL if there is one, such as a port-forward; else to the CRD's URL; else, in a pod only,
-// to its Service. Outside a pod a Service's name or address may lead to another cluster, so it is never tried.
-func Dial(ctx context.Context, def *crd.Definition, overrideURL string, inPod bool) (*Client, error) {
+func Dial(ctx context.Context, def *crd.Definition, routes Routes) (*Client, error) {
 	config := def.ClientConfig()
 	address, err := configured(config)
 	if err != nil {
@@ -61,15 +70,17 @@ func Dial(ctx context.Context, def *crd.Definition, overrideURL string, inPod bo
 	}
 	trust := &tls.Config{ServerName: address.Hostname(), MinVersion: tls.VersionTLS12}
 	switch {
-	case overrideURL != "":
-		override, err := ParseURL(overrideURL)
+	case routes.URL != "":
+		override, err := ParseURL(routes.URL)
 		if err != nil {
 			return nil, err
 		}
 		if address.Host = override.Host; strings.Trim(override.Path, "/") != "" {
 			address.Path, address.RawPath = override.Path, override.RawPath
 		}
-	case config.URL == nil && !inPod:
+	case config.URL == nil && !routes.InPod && routes.Server != nil:
+		return throughProxy(def, routes.Server), nil
+	case config.URL == nil && !routes.InPod:
 		return nil, fmt.Errorf("%w: %s is inside the cluster", ErrUnreachable, def.Webhook())
 	}
 	// With no caBundle the API server trusts its system's roots.
@@ -81,7 +92,7 @@ func Dial(ctx context.Context, def *crd.Definition, overrideURL string, inPod bo
 
 	dialer := &tls.Dialer{NetDialer: &net.Dialer{Timeout: connectTimeout}, Config: trust}
 	c := newClient(def, address, &http.Transport{DialTLSContext: dialer.DialContext, MaxIdleConnsPerHost: 16, IdleConnTimeout: 5 * time.Second})
-	c.dialer = dialer
+	c.name, c.dialer = address.String(), dialer
 	if c.Certificate, err = c.handshake(ctx); err != nil {
 		return nil, err
 	}
@@ -116,12 +127,7 @@ func newClient(def *crd.Definition, address *url.URL, transport http.RoundTrippe
 }
 
 // String says where calls go.
-func (c *Client) String() string {
-	if c.dialer == nil {
-		return "the handler"
-	}
-	return c.address.String()
-}
+func (c *Client) String() string { return cmp.Or(c.name, "the handler") }
 
 // Close drops idle connections, which otherwise go after a few seconds.
 func (c *Client) Close() { c.http.CloseIdleConnections() }

@@ -53,6 +53,21 @@ func (c *Client) Convert(ctx context.Context, objs []object.Object, apiVersion s
 	return converted, nil
 }
 
+// ConvertEach is Convert for objects that were made up. Those on which the webhook fails have no result.
+func (c *Client) ConvertEach(ctx context.Context, objs []object.Object, apiVersion string) ([]object.Object, error) {
+	// One review for each, as the API server sends them. Variants of one object would share a name in a longer one.
+	converted := make([]object.Object, len(objs))
+	for i := range objs {
+		one, err := c.Convert(ctx, objs[i:i+1], apiVersion)
+		if err == nil {
+			converted[i] = one[0]
+		} else if KindOf(err) == 0 {
+			return nil, err
+		}
+	}
+	return converted, nil
+}
+
 // Review is Convert with every stage of each answer.
 func (c *Client) Review(ctx context.Context, objs []object.Object, apiVersion string) ([]Answer, error) {
 	answers := make([]Answer, len(objs))

@@ -58,7 +58,7 @@ func TestConvertRestoresMetadataAndPrunesAsTheAPIServerDoes(t *testing.T) {
 		return nil
 	}))
 	def, server := serve(t, serviceName, mux, tls.NoClientCert)
-	client, err := webhook.Dial(t.Context(), def, server.URL, false)
+	client, err := webhook.Dial(t.Context(), def, webhook.Routes{URL: server.URL})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -84,16 +84,16 @@ func TestDialRefusesWhatTheAPIServerWouldNotTrust(t *testing.T) {
 		"another name":                  {otherDef, other.URL, "not " + serviceName, true},
 		"another authority":             {otherDef, server.URL, "unknown authority", true},
 	} {
-		_, err := webhook.Dial(t.Context(), c.def, c.url, false)
+		_, err := webhook.Dial(t.Context(), c.def, webhook.Routes{URL: c.url})
 		if !errors.Is(err, webhook.ErrUnreachable) || errors.Is(err, webhook.ErrUntrusted) != c.untrusted || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
 	server.Close()
-	if _, err := webhook.Dial(t.Context(), def, server.URL, false); !errors.Is(err, webhook.ErrUnreachable) {
+	if _, err := webhook.Dial(t.Context(), def, webhook.Routes{URL: server.URL}); !errors.Is(err, webhook.ErrUnreachable) {
 		t.Errorf("a closed port: got %v", err)
 	}
-	if _, err := webhook.Dial(t.Context(), def, "http://127.0.0.1:1", false); fault.ExitCode(err) != fault.ExitUsage {
+	if _, err := webhook.Dial(t.Context(), def, webhook.Routes{URL: "http://127.0.0.1:1"}); fault.ExitCode(err) != fault.ExitUsage {
 		t.Errorf("plain HTTP: got %v", err)
 	}
 }
@@ -117,7 +117,7 @@ func TestACrashIsToldFromAWebhookThatCannotBeCalled(t *testing.T) {
 		"a demand for a client certificate": {auth: tls.RequireAnyClientCert},
 	} {
 		def, server := serve(t, serviceName, c.handler, c.auth)
-		client, err := webhook.Dial(t.Context(), def, server.URL, false)
+		client, err := webhook.Dial(t.Context(), def, webhook.Routes{URL: server.URL})
 		if err == nil {
 			if name == "no answer" {
 				client.Timeout = 50 * time.Millisecond

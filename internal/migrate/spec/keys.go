@@ -4,23 +4,25 @@ import "slices"
 
 // The words of the format. A test holds the schemas in schema/ and the manual to them.
 var (
-	migrationKeys = []string{"description", "phase", "params", "undo", "steps"}
-	verbKeys      = []string{"edit", "create", "delete", "move", "recreate", "wait", "assert", "storage"}
-	stepKeys      = slices.Concat([]string{"match"}, verbKeys, []string{"ignore", "unverified", "retryDenied"})
-	matchKeys     = []string{"apiVersion", "kind", "namespace", "name", "labelSelector", "where", "optional"}
-	operationKeys = []string{"set", "default", "rename", "remove", "jq", "func"}
-	assignKeys    = []string{"path", "value"}
-	renameKeys    = []string{"from", "to", "overwrite"}
-	kindKeys      = []string{"apiVersion", "kind"}
-	createKeys    = []string{"kinds", "jq", "keepExisting"}
-	deleteKeys    = []string{"propagation", "withContents"}
-	moveKeys      = []string{"apiVersion", "kind", "edit", "children"}
-	recreateKeys  = []string{"edit"}
-	waitKeys      = []string{"until"}
-	assertKeys    = []string{"that", "message"}
-	storageKeys   = []string{"crd", "version", "renamed", "children", "via", "force", "optional"}
-	testKeys      = []string{"cases"}
-	caseKeys      = []string{"name", "params", "given", "want", "refused"}
+	migrationKeys  = []string{"description", "phase", "params", "undo", "steps"}
+	verbKeys       = []string{"edit", "create", "delete", "move", "recreate", "wait", "assert", "storage"}
+	stepKeys       = slices.Concat([]string{"match"}, verbKeys, []string{"ignore", "accept", "unverified", "retryDenied"})
+	matchKeys      = []string{"apiVersion", "kind", "namespace", "name", "labelSelector", "where", "optional"}
+	operationKeys  = []string{"set", "default", "rename", "remove", "jq", "func"}
+	assignKeys     = []string{"path", "value"}
+	renameKeys     = []string{"from", "to", "overwrite"}
+	kindKeys       = []string{"apiVersion", "kind"}
+	createKeys     = []string{"kinds", "jq", "keepExisting"}
+	deleteKeys     = []string{"propagation", "withContents"}
+	moveKeys       = []string{"apiVersion", "kind", "edit", "children"}
+	recreateKeys   = []string{"edit"}
+	waitKeys       = []string{"until"}
+	assertKeys     = []string{"that", "message"}
+	storageKeys    = []string{"crd", "version", "renamed", "children", "via", "force", "optional"}
+	acceptKeys     = []string{"crd", "from", "to", "path", "change", "values", "reason"}
+	acceptFileKeys = []string{"accepted"}
+	testKeys       = []string{"cases"}
+	caseKeys       = []string{"name", "params", "given", "want", "refused"}
 
 	// The first of each is the default.
 	phases       = []string{string(Post), string(Pre)}

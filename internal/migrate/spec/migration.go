@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/conversion/verdict"
 	"github.com/upgrade/upgrade/internal/migrate/jq"
 	"github.com/upgrade/upgrade/pkg/report"
 )
@@ -78,8 +79,9 @@ type Step struct {
 	Verb Verb
 	// Match is zero for storage.
 	Match Match
-	// Ignore and Unverified go with the verbs that rewrite objects: edit, move, recreate and storage.
+	// Ignore, Accept and Unverified go with the verbs that rewrite objects: edit, move, recreate and storage.
 	Ignore     []object.Path
+	Accept     verdict.Accepted
 	Unverified bool
 	// RetryDenied is how many more times to try a write that an admission webhook denies.
 	RetryDenied int

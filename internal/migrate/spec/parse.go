@@ -122,8 +122,9 @@ func (b *builder) step(e entry) Step {
 	}
 	rewriting := []string{"edit", "move", "recreate", "storage"}
 	for _, item := range b.list(beside("ignore", append(rewriting, "create")...), "a path in ignore") {
-		step.Ignore = append(step.Ignore, b.plainPath(item))
+		step.Ignore = append(step.Ignore, b.pattern(item))
 	}
+	step.Accept = b.accepted(beside("accept", rewriting...))
 	step.Unverified = b.boolean(beside("unverified", rewriting...))
 	step.RetryDenied = b.integer(beside("retryDenied", append(rewriting, "create", "delete")...), maxRetryDenied)
 	step.Reads = b.reads

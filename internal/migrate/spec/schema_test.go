@@ -46,7 +46,8 @@ func TestTheSchemasAndTheManualHaveTheLoadersWords(t *testing.T) {
 		migrationSchema: {
 			".properties": migrationKeys, ".properties.phase.enum": phases,
 			".definitions.step.properties": stepKeys, ".definitions.step.properties.wait.oneOf[0].enum": waits,
-			".definitions.match.properties": matchKeys, ".definitions.operation.properties": operationKeys,
+			".definitions.accepted.properties": acceptKeys,
+			".definitions.match.properties":    matchKeys, ".definitions.operation.properties": operationKeys,
 			".definitions.assignment.properties": assignKeys, ".definitions.rename.properties": renameKeys,
 			".definitions.kind.properties": kindKeys, ".definitions.create.properties": createKeys,
 			".definitions.delete.properties": deleteKeys, ".definitions.delete.properties.propagation.enum": propagations,

@@ -35,7 +35,10 @@ func (r *run) edit(ctx context.Context) error {
 	}
 	err = store.Mutate(ctx, r.selection(m, r.label(), &r.tally), store.Mutator{
 		Edit: r.editPlaces(), Removed: m.query.Removed,
-		Done: r.warnOfGit,
+		Done: r.warnOfGit, HandOver: true,
+		Redo: func(ctx context.Context, obj object.Object) (object.Object, error) {
+			return r.Edit.Apply(ctx, r.jq, obj)
+		},
 		Change: func(ctx context.Context, obj object.Object) (object.Object, error) {
 			return r.Edit.Settled(ctx, r.jq, r.Match.Where, obj)
 		},

@@ -28,7 +28,7 @@ type matched struct {
 }
 
 func (r *run) safety() gate.Safety {
-	safety := gate.Safety{Ignore: r.Ignore, Unverified: r.Unverified, WebhookURL: r.Env.Storage.WebhookURL}
+	safety := gate.Safety{Ignore: r.Ignore, Accept: r.Accept, Unverified: r.Unverified, WebhookURL: r.Env.Storage.WebhookURL}
 	if r.Verb == spec.VerbEdit {
 		safety.Removed = r.Edit.RemovedOnConversion()
 	}

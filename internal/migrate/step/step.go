@@ -102,6 +102,9 @@ func Execute(ctx context.Context, env Env, s *spec.Step) (report.Step, error) {
 	if err == nil {
 		err = r.tally.Err()
 	}
+	if err == nil && env.Cluster != nil && r.tally.Changed.Load() > 0 {
+		s.Accept.ReportUnmatched(env.Findings)
+	}
 
 	result := r.tally.Step(env.Findings, start)
 	result.Verb, result.Target, result.State = string(s.Verb), Target(s), report.Applied

@@ -45,7 +45,7 @@ func CheckScope(m *spec.Migration, namespaces []string) error {
 
 func (r *run) storage(ctx context.Context) error {
 	keys, opts := r.Step.Storage, r.Env.Storage
-	opts.Ignore, opts.Unverified, opts.Renamed = r.Ignore, r.Unverified, keys.Renamed
+	opts.Ignore, opts.Accept, opts.Unverified, opts.Renamed = r.Ignore, r.Accept, r.Unverified, keys.Renamed
 	opts.Version, opts.ViaStatus, opts.Force, opts.Children = keys.Version, keys.ViaStatus, keys.Force, keys.Children
 
 	targets, err := r.Targets, error(nil)

@@ -28,7 +28,7 @@ func findChildren(ctx context.Context, client *kube.Client, kinds []spec.Kind) (
 func (t Target) repointed(obj object.Object) object.Object {
 	path := object.Keys("metadata", "ownerReferences")
 	for i, owner := range obj.Owners() {
-		if owner.GroupKind() == t.Resource.GroupKind() && t.Def.Superseded(object.Version(owner.APIVersion())) {
+		if owner.GroupKind() == t.Resource.GroupKind() && t.isStale(object.Version(owner.APIVersion())) {
 			obj = obj.With(path.Index(i).Key("apiVersion"), t.Resource.APIVersion)
 		}
 	}
@@ -54,6 +54,7 @@ func (t Target) repoint(ctx context.Context, c store.Cluster, child kube.Resourc
 		},
 	}
 	return store.Mutate(ctx, selection, store.Mutator{
-		Change: func(_ context.Context, obj object.Object) (object.Object, error) { return t.repointed(obj), nil },
+		HandOver: true,
+		Change:   func(_ context.Context, obj object.Object) (object.Object, error) { return t.repointed(obj), nil },
 	})
 }

@@ -6,11 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
-	"github.com/upgrade/upgrade/internal/api/object"
-	"github.com/upgrade/upgrade/internal/conversion/gate"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/store"
@@ -19,19 +16,17 @@ import (
 
 // rewriter stores each object of one target again.
 type rewriter struct {
-	Target
-	env     *gate.Env
-	opts    Options
+	*owners
 	objects store.Collection
 	// all is false where only managedFields are outdated.
 	all bool
 	// checkpoint is a resourceVersion after which every write stored the storage version, or 0.
 	checkpoint uint64
-	anyDead    atomic.Bool
 }
 
-func (t Target) rewrite(ctx context.Context, c store.Cluster, opts Options, tally *fault.Tally) (err error) {
-	r := &rewriter{Target: t, env: c.Env(), opts: opts, all: t.rewritesAll(opts)}
+func (t Target) rewrite(ctx context.Context, c store.Cluster, owners *owners, tally *fault.Tally) (err error) {
+	opts := owners.opts
+	r := &rewriter{owners: owners, all: t.rewritesAll(opts)}
 	query := store.Query{Rewrite: true, Safety: opts.Safety, CRD: t.Def, OldVersions: t.gatedVersions(opts)}
 	if r.objects, err = store.OpenServed(ctx, c, t.Resource.APIVersion, t.Resource.Kind, query); err != nil {
 		return err
@@ -47,7 +42,7 @@ func (t Target) rewrite(ctx context.Context, c store.Cluster, opts Options, tall
 		Preview: r.preview, PreviewAll: opts.Strict,
 		Checked: func(ctx context.Context) error { return r.beforeWrites(ctx, settledAt) },
 	}
-	mutator := store.Mutator{Rewrite: true, Change: func(_ context.Context, obj object.Object) (object.Object, error) { return r.relabelled(obj) }}
+	mutator := store.Mutator{Rewrite: true, Change: r.relabel}
 	if opts.ViaStatus {
 		mutator.Write = r.writeViaStatus
 	}
@@ -56,8 +51,8 @@ func (t Target) rewrite(ctx context.Context, c store.Cluster, opts Options, tall
 
 // beforeWrites comes between the gate and the first write.
 func (r *rewriter) beforeWrites(ctx context.Context, settledAt time.Time) error {
-	if r.opts.Strict && r.anyDead.Load() {
-		return fault.Refusedf("managedFields of %s own paths that %s lacks, and --strict is set. %s. Map them with `renamed`",
+	if r.opts.Strict && r.warned.Load() {
+		return fault.Refusedf("managedFields of %s own paths whose place in %s is not known, and --strict is set. %s. Map them with `renamed`",
 			r, r.Resource.Version(), r.env.WrittenSoFar())
 	}
 	if !r.all || r.Def == nil {
@@ -83,25 +78,12 @@ func (r *rewriter) isDone(item kube.Item) bool {
 	return !r.needsRelabel(item.Object, r.opts)
 }
 
-func (r *rewriter) preview(item kube.Item) (*write.Request, error) {
-	after, err := r.relabelled(item.Object)
+func (r *rewriter) preview(ctx context.Context, item kube.Item) (*write.Request, error) {
+	after, err := r.relabel(ctx, item.Object)
 	if err != nil || r.opts.ViaStatus {
 		return nil, err
 	}
-	return &write.Request{Base: item, After: after}, nil
-}
-
-func (r *rewriter) relabelled(obj object.Object) (object.Object, error) {
-	after, dead, err := r.relabel(obj, r.opts)
-	for _, path := range dead {
-		if !path.Under(r.opts.Ignore) {
-			r.anyDead.Store(true)
-			r.env.Findings.Warn("unmapped-owned-path", r.String(), path.String(), fmt.Sprintf(
-				"a manager owns this path, which %s lacks, so nobody will own the field that took its place. "+
-					"If conversion moves its value, say where: upgrade storage %s --renamed '%s=NEW'", r.Resource.Version(), r, path))
-		}
-	}
-	return after, err
+	return &write.Request{Base: item, After: after, OwnersOnly: true}, nil
 }
 
 // writeViaStatus stores an object through its status, and then relabels it, which only the main resource can.
@@ -112,7 +94,7 @@ func (r *rewriter) writeViaStatus(ctx context.Context, req store.Request) (kube.
 		return item, err
 	}
 	req.Touch, req.Base = false, item
-	if req.After, err = r.relabelled(item.Object); err == nil {
+	if req.After, err = r.relabel(ctx, item.Object); err == nil {
 		_, err = r.objects.Write(ctx, req)
 	}
 	// The object is stored safely by now, so a denial need not block the trim.

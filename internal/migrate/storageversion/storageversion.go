@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/upgrade/upgrade/internal/api/crd"
-	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/conversion/gate"
@@ -161,25 +160,6 @@ func (t Target) rewritesAll(opts Options) bool {
 	return t.Def == nil || opts.Force || len(t.oldVersions(opts)) > 0
 }
 
-func (t Target) relabel(obj object.Object, opts Options) (relabelled object.Object, dead []object.Path, err error) {
-	if t.Def == nil {
-		return obj, nil, nil
-	}
-	relabelled, dead, err = managedfields.Relabeller{
-		To: t.Resource.APIVersion, Schema: t.Def.Schema(t.Def.Storage()), Renamed: opts.Renamed,
-		Stale: t.Def.Superseded,
-	}.Apply(obj)
-	if err != nil {
-		err = fault.Refusedf("%w", err)
-	}
-	return relabelled, dead, err
-}
-
-func (t Target) needsRelabel(obj object.Object, opts Options) bool {
-	relabelled, _, err := t.relabel(obj, opts)
-	return err != nil || !object.Equal(relabelled.ManagedFields(), obj.ManagedFields())
-}
-
 var errFound = errors.New("found")
 
 // anyObject reports whether the metadata of any object of a resource passes a test.
@@ -227,7 +207,8 @@ func (t Target) Run(ctx context.Context, c store.Cluster, opts Options, tally *f
 		return err
 	}
 	failedBefore := tally.Failed.Load()
-	if err := t.rewrite(ctx, c, opts, tally); err != nil {
+	owners := t.newOwners(c.Env(), opts)
+	if err := t.rewrite(ctx, c, owners, tally); err != nil {
 		return err
 	}
 	for _, child := range children {
@@ -241,6 +222,9 @@ func (t Target) Run(ctx context.Context, c store.Cluster, opts Options, tally *f
 	if tally.Failed.Load() > failedBefore {
 		return fmt.Errorf("%w\nstoredVersions of %s was left as it is. Mend those objects and run again; "+
 			"if an admission webhook refuses them, `via: status` may get past it", tally.Err(), t)
+	}
+	if err := owners.err(); err != nil {
+		return err
 	}
 	if err := c.Trim(ctx, t.Def); err != nil || opts.Checkpoints == nil {
 		return err

@@ -115,7 +115,7 @@ func previewer(w *write.Writer, s store.Selection) kube.Visit {
 		return nil
 	}
 	return func(ctx context.Context, item kube.Item) error {
-		req, err := s.Preview(item)
+		req, err := s.Preview(ctx, item)
 		if req == nil || err != nil {
 			return err
 		}

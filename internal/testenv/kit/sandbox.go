@@ -18,6 +18,7 @@ import (
 	"github.com/upgrade/upgrade/internal/runner"
 	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/internal/testenv"
+	"github.com/upgrade/upgrade/pkg/report"
 )
 
 // Sandbox is a namespace for one test of a verb, and the groups that $OLD and $NEW stand for in its YAML.
@@ -247,7 +248,11 @@ func (b Sandbox) AfterEachWrite(text string, leastWrites int, settle func(), arr
 				reached = int(writes.Load()) >= n
 				proxy.Hook(nil)
 			}
-			if want := map[string]int{"kill": -1, "refuse": 3}[mishap]; reached && first.Code != want || !reached && first.Code != 0 {
+			want := map[string]int{"kill": -1, "refuse": 3}[mishap]
+			if mishap == "refuse" && slices.ContainsFunc(first.Report.Findings, func(f report.Finding) bool { return f.Code == "ownership-kept" }) {
+				want = 0 // It was a handover, which follows an edit that has landed.
+			}
+			if reached && first.Code != want || !reached && first.Code != 0 {
 				b.T.Fatalf("%s: unexpected exit code\n%s", trial, first)
 			}
 			if !reached && mishap == "kill" && n <= leastWrites {

@@ -89,8 +89,10 @@ func WantFaults(t *testing.T, result testenv.Result, want ...string) {
 	t.Helper()
 	var got []string
 	for _, f := range result.Report.Findings {
-		if f.Severity != report.Info {
-			got = append(got, strings.TrimSpace(fmt.Sprint(f.Severity, " ", f.Code, " ", f.Path)))
+		for _, at := range append([]report.PathChange{{Path: f.Path}}, f.Paths...) {
+			if f.Severity != report.Info {
+				got = append(got, strings.TrimSpace(fmt.Sprint(f.Severity, " ", f.Code, " ", at.Path)))
+			}
 		}
 	}
 	slices.Sort(got)
