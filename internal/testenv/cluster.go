@@ -77,8 +77,18 @@ var quieten = sync.OnceFunc(func() {
 })
 
 // Start starts a control plane. Its processes end with this one, however this one ends.
-func Start(ctx context.Context, options Options) (*Cluster, error) {
+func Start(ctx context.Context, options Options) (c *Cluster, err error) {
 	quieten()
+	// Another process may take a port between its being chosen and the server's listening on it. envtest would try the same one again.
+	for range 3 {
+		if c, err = startOnce(ctx, options); err == nil || !strings.Contains(err.Error(), "address already in use") {
+			break
+		}
+	}
+	return c, err
+}
+
+func startOnce(ctx context.Context, options Options) (*Cluster, error) {
 	dir, err := os.MkdirTemp("", "upgrade-testenv-")
 	if err != nil {
 		return nil, err
