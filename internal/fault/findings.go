@@ -3,7 +3,9 @@ package fault
 import (
 	"cmp"
 	"hash/maphash"
+	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/upgrade/upgrade/internal/redact"
@@ -16,10 +18,13 @@ const (
 	// maxObjects bounds the objects that are remembered, over all findings. Each takes some 30 bytes.
 	maxObjects = 500_000
 
+	// maxNames bounds the objects that one finding names.
+	maxNames = 1000
+
 	tooMany = "too-many-findings"
 )
 
-// Findings collects findings from many goroutines in bounded memory. Those with the same severity, code,
+// Findings collects findings from many goroutines in bounded memory. Those about one kind with the same severity, code,
 // path and message become one, which counts the distinct objects and names the first in sort order.
 // Past maxObjects, a further object is counted each time that it is added, so a count is never too low.
 // The zero value is ready to use.
@@ -32,11 +37,14 @@ type Findings struct {
 	// adopted are grouped and bounded already.
 	adopted    []report.Finding
 	remembered int
+	// repeats holds pairs of a text in an error, and what is left of it beside the findings.
+	repeats []string
 }
 
 type cause struct {
 	severity            report.Severity
 	code, path, message string
+	kind                string
 }
 
 // group is the findings of one cause.
@@ -44,6 +52,8 @@ type group struct {
 	first report.Finding
 	count int
 	rank  int
+	// names is sorted.
+	names []string
 	// counted holds, by the hash of an object's name, how many objects it has been counted for.
 	counted map[uint64]int
 }
@@ -58,7 +68,7 @@ func (f *Findings) Add(finding report.Finding) { f.AddRanked(finding, 0) }
 func (f *Findings) AddRanked(finding report.Finding, rank int) {
 	finding.Message = Cut(finding.Message, maxMessage)
 	finding.Path = Cut(finding.Path, maxMessage)
-	key := cause{finding.Severity, finding.Code, finding.Path, finding.Message}
+	key := cause{finding.Severity, finding.Code, finding.Path, finding.Message, concerned(finding.Object)}
 	id := maphash.String(seed, finding.Object)
 
 	f.mu.Lock()
@@ -79,6 +89,10 @@ func (f *Findings) AddRanked(finding report.Finding, rank int) {
 		g = &group{first: finding, rank: rank, counted: map[uint64]int{}}
 		f.groups[key] = g
 	}
+	g.name(finding.Object)
+	for _, name := range finding.Objects {
+		g.name(name)
+	}
 	before, known := g.counted[id]
 	now := max(before, finding.Count, 1)
 	g.count += now - before
@@ -94,6 +108,47 @@ func (f *Findings) AddRanked(finding report.Finding, rank int) {
 		g.counted[id] = now
 		f.remembered++
 	}
+}
+
+func (g *group) name(name string) {
+	if at, known := slices.BinarySearch(g.names, name); !known && at < maxNames && name != "" {
+		g.names = slices.Insert(g.names[:min(len(g.names), maxNames-1)], at, name)
+	}
+}
+
+var (
+	objectName   = regexp.MustCompile(`^([A-Z][A-Za-z0-9]*) \S+$`)
+	resourceName = regexp.MustCompile(`^[a-z0-9-]+(\.[a-z0-9-]+){2,}$`)
+)
+
+// KindOf returns the kind in a finding's Object, or "" if that is no object, as a file is not.
+func KindOf(name string) string {
+	if match := objectName.FindStringSubmatch(name); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+// concerned returns the kind that a finding is about. One about a CRD is about the kind that this defines.
+func concerned(name string) string {
+	if kind := KindOf(name); kind != "CustomResourceDefinition" && !resourceName.MatchString(name) {
+		return kind
+	}
+	return name
+}
+
+// Repeats notes that an error may hold a text which only repeats findings. Beside those, brief says all that is left.
+func (f *Findings) Repeats(text, brief string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.repeats = append(f.repeats, text, brief)
+}
+
+// Shorten returns an error's text for a reader who has the findings.
+func (f *Findings) Shorten(text string) string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return strings.NewReplacer(f.repeats...).Replace(text)
 }
 
 // Adopt takes over the List of other Findings as it is. Add would group and bound that a second time.
@@ -145,11 +200,17 @@ func (f *Findings) List() []report.Finding {
 	}
 	for _, g := range f.groups {
 		groups = append(groups, *g)
+		if g.count > 1 {
+			groups[len(groups)-1].first.Objects = g.names
+		}
 	}
 	for i := range groups {
 		finding := &groups[i].first
 		texts := []*string{&finding.Object, &finding.Path, &finding.Message}
-		finding.Paths = slices.Clone(finding.Paths)
+		finding.Paths, finding.Objects = slices.Clone(finding.Paths), slices.Clone(finding.Objects)
+		for j := range finding.Objects {
+			texts = append(texts, &finding.Objects[j])
+		}
 		for j := range finding.Paths {
 			texts = append(texts, &finding.Paths[j].Before, &finding.Paths[j].After, &finding.Paths[j].Message)
 		}
@@ -182,6 +243,8 @@ func PathLines(finding report.Finding) (lines []string) {
 		way := ""
 		switch reverse, bothWays := index[trip{at.Path, at.Change, at.To, at.From}]; {
 		case at.From == "" || at.To == "":
+		case at.From == at.To:
+			way = " (" + at.From + ")"
 		case bothWays && reverse < i:
 			continue
 		case bothWays:
@@ -189,7 +252,10 @@ func PathLines(finding report.Finding) (lines []string) {
 		default:
 			way = " (" + at.From + " to " + at.To + ")"
 		}
-		lines = append(lines, at.Path+way+": "+at.Message)
+		if at.Path == "" {
+			way = strings.Trim(way, " ()")
+		}
+		lines = append(lines, strings.TrimPrefix(at.Path+way+": "+at.Message, ": "))
 	}
 	return lines
 }

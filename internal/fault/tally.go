@@ -47,7 +47,7 @@ func (t *Tally) Absorb(name string, err error) error {
 	// Sorted, so that which ones are named does not depend on timing.
 	t.named = append(t.named, refusal{name, Cut(err.Error(), maxRefusal)})
 	slices.SortFunc(t.named, func(a, b refusal) int { return cmp.Compare(a.Object, b.Object) })
-	t.named = t.named[:min(len(t.named), maxNamed)]
+	t.named = t.named[:min(len(t.named), maxNames)]
 	return nil
 }
 
@@ -55,13 +55,18 @@ func (t *Tally) Absorb(name string, err error) error {
 func (t *Tally) refusals() []refusal {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.Clone(t.named)
+	return slices.Clone(t.named[:min(len(t.named), maxNamed)])
 }
 
-// Step returns the counts of a walk that began at start, and records the first refusals as findings.
+// Step returns the counts of a walk that began at start. It records the first refusals as findings, and the others that have their causes.
 func (t *Tally) Step(findings *Findings, start time.Time) report.Step {
-	for _, one := range t.refusals() {
-		findings.Error("object-refused", one.Object, "", one.Message)
+	first := t.refusals()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, one := range t.named {
+		if slices.ContainsFunc(first, func(named refusal) bool { return named.Message == one.Message }) {
+			findings.Error("object-refused", one.Object, "", one.Message)
+		}
 	}
 	return report.Step{Matched: int(t.Matched.Load()), Changed: int(t.Changed.Load()), Failed: int(t.Failed.Load()),
 		Seconds: time.Since(start).Round(time.Millisecond).Seconds()}

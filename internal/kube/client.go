@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 
 	"github.com/upgrade/upgrade/internal/fault"
@@ -145,6 +146,8 @@ type Request struct {
 	Review bool
 	// Stream, if set, reads as much as it needs of a successful answer. Its error counts as a broken connection.
 	Stream func(body io.Reader) error
+	// Warned, if set, is given each warning of the server's.
+	Warned func(text string)
 	// Retrying, if set, is told of each passing failure. It may change Query for the next try.
 	Retrying func(error)
 }
@@ -229,6 +232,12 @@ func (c *Client) send(ctx context.Context, req Request) ([]byte, error) {
 	}
 	defer func() { _ = response.Body.Close() }()
 	c.server.answered(req, response)
+	if req.Warned != nil {
+		warnings, _ := utilnet.ParseWarningHeaders(response.Header.Values("Warning"))
+		for _, warning := range warnings {
+			req.Warned(warning.Text)
+		}
+	}
 	if req.Stream != nil && response.StatusCode == http.StatusOK {
 		if err := req.Stream(response.Body); err != nil {
 			return nil, c.unanswered(ctx, timed, err)

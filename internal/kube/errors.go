@@ -155,6 +155,14 @@ func answer(err error) *Error {
 // Code returns the HTTP status of the answer in err, or 0.
 func Code(err error) int { return int(answer(err).status.Code) }
 
+// Cause returns an error's text with no advice added: the server's own words, where it gave any.
+func Cause(err error) string {
+	if e := answer(err); lacksPermission(e) || IsConversion(err) {
+		return fault.Cut(e.status.Message, 700)
+	}
+	return err.Error()
+}
+
 // Says reports whether the server's message in err holds any of the phrases.
 func Says(err error, phrases ...string) bool { return answer(err).says(phrases...) }
 

@@ -73,6 +73,8 @@ type Write struct {
 	// Manager is the field manager, if not our own. Force lets an apply take fields from others.
 	Manager string
 	Force   bool
+	// Warned is that of the Request.
+	Warned func(text string)
 }
 
 func (w Write) request(method, path string, body []byte) Request {
@@ -92,7 +94,7 @@ func (w Write) request(method, path string, body []byte) Request {
 	if w.Status {
 		path += "/status"
 	}
-	return Request{Method: method, Path: path, Query: query, Body: body}
+	return Request{Method: method, Path: path, Query: query, Body: body, Warned: w.Warned}
 }
 
 // Create creates an object.

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
@@ -13,6 +14,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/upgrade/upgrade/internal/api/object"
 )
@@ -150,6 +153,48 @@ func (c *Client) DiscoverGroup(ctx context.Context, group string) ([]Resource, e
 		all = append(all, resources...)
 	}
 	return all, nil
+}
+
+// PersistentKinds returns every kind that can be listed and deleted, each at its preferred version. With an error,
+// it still returns those of the groups that answered.
+func (c *Client) PersistentKinds(ctx context.Context) (kinds []Resource, err error) {
+	groups, err := c.Groups(ctx)
+	for _, group := range groups {
+		resources, failure := c.DiscoverGroup(ctx, group)
+		err = cmp.Or(err, failure)
+		for _, r := range resources {
+			if r.Persistent && !slices.ContainsFunc(kinds, func(known Resource) bool { return known.GroupKind() == r.GroupKind() }) {
+				kinds = append(kinds, r)
+			}
+		}
+	}
+	return kinds, err
+}
+
+// HasEndpoints reports whether a Service leads anywhere: to a name, or to an endpoint that is ready.
+func (c *Client) HasEndpoints(ctx context.Context, namespace, name string) (ready bool, err error) {
+	service, err := c.Get(ctx, Guess("v1", "Service"), namespace, name)
+	if err != nil || !service.Exists() || service.Text("spec", "type") == "ExternalName" {
+		return service.Exists(), err
+	}
+	query := Query{Resource: Guess("discovery.k8s.io/v1", "EndpointSlice"), Namespace: namespace, Labels: "kubernetes.io/service-name=" + name}
+	err = Each(ctx, c, query, func(slice Item) error {
+		for _, item := range slice.List("endpoints") {
+			endpoint, _ := item.(map[string]any)
+			ready = ready || object.Object(endpoint).Map("conditions")["ready"] != false
+		}
+		return nil
+	})
+	return ready, err
+}
+
+// Version returns the API server's release.
+func (c *Client) Version(ctx context.Context) (*utilversion.Version, error) {
+	var info version.Info
+	if err := c.getJSON(ctx, "/version", &info); err != nil {
+		return nil, err
+	}
+	return utilversion.ParseGeneric(info.GitVersion)
 }
 
 // Groups returns the name of every API group, the core group first.

@@ -2,24 +2,22 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
-	"strings"
+	"os"
 
-	"github.com/upgrade/upgrade/internal/api/crd"
-	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/crds/check"
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/helm"
 	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/step"
+	"github.com/upgrade/upgrade/internal/redact"
 	"github.com/upgrade/upgrade/internal/store"
-	"github.com/upgrade/upgrade/internal/store/cluster"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
-// Check finds out what applying the next release's CRDs would break. With a set, that includes its pending migrations.
-func (r *Runner) Check(ctx context.Context, next []*crd.Definition) (err error) {
+// Check finds out what applying the next release would break. With a set, that includes its pending migrations.
+// release, if set, names the Helm release that the input replaces.
+func (r *Runner) Check(ctx context.Context, input check.Input, release string) (err error) {
 	var h history
 	if len(r.Set) > 0 {
 		h, err = r.readHistory(ctx)
@@ -29,23 +27,11 @@ func (r *Runner) Check(ctx context.Context, next []*crd.Definition) (err error) 
 	if err != nil {
 		return err
 	}
-	r.Report.Migrations = h.report()
-	for _, def := range next {
-		next := check.CRD{Walker: kube.Walker{Client: r.Client, Progress: r.Progress}, Findings: r.Findings, Next: def, Ignore: r.StorageOptions.Ignore}
-		if err := next.Run(ctx); err != nil {
-			return fmt.Errorf("checking CRD %s: %w", def.Name, err)
-		}
-		for _, s := range h {
-			// A pre migration runs while the old CRD is still in place.
-			if !s.open() || s.Phase == spec.Pre {
-				continue
-			}
-			for i := range s.Steps {
-				if err := r.checkStep(ctx, s.Migration, &s.Steps[i], def); err != nil {
-					return err
-				}
-			}
-		}
+	r.Report.Migrations, r.Client = h.report(), r.Client.DryRunOnly()
+	checker := check.Checker{Walker: kube.Walker{Client: r.Client, Progress: r.Progress}, Findings: r.Findings, Input: input,
+		Release: helm.ID{Namespace: r.Home.Namespace, Name: release}, Ignore: r.StorageOptions.Ignore, Accept: r.Accept, Pending: r.pending(h)}
+	if err := checker.Run(ctx); err != nil {
+		return err
 	}
 	if r.Findings.Has(report.Error) {
 		return fault.Refusedf("the cluster is not ready for these CRDs. Each finding names its cure")
@@ -53,27 +39,32 @@ func (r *Runner) Check(ctx context.Context, next []*crd.Definition) (err error) 
 	return nil
 }
 
-// checkStep reports a pending step that would be refused once the CRD is applied.
-func (r *Runner) checkStep(ctx context.Context, m *spec.Migration, s *spec.Step, next *crd.Definition) error {
-	if s.Storage != nil && s.Storage.CRD == next.Name && s.Storage.Version != "" && crd.Older(next.Storage(), s.Storage.Version) {
-		r.Findings.Error("storage-version-too-old", s.Position, "", fmt.Sprintf(
-			"the step expects %s to store %s, but the new CRD stores %s. Set `storage: true` on that version", next.Name, s.Storage.Version, next.Storage()))
+// pending prepares the steps that have yet to run, for a check to try.
+func (r *Runner) pending(h history) (pending check.Pending) {
+	if len(r.Set) > 0 {
+		pending.Flags = fmt.Sprintf("--name %s -n %s", r.Home.Name, r.Home.Namespace)
+		if info, err := os.Stat(r.Dir); err == nil && info.IsDir() && !r.InPod { // Else they are built in, or the advice is for another machine.
+			pending.Flags += " --dir " + step.ShellWord(r.Dir)
+		}
 	}
-	own := slices.DeleteFunc(slices.Clone(s.Match.APIVersions), func(apiVersion string) bool { return object.Group(apiVersion) != next.Spec.Group })
-	if s.Match.Kind != next.Spec.Names.Kind || len(own) == 0 || slices.ContainsFunc(own, func(apiVersion string) bool { return next.Serves(object.Version(apiVersion)) }) {
-		return nil
+	var secrets redact.Flow
+	s := r.newSession()
+	for _, i := range h.due("", 0) {
+		m, err := h[i].Bind(r.Params)
+		if err != nil {
+			r.Findings.Info(check.Unchecked, h[i].File, "", "its steps were not tried, for want of a --param. The cause: "+err.Error())
+			pending.Set = append(pending.Set, h[i].Migration)
+			continue
+		}
+		pending.Set = append(pending.Set, m)
+		for j := range m.Steps {
+			done := j < len(h[i].entry.Steps) && h[i].entry.Steps[j].Done && h[i].entry.Steps[j].Hash == m.Steps[j].Hash && h[i].entry.State != report.Applied
+			env := step.Env{Migration: m, Findings: r.Findings, Home: r.Home, Scope: store.Scope{Only: r.ObjectNamespaces},
+				Confidential: step.FollowSecrets(&secrets, m, &m.Steps[j])}
+			if env.Store = new(s.store(task{env: env})); m.Steps[j].Storage == nil && !done {
+				pending.Trials = append(pending.Trials, step.NewTrial(env, &m.Steps[j]))
+			}
+		}
 	}
-	resource, err := cluster.ResolveAny(ctx, r.Client, own, s.Match.Kind)
-	if errors.Is(err, store.ErrAbsent) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	first, err := kube.First(ctx, r.Client, kube.Query{Resource: resource, MetadataOnly: true})
-	if first.Exists() {
-		r.Findings.Error("migration-version-dropped", s.Position, "", fmt.Sprintf(
-			"this pending step matches %s at %s, which the new CRD does not serve. Run it first: upgrade run --to %d", s.Match.Kind, strings.Join(own, ", "), m.Version))
-	}
-	return err
+	return pending
 }

@@ -1,11 +1,14 @@
 package state
 
 import (
+	"context"
 	"regexp"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
@@ -35,6 +38,20 @@ func (h Home) LedgerName() string { return h.Name + "-ledger" }
 // blank makes one of our own objects. It has no label or owner by which Helm or Argo CD would prune it.
 func (h Home) blank(r kube.Resource, name string) object.Object {
 	return object.Object{"apiVersion": r.APIVersion, "kind": r.Kind, "metadata": map[string]any{"name": name, "namespace": h.Namespace}}
+}
+
+// FindHomes returns the sets that have a ledger, in any namespace.
+func FindHomes(ctx context.Context, client *kube.Client) (homes []Home, err error) {
+	err = kube.Each(ctx, client, kube.Query{Resource: kube.ConfigMaps, MetadataOnly: true}, func(item kube.Item) error {
+		name, isNamedSo := strings.CutSuffix(item.Name(), Home{}.LedgerName())
+		if isNamedSo && slices.ContainsFunc(managedfields.Entries(item.Object), func(entry object.Object) bool {
+			return managedfields.Names(entry, object.Keys("data", formatKey))
+		}) {
+			homes = append(homes, Home{Namespace: item.Namespace(), Name: name})
+		}
+		return nil
+	})
+	return homes, err
 }
 
 // Keeps reports whether an object is one of the set's records.

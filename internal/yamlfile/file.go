@@ -21,6 +21,8 @@ type Found struct {
 	Object object.Object
 	// Position is "file:line".
 	Position string
+	// Source is the file of a chart that `helm template` says it came from, or "".
+	Source string
 }
 
 // Skipped is a file, a folder or one document that was left alone.
@@ -89,6 +91,7 @@ var (
 	kindKey       = regexp.MustCompile(`(?im)(^|[{,\r])[^\w#\n]*kind\W{0,3}[:=]`)
 	metadataKey   = regexp.MustCompile(`(?m)^metadata:`)
 	templateSign  = regexp.MustCompile(`(?m)\{\{[^}\n]*\.(Values|Release|Chart)\b|^\s*\{%`)
+	helmSource    = regexp.MustCompile(`^\s*# Source: (\S+)`)
 	yttSign       = regexp.MustCompile(`(?m)^#@ ?(load\(|overlay/|data/)`)
 )
 
@@ -165,7 +168,12 @@ func parse(name string, data []byte) (*File, error) {
 			return file, nil
 		}
 	}
+	source := ""
 	for _, d := range file.docs {
+		// A file of crds/ has one such line, however many documents it holds.
+		if match := helmSource.FindStringSubmatch(d.body); match != nil {
+			source = match[1]
+		}
 		d.first = len(file.Objects)
 		if d.isEncrypted() {
 			file.Skipped = append(file.Skipped, Skipped{fmt.Sprintf("%s:%d", name, d.line+d.lineOf(nil)), encryptedReason, true, d.body})
@@ -175,6 +183,9 @@ func parse(name string, data []byte) (*File, error) {
 			}
 		}
 		d.count = len(file.Objects) - d.first
+		for i := range d.count {
+			file.Objects[d.first+i].Source = source
+		}
 	}
 	return file, nil
 }
@@ -218,7 +229,7 @@ func (f *File) collect(d *doc, path object.Path, value any, list object.Object) 
 	case reason != "":
 		f.Skipped = append(f.Skipped, Skipped{position, reason, reason == namelessReason, d.body})
 	default:
-		f.Objects = append(f.Objects, Found{o, position})
+		f.Objects = append(f.Objects, Found{Object: o, Position: position})
 	}
 	return nil
 }

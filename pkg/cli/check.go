@@ -2,29 +2,29 @@ package cli
 
 import (
 	"context"
-	"strings"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/upgrade/upgrade/internal/api/crd"
-	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/crds/check"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/yamlfile"
+	"github.com/upgrade/upgrade/pkg/report"
 )
 
 func (a *app) checkCommand() *cobra.Command {
+	var release string
 	command := &cobra.Command{
 		Use:   "check PATH...",
-		Short: "Before an upgrade: will the cluster take these CRDs?",
-		Long: `Check reads the next release's CRDs from files, folders or stdin (-), and reports a stored version that would be
-dropped, managedFields that name a dropped version, and live objects that the new schema would refuse or prune.
-With --name it also reports pending migrations whose version would no longer be served. It writes nothing.`,
+		Short: "Before an upgrade: will it work?",
+		Long: `Check reads the next release from files, folders or stdin (-), and holds its CRDs against the cluster: what the
+installer will send, what Helm will delete, who still uses a version that goes, and what the new schemas do to live objects.
+With --name it first tries the pending migrations on those objects, and reports only what is left. It writes nothing.`,
 		Example: `  upgrade check chart/crds/
   helm template widgets ./chart --include-crds | upgrade check - --name widgets -n widgets-system`,
 		Args: needs("a file or a folder of the next release's CRDs, or -"),
 		RunE: a.action(func(ctx context.Context, paths []string) error {
-			next, err := a.readCRDs(paths)
+			input, err := check.Read(paths, a.stdin, &a.findings, release != "")
 			if err != nil {
 				return err
 			}
@@ -37,48 +37,36 @@ With --name it also reports pending migrations whose version would no longer be 
 			if err != nil {
 				return err
 			}
-			a.render = func(p *printer) {
-				if p.report.OK {
-					p.linef("The cluster is ready for %s.", fault.Count(len(next), "CRD"))
-				}
-			}
-			return r.Check(ctx, next)
+			a.render = func(p *printer) { p.beforeRelease, p.verdict = true, readiness(p.report, len(input.Definitions())) }
+			return r.Check(ctx, input, release)
 		}),
 	}
 	a.addLedgerFlags(command)
+	a.flags.addParams(command.Flags())
 	a.flags.addIgnore(command.Flags())
+	command.Flags().StringVar(&release, "release", "", "the Helm release `NAME` that the input replaces, if its CRDs do not tell")
 	return command
 }
 
-// readCRDs reads the CRDs among some manifests. None is an error, since a check of nothing would pass.
+// readCRDs reads the CRDs among some manifests.
 func (a *app) readCRDs(paths []string) ([]*crd.Definition, error) {
-	found, skipped, err := yamlfile.ReadObjects(paths, a.stdin)
-	if err != nil {
-		return nil, err
+	input, err := check.Read(paths, a.stdin, &a.findings, false)
+	return input.Definitions(), err
+}
+
+// readiness says "ready" only of what was looked at, and has no warning.
+func readiness(result *report.Report, count int) string {
+	has := func(wanted func(report.Finding) bool) bool { return slices.ContainsFunc(result.Findings, wanted) }
+	crds := fault.Count(count, "CRD")
+	switch {
+	case !result.OK:
+		return ""
+	case has(func(f report.Finding) bool { return f.Code == check.Unchecked }):
+		return "No error was found for " + crds + ", but not all could be checked."
+	case has(func(f report.Finding) bool { return f.Severity == report.Warning }):
+		return "No error was found for " + crds + ". Read the warnings before you upgrade."
+	case has(func(f report.Finding) bool { return f.Code == check.Migrations }):
+		return "The cluster is ready for " + crds + ", if the pending migrations run."
 	}
-	for _, file := range skipped {
-		a.findings.Info("file-skipped", file.Path, "", file.Reason)
-	}
-	var definitions []*crd.Definition
-	for _, item := range found {
-		if item.Object.GroupKind() != kube.CRDs.GroupKind() {
-			continue
-		}
-		def, err := crd.Parse(object.JSON(item.Object))
-		switch {
-		case err != nil:
-			return nil, fault.Usagef("%s: %w", item.Position, err)
-		case item.Object.APIVersion() != kube.CRDs.APIVersion:
-			return nil, fault.Usagef("%s: Kubernetes no longer serves %s. Convert the CRD to %s",
-				item.Position, item.Object.APIVersion(), kube.CRDs.APIVersion)
-		case def.Name == "" || def.Storage() == "":
-			return nil, fault.Usagef("%s: the CRD lacks a name or a storage version. "+
-				"If it is a patch, pass the rendered manifests", item.Position)
-		}
-		definitions = append(definitions, def)
-	}
-	if len(definitions) == 0 {
-		return nil, fault.Usagef("no CustomResourceDefinition was found in %s. For a chart, pipe in `helm template --include-crds`", strings.Join(paths, ", "))
-	}
-	return definitions, nil
+	return "The cluster is ready for " + crds + "."
 }

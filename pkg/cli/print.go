@@ -10,7 +10,6 @@ import (
 	"text/tabwriter"
 
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/yamlfile"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -44,9 +43,17 @@ func (a *app) print() error {
 	case a.flags.logFormat == outputJSON:
 		a.log.Error(a.report.Error, "exitCode", a.report.ExitCode)
 	default:
-		_, _ = fmt.Fprintf(a.stderr, "Error: %s\n", fault.Printable(a.report.Error))
+		_, _ = fmt.Fprintf(a.stderr, "Error: %s\n", fault.Printable(a.errorText()))
 	}
 	return err
+}
+
+// errorText is the error, without what the findings above it have said.
+func (a *app) errorText() string {
+	if a.flags.output == outputJSON {
+		return a.report.Error
+	}
+	return a.findings.Shorten(a.report.Error)
 }
 
 // printer writes a report for people. All text passes through fault.Printable, as much of it comes from objects.
@@ -54,6 +61,11 @@ type printer struct {
 	bytes.Buffer
 	report           *report.Report
 	verbose, colored bool
+	// verdict comes after the findings, and then the commands that cures name.
+	verdict string
+	cures   []string
+	// beforeRelease says that some of those are for the time after an upgrade.
+	beforeRelease bool
 }
 
 // The colours of a terminal.
@@ -113,38 +125,6 @@ func (p *printer) table(rows [][]string) {
 	_ = writer.Flush()
 	for line := range strings.Lines(aligned.String()) {
 		p.linef("%s", strings.TrimRight(line, " \n"))
-	}
-}
-
-func (p *printer) findings() {
-	colors := map[report.Severity]string{report.Error: red, report.Warning: yellow, report.Info: plain}
-	first := true
-	for _, finding := range p.report.Findings {
-		// The error lists these already.
-		if finding.Severity == report.Error && (finding.Code == "object-refused" || finding.Code == "missing-right") {
-			continue
-		}
-		if first {
-			p.gap()
-			first = false
-		}
-		where := finding.Object
-		if finding.Count > 1 {
-			where += fmt.Sprintf(" and %d more", finding.Count-1)
-		}
-		p.colorf(colors[finding.Severity], "%s", strings.Join(strings.Fields(fmt.Sprintf("%s[%s] %s %s", finding.Severity, finding.Code, where, finding.Path)), " "))
-		p.indented(finding.Message)
-		const most = 40
-		lines := fault.PathLines(finding)
-		if len(lines) > most && !p.verbose {
-			lines = append(lines[:most], fmt.Sprintf("and %d more, which -v shows", len(lines)-most))
-		}
-		for _, line := range lines {
-			p.linef("    %s", line)
-		}
-		if finding.Example != nil {
-			p.indented("The smallest object that shows it:\n  " + strings.ReplaceAll(strings.TrimSpace(yamlfile.Render(finding.Example)), "\n", "\n  "))
-		}
 	}
 }
 

@@ -26,6 +26,36 @@ type Report struct {
 	Cases []Case `json:"cases,omitempty"`
 	// Files is set by `files`.
 	Files []File `json:"files,omitempty"`
+	// CRDs and Sets are set by `audit`. CRDs has those that need attention.
+	CRDs []CRD `json:"crds,omitempty"`
+	Sets []Set `json:"sets,omitempty"`
+}
+
+// CRD is the state of one CustomResourceDefinition.
+type CRD struct {
+	Name string `json:"name"`
+	// Storage is the version in which objects are written now, and Stored has those in which any may still be.
+	Storage    string   `json:"storage"`
+	Stored     []string `json:"stored"`
+	Served     []string `json:"served"`
+	Deprecated []string `json:"deprecated,omitempty"`
+	// Objects is their number, or -1 if they could not be listed.
+	Objects int `json:"objects"`
+	// OldManagers has each field manager that writes at an old or a deprecated version, as "manager (v1)".
+	OldManagers []string `json:"oldManagers,omitempty"`
+	// Webhook is "none", "up", "down" or "unknown".
+	Webhook string `json:"webhook"`
+	// Release is the Helm release that owns it, as "namespace/name".
+	Release string `json:"release,omitempty"`
+	// Next is the command to run, where one helps.
+	Next string `json:"next,omitempty"`
+}
+
+// Set is a set of migrations, as its ledger has it.
+type Set struct {
+	Namespace  string      `json:"namespace"`
+	Name       string      `json:"name"`
+	Migrations []Migration `json:"migrations"`
 }
 
 // State is how far a migration, a step, a test case or a file got.
@@ -110,6 +140,8 @@ type Finding struct {
 	Message string `json:"message"`
 	// Count is how many objects the finding stands for, where that is more than one.
 	Count int `json:"count,omitempty"`
+	// Objects names them, up to 1,000, where there is more than one.
+	Objects []string `json:"objects,omitempty"`
 	// Example is the smallest object that shows the fault, where `verify` has one.
 	Example map[string]any `json:"example,omitempty"`
 	// Cause says of a loss in conversion which versions have the field: "both-have-it", "no-room" if the older one

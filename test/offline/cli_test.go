@@ -11,7 +11,7 @@ import (
 func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 	t.Parallel()
 	env := testenv.Offline(t)
-	commands := strings.Fields("run plan status verify storage check wait files test undo mark manifests version completion")
+	commands := strings.Fields("run plan status verify storage check audit diff wait files test undo mark manifests version completion")
 	env.Upgrade("--help").Want(t, 0, commands...)
 	for _, command := range commands {
 		if result := env.Upgrade(command, "--help"); result.Code != 0 || !strings.Contains(result.Stdout, "Examples:") {

@@ -86,6 +86,53 @@ func (d *Definition) Serves(name string) bool { return slices.Contains(d.Served(
 // Lists reports whether a version is in spec.versions, served or not.
 func (d *Definition) Lists(name string) bool { return d.schemas[name] != nil }
 
+// Version returns an entry of spec.versions, or nil.
+func (d *Definition) Version(name string) *apiextensionsv1.CustomResourceDefinitionVersion {
+	for i := range d.Spec.Versions {
+		if d.Spec.Versions[i].Name == name {
+			return &d.Spec.Versions[i]
+		}
+	}
+	return nil
+}
+
+// Readable returns the storage version if it is served, and otherwise one that is. It is "" if none is.
+func (d *Definition) Readable() string {
+	if served := d.Served(); len(served) > 0 && !d.Serves(d.Storage()) {
+		return served[0]
+	} else if len(served) == 0 {
+		return ""
+	}
+	return d.Storage()
+}
+
+// SchemasAgree reports whether every version has room for all that another can hold, so that none needs a webhook.
+func (d *Definition) SchemasAgree() bool {
+	for _, from := range d.Spec.Versions {
+		for _, to := range d.Spec.Versions {
+			if len(d.Schema(from.Name).Dropped(d.Schema(to.Name))) > 0 {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// WithoutUnusedSchemas is for a reader of many CRDs, who needs the schemas only of those that have a webhook.
+func (d *Definition) WithoutUnusedSchemas() *Definition {
+	light := *d.CustomResourceDefinition
+	light.Spec.Versions = slices.Clone(light.Spec.Versions)
+	for i := 0; i < len(light.Spec.Versions) && !d.HasWebhook(); i++ {
+		light.Spec.Versions[i].Schema = nil
+	}
+	return New(&light)
+}
+
+// WithoutWebhook is the command that takes a conversion webhook out of the CRD.
+func (d *Definition) WithoutWebhook() string {
+	return "kubectl patch crd " + d.Name + ` --type=merge -p '{"spec":{"conversion":{"strategy":"None","webhook":null}}}'`
+}
+
 // OldStored returns the versions other than the storage version in which objects may still be stored.
 func (d *Definition) OldStored() []string {
 	return slices.DeleteFunc(slices.Clone(d.Status.StoredVersions), func(name string) bool { return name == d.Storage() })

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+
 	"github.com/upgrade/upgrade/internal/api/object"
 )
 
@@ -122,4 +124,22 @@ func nudged(text string, at int) string {
 		changed[at]++
 	}
 	return string(changed)
+}
+
+// Limits returns what the schema asks of the value at a path. It is empty where that is nothing.
+func (s *Schema) Limits(path object.Path) structural.ValueValidation {
+	if node, _ := s.at(path); node != nil && node.ValueValidation != nil {
+		return *node.ValueValidation
+	}
+	return structural.ValueValidation{}
+}
+
+// HasRules reports whether the schema has a CEL rule at a path, or above it.
+func (s *Schema) HasRules(path object.Path) bool {
+	for end := range len(path) + 1 {
+		if node, _ := s.at(path[:end]); node != nil && len(node.XValidations) > 0 {
+			return true
+		}
+	}
+	return false
 }

@@ -40,7 +40,9 @@ func newSchema(external *apiextensionsv1.JSONSchemaProps) *Schema {
 	return &Schema{
 		Structural: root,
 		values: sync.OnceValue(func() validation.SchemaValidator {
-			return validation.NewSchemaValidatorFromOpenAPI(root.ToKubeOpenAPI())
+			// The server's own constructor drops the formats that it does not know. It takes any structural schema.
+			validator, _, _ := validation.NewSchemaValidator(&props)
+			return validator
 		}),
 		rules: sync.OnceValue(func() *cel.Validator { return cel.NewValidator(root, true, celconfig.PerCallLimit) }),
 	}

@@ -4,11 +4,14 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel/model"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"k8s.io/apiserver/pkg/cel/common"
 
 	"github.com/upgrade/upgrade/internal/api/object"
 )
@@ -67,6 +70,33 @@ func (s *Schema) NewlyRefuses(ctx context.Context, obj object.Object, earlier *S
 	return slices.DeleteFunc(rules, func(problem *field.Error) bool {
 		return slices.ContainsFunc(known, func(old *field.Error) bool { return old.Error() == problem.Error() })
 	})
+}
+
+// RefusesChange returns what the rules hold against an update, and not against the object's staying as it is.
+func (s *Schema) RefusesChange(ctx context.Context, obj, old object.Object) field.ErrorList {
+	problems := s.checkRules(ctx, obj, map[string]any(old))
+	if len(problems) == 0 {
+		return nil
+	}
+	known := s.checkRules(ctx, old, map[string]any(old))
+	return slices.DeleteFunc(problems, func(problem *field.Error) bool {
+		return slices.ContainsFunc(known, func(old *field.Error) bool { return old.Field == problem.Field && old.Detail == problem.Detail })
+	})
+}
+
+// Ratchets reports whether a server that ratchets validation, as Kubernetes does from 1.30, takes an update
+// of a stored object that changes only its metadata.
+func (s *Schema) Ratchets(ctx context.Context, stored object.Object) bool {
+	if s == nil {
+		return true
+	}
+	old, updated := map[string]any(stored), map[string]any(stored.With(object.Keys("metadata", "labels", "updated"), "true"))
+	correlated := common.NewCorrelatedObject(updated, old, &model.Structural{Structural: s.Structural})
+	errs := validation.ValidateCustomResourceUpdate(nil, updated, old, s.values(), validation.WithRatcheting(correlated))
+	if errs = append(errs, objectmeta.Validate(ctx, nil, updated, s.Structural, false)...); len(errs) == 0 && s.rules() != nil {
+		errs, _ = s.rules().Validate(ctx, nil, s.Structural, updated, old, celconfig.RuntimeCELCostBudget, cel.WithRatcheting(correlated))
+	}
+	return len(errs) == 0
 }
 
 func (s *Schema) checkValues(ctx context.Context, content map[string]any) field.ErrorList {

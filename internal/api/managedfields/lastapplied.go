@@ -116,3 +116,25 @@ func graft(parent any, owned fieldpath.Path, value any) any {
 	items[at] = graft(items[at], owned[1:], value)
 	return items
 }
+
+// User is a manager that has written an object at some version.
+type User struct {
+	Manager, Version string
+	// Applies says that it has a manifest, which it will send again.
+	Applies bool
+}
+
+// Users has one for each of an object's entries. Client-side apply counts as applying.
+func Users(obj object.Object) (users []User) {
+	for _, entry := range Entries(obj) {
+		users = append(users, User{entry.Text("manager"), object.Version(entry.APIVersion()), isApply(entry) && entry.Text("subresource") == ""})
+	}
+	if manifest, manager := lastApplied(obj), LastAppliedManager(obj); manifest != nil && manager != "" && manifest.GroupKind() == obj.GroupKind() {
+		user := User{Manager: manager, Version: object.Version(manifest.APIVersion())}
+		at := slices.Index(users, user)
+		if user.Applies = true; at >= 0 {
+			users[at] = user
+		}
+	}
+	return users
+}

@@ -144,5 +144,7 @@ func (l *losses) err(walkErr error) error {
 		others = ", as it does for " + fault.Count(l.count-1, "other object")
 	}
 	e := l.first
-	return fault.Fatalf("%s: %s %s%s. %s.\n%s", e.Object, e.What, e.paths(), others, l.env.WrittenSoFar(), e.Cure)
+	repeated := fmt.Sprintf("%s: %s %s%s", e.Object, e.What, e.paths(), others)
+	l.env.Findings.Repeats(repeated, "data would be lost")
+	return fault.Fatalf("%s. %s.\n%s", repeated, l.env.WrittenSoFar(), e.Cure)
 }

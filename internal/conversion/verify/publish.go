@@ -98,7 +98,7 @@ func (g group) finding(crdName string) report.Finding {
 		}
 	}
 	if finding.Object = who.shown(crdName); len(names) > 1 {
-		finding.Count = len(names)
+		finding.Count, finding.Objects = len(names), slices.Collect(maps.Keys(names))
 	}
 	for _, found := range g {
 		line := found.line

@@ -177,6 +177,8 @@ func (c *checker) finish(err error, findings *fault.Findings) error {
 	if worst.change != nil {
 		advice = ".\nIf no user would miss that, " + verdict.HowToAccept
 	}
-	return fault.Refusedf("CRD %s fails the check of its conversion with %s. Nothing was written.\n%s: %s%s",
-		c.def.Name, fault.Count(len(groups), "error"), worst.subject.shown(c.def.Name), worst.message, advice)
+	repeated := fmt.Sprintf(".\n%s: %s", worst.subject.shown(c.def.Name), worst.message)
+	findings.Repeats(repeated, "")
+	return fault.Refusedf("CRD %s fails the check of its conversion with %s. Nothing was written%s%s",
+		c.def.Name, fault.Count(len(groups), "error"), repeated, advice)
 }

@@ -4,6 +4,10 @@ package spec
 
 import (
 	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -77,6 +81,8 @@ type Step struct {
 	// Ledgers store it: it must never change for the same tree.
 	Hash string
 	Verb Verb
+	// texts holds every string of its verb.
+	texts []string
 	// Match is zero for storage.
 	Match Match
 	// Ignore, Accept and Unverified go with the verbs that rewrite objects: edit, move, recreate and storage.
@@ -98,6 +104,22 @@ type Step struct {
 	Storage *Storage
 }
 
+// Mentions reports whether the step's verb names a field: each key of its path, with no other between, in one path or expression.
+func (s *Step) Mentions(field object.Path) bool {
+	var keys []string
+	for _, segment := range field {
+		if segment.Is == object.IsKey {
+			keys = append(keys, `[."]`+regexp.QuoteMeta(segment.Key)+`\b`)
+		}
+	}
+	if s.Edit != nil {
+		if _, removes, _ := s.Edit.Places(); field.Under(removes) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(s.texts, regexp.MustCompile(strings.Join(keys, `(?:[^.]|\.\[)*`)).MatchString)
+}
+
 // Match selects objects.
 type Match struct {
 	// APIVersions has at least one entry. A cluster uses the first that it serves; files match any.
@@ -110,6 +132,16 @@ type Match struct {
 	Where *jq.Condition
 	// Optional lets the kind, or the named object, be absent.
 	Optional bool
+}
+
+// VersionsOf returns the versions at which a match selects a kind.
+func (m Match) VersionsOf(group, kind string) (versions []string) {
+	for _, apiVersion := range m.APIVersions {
+		if m.Kind == kind && object.Group(apiVersion) == group {
+			versions = append(versions, object.Version(apiVersion))
+		}
+	}
+	return versions
 }
 
 // Kind is a kind at one version.
@@ -159,6 +191,12 @@ type Storage struct {
 	ViaStatus bool
 	Force     bool
 	Optional  bool
+}
+
+// Names reports whether the step is for a CRD.
+func (s *Storage) Names(crdName string) bool {
+	matches, _ := path.Match(s.CRD, crdName)
+	return matches
 }
 
 // Replaces reports whether the verb deletes objects to put new ones in their place.

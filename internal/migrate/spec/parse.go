@@ -112,6 +112,13 @@ func (b *builder) step(e entry) Step {
 		b.failf(match.Line, "storage takes no match: it covers every object of its crd")
 	}
 	b.verb(&step, verb)
+	if verb.Value != nil {
+		for _, leaf := range object.Leaves(nil, verb.Value.Value()) {
+			if text, isText := leaf.Value.(string); isText && (len(leaf.Path) == 0 || leaf.Path[0].Key != "message") {
+				step.texts = append(step.texts, text)
+			}
+		}
+	}
 
 	beside := func(key string, verbs ...string) entry {
 		option := r.optional(key)

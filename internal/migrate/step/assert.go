@@ -3,6 +3,7 @@ package step
 import (
 	"context"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 )
@@ -12,11 +13,13 @@ func (r *run) assert(ctx context.Context) error {
 	if m == nil {
 		return err
 	}
-	return r.each(ctx, m, func(ctx context.Context, item kube.Item) error {
-		holds, err := r.Assert.That.Test(ctx, r.jq, item.Object)
-		if err == nil && !holds {
-			return fault.Refusedf("assertion failed: %s", r.Assert.Message)
-		}
-		return err
-	})
+	return r.each(ctx, m, func(ctx context.Context, item kube.Item) error { return r.checkAssertion(ctx, item.Object) })
+}
+
+func (r *run) checkAssertion(ctx context.Context, obj object.Object) error {
+	holds, err := r.Assert.That.Test(ctx, r.jq, obj)
+	if err == nil && !holds {
+		return fault.Refusedf("assertion failed: %s", r.Assert.Message)
+	}
+	return err
 }

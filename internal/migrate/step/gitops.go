@@ -50,7 +50,7 @@ func (r *run) warnOfGit(mutation object.Mutation) {
 
 // GitAdvice ends a sentence with the command that runs a migration of a folder over manifests.
 func GitAdvice(m *spec.Migration, dir string) string {
-	advice := fmt.Sprintf(": upgrade files --dir %s --from %d --to %d", shellWord(dir), m.Version-1, m.Version)
+	advice := fmt.Sprintf(": upgrade files --dir %s --from %d --to %d", ShellWord(dir), m.Version-1, m.Version)
 	if dir == "" || m.Version == 0 {
 		advice = fmt.Sprintf(", with a numbered copy of %s alone in DIR: upgrade files --dir DIR", m.File)
 	}
@@ -65,7 +65,8 @@ func GitAdvice(m *spec.Migration, dir string) string {
 
 var plainWord = regexp.MustCompile(`^[\w./=:@+-]+$`)
 
-func shellWord(text string) string {
+// ShellWord quotes text for a command in advice, if a shell needs that.
+func ShellWord(text string) string {
 	if plainWord.MatchString(text) {
 		return text
 	}

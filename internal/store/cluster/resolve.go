@@ -79,21 +79,9 @@ func explainAbsence(ctx context.Context, client *kube.Client, apiVersions []stri
 
 // NamespacedKinds returns every kind that a namespace of a cluster can hold, each at its preferred version.
 func NamespacedKinds(ctx context.Context, client *kube.Client) ([]kube.Resource, error) {
-	groups, err := client.Groups(ctx)
+	kinds, err := client.PersistentKinds(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var kinds []kube.Resource
-	for _, group := range groups {
-		resources, err := client.DiscoverGroup(ctx, group)
-		if err != nil {
-			return nil, err
-		}
-		for _, r := range resources {
-			if r.Namespaced && r.Persistent && !slices.ContainsFunc(kinds, func(k kube.Resource) bool { return k.GroupKind() == r.GroupKind() }) {
-				kinds = append(kinds, r)
-			}
-		}
-	}
-	return kinds, nil
+	return slices.DeleteFunc(kinds, func(r kube.Resource) bool { return !r.Namespaced }), nil
 }
