@@ -215,8 +215,9 @@ func recreateReportsACollectedChild(b kit.Sandbox) {
 		return err
 	})
 	backup := filepath.Join(b.T.TempDir(), "backup.yaml")
-	result := set.Run("run", "--backup="+backup).Want(b.T, 3, "Stop it").WantFinding(b.T, report.Error, "child-collected")
-	if !strings.Contains(result.Stdout, `"count": 2`) || strings.Contains(result.Stdout, "retired") {
+	result := set.Run("run", "--backup="+backup).Want(b.T, 3, "Stop it").
+		WantFinding(b.T, report.Error, "child-collected", adopted.String()).WantFinding(b.T, report.Error, "child-collected", sameKind.String())
+	if strings.Count(result.Stdout, `"child-collected"`) != 2 || strings.Contains(result.Stdout, "retired") {
 		b.T.Errorf("want the two that were collected, and not the delete that was meant:\n%s", result)
 	}
 	for _, lost := range []object.Object{adopted, sameKind} {
