@@ -1,9 +1,9 @@
 package fault
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -45,8 +45,8 @@ func (t *Tally) Absorb(name string, err error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	// Sorted, so that which ones are named does not depend on timing.
-	t.named = append(t.named, refusal{name, Cut(err.Error(), maxRefusal)})
-	slices.SortFunc(t.named, func(a, b refusal) int { return cmp.Compare(a.Object, b.Object) })
+	at := sort.Search(len(t.named), func(i int) bool { return t.named[i].Object > name })
+	t.named = slices.Insert(t.named, at, refusal{name, Cut(err.Error(), maxRefusal)})
 	t.named = t.named[:min(len(t.named), maxNames)]
 	return nil
 }

@@ -128,9 +128,14 @@ func (d *Definition) WithoutUnusedSchemas() *Definition {
 	return New(&light)
 }
 
-// WithoutWebhook is the command that takes a conversion webhook out of the CRD.
-func (d *Definition) WithoutWebhook() string {
-	return "kubectl patch crd " + d.Name + ` --type=merge -p '{"spec":{"conversion":{"strategy":"None","webhook":null}}}'`
+// DeadWebhookCure says what to do about a conversion webhook that does not answer. It offers to take that out only if the schemas agree.
+func (d *Definition) DeadWebhookCure() string {
+	const cure = "bring the webhook back"
+	if !d.SchemasAgree() {
+		return cure
+	}
+	return cure + ". If it is gone for good, the versions' schemas agree, so do without it: kubectl patch crd " + d.Name +
+		` --type=merge -p '{"spec":{"conversion":{"strategy":"None","webhook":null}}}'`
 }
 
 // OldStored returns the versions other than the storage version in which objects may still be stored.
@@ -204,4 +209,9 @@ func Older(a, b string) bool {
 // managedFields entries should no longer name it.
 func (d *Definition) Superseded(version string) bool {
 	return version != d.Storage() && (!d.Serves(version) || Older(version, d.Storage()))
+}
+
+// IsOld reports a version that is to be retired: one that is Superseded or, after a way back, a newer one that was stored.
+func (d *Definition) IsOld(version string) bool {
+	return d.Superseded(version) || slices.Contains(d.OldStored(), version)
 }

@@ -33,10 +33,8 @@ func (s *Schema) Pattern(path object.Path) object.Path {
 
 // Enum returns the values that the schema allows at a path, if it lists them.
 func (s *Schema) Enum(path object.Path) (values []any) {
-	if node, _ := s.at(path); node != nil && node.ValueValidation != nil {
-		for _, choice := range node.ValueValidation.Enum {
-			values = append(values, choice.Object)
-		}
+	for _, choice := range s.Limits(path).Enum {
+		values = append(values, choice.Object)
 	}
 	return values
 }

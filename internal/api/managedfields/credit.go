@@ -21,7 +21,7 @@ func Credited(sent, answer object.Object) *Credit {
 	c := &Credit{sent: Entries(sent)}
 	for _, entry := range entriesAt(answer, answer.APIVersion()) {
 		at := slices.IndexFunc(c.sent, func(other object.Object) bool { return sameIdentity(entry, other) })
-		if isApply(entry) || at >= 0 && object.Equal(entry["fieldsV1"], c.sent[at]["fieldsV1"]) {
+		if IsApply(entry) || at >= 0 && object.Equal(entry["fieldsV1"], c.sent[at]["fieldsV1"]) {
 			continue
 		}
 		if c.writer, c.fields = entry, fieldsOf(entry); at >= 0 {

@@ -20,7 +20,7 @@ type Handover struct {
 }
 
 func (h *Handover) isEditor(entry object.Object) bool {
-	return entry.Text("manager") == h.editor && !isApply(entry)
+	return entry.Text("manager") == h.editor && !IsApply(entry)
 }
 
 // fieldsOfEditor returns what the editor owns at the object's own version.
@@ -103,5 +103,5 @@ func (h *Handover) Apply(obj object.Object) (object.Object, error) {
 
 // isSameApplier reports two entries of which the server keeps one, whatever their versions.
 func isSameApplier(a, b object.Object) bool {
-	return isApply(a) && sameIdentity(a, b.With(object.Keys("apiVersion"), a.APIVersion()))
+	return IsApply(a) && sameIdentity(a, b.With(object.Keys("apiVersion"), a.APIVersion()))
 }

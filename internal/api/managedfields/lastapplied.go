@@ -23,7 +23,7 @@ func lastApplied(obj object.Object) object.Object {
 // LastAppliedManager returns the manager under whose name a change of the annotation leaves its owner as it is, or "".
 func LastAppliedManager(obj object.Object) string {
 	for _, entry := range Entries(obj) {
-		if !isApply(entry) && entry.Text("subresource") == "" && Names(entry, LastApplied) {
+		if !IsApply(entry) && entry.Text("subresource") == "" && Names(entry, LastApplied) {
 			return entry.Text("manager")
 		}
 	}
@@ -127,7 +127,7 @@ type User struct {
 // Users has one for each of an object's entries. Client-side apply counts as applying.
 func Users(obj object.Object) (users []User) {
 	for _, entry := range Entries(obj) {
-		users = append(users, User{entry.Text("manager"), object.Version(entry.APIVersion()), isApply(entry) && entry.Text("subresource") == ""})
+		users = append(users, User{entry.Text("manager"), object.Version(entry.APIVersion()), IsApply(entry) && entry.Text("subresource") == ""})
 	}
 	if manifest, manager := lastApplied(obj), LastAppliedManager(obj); manifest != nil && manager != "" && manifest.GroupKind() == obj.GroupKind() {
 		user := User{Manager: manager, Version: object.Version(manifest.APIVersion())}

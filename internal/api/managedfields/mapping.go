@@ -30,7 +30,8 @@ type Mapping struct {
 	FitsShape bool
 }
 
-func isApply(entry object.Object) bool { return entry.Text("operation") == "Apply" }
+// IsApply reports an entry of server-side apply.
+func IsApply(entry object.Object) bool { return entry.Text("operation") == "Apply" }
 
 func entriesAt(obj object.Object, apiVersion string) []object.Object {
 	return slices.DeleteFunc(Entries(obj), func(entry object.Object) bool { return entry.APIVersion() != apiVersion })
@@ -92,7 +93,7 @@ func (r Reshape) mapping(apiVersion string, entries []object.Object, manifest ob
 	}
 	t := r.newTracer(targets)
 	for i, entry := range entries {
-		if isApply(entry) {
+		if IsApply(entry) {
 			t.appliers |= 1 << i
 		}
 	}

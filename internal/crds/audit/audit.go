@@ -160,16 +160,14 @@ func (l *look) checkObjects(ctx context.Context) {
 }
 
 func (l *look) reportDown(cause string) {
-	advice := fault.Advice{What: fmt.Sprintf("its conversion webhook (%s) gives no answer", l.def.Webhook()), Why: "The cause: " + cause, Fix: "bring the webhook back"}
-	if l.row.Webhook = down; l.def.SchemasAgree() {
-		advice.Fix += ". If it is gone for good, the versions' schemas agree, so do without it: " + l.def.WithoutWebhook()
-	}
-	l.report("webhook-down", l.name(), advice)
+	l.row.Webhook = down
+	l.report("webhook-down", l.name(), fault.Advice{What: fmt.Sprintf("its conversion webhook (%s) gives no answer", l.def.Webhook()),
+		Why: "The cause: " + cause, Fix: l.def.DeadWebhookCure()})
 }
 
 func (l *look) noteManagers(obj object.Object) {
 	for _, user := range managedfields.Users(obj) {
-		isOld := l.def.Superseded(user.Version) || slices.Contains(l.def.OldStored(), user.Version)
+		isOld := l.def.IsOld(user.Version)
 		l.stale = l.stale || isOld
 		if user.Applies && (isOld && l.def.Serves(user.Version) || slices.Contains(l.row.Deprecated, user.Version)) {
 			l.managers[user.Manager+" ("+user.Version+")"] = true

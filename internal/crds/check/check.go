@@ -11,6 +11,7 @@ import (
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/conversion/verdict"
+	"github.com/upgrade/upgrade/internal/crds/diff"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/helm"
 	"github.com/upgrade/upgrade/internal/kube"
@@ -50,6 +51,9 @@ type upgrade struct {
 	manifest Manifest
 	// live is nil for a CRD that is new. next is what the installer will make of the manifest.
 	live, next *crd.Definition
+	// current is live as an object, and changes is what differs in next, once that is known.
+	current object.Object
+	changes []diff.Change
 	// hasObjects is true too if that is not known.
 	hasObjects bool
 	unlisted   bool
@@ -68,7 +72,7 @@ func (c *Checker) Run(ctx context.Context) error {
 	for _, manifest := range c.Input.CRDs {
 		live, err := c.Walker.Client.CRD(ctx, manifest.Name)
 		if err == nil {
-			upgrades = append(upgrades, &upgrade{Checker: c, manifest: manifest, live: live, next: manifest.Definition, hasObjects: live != nil})
+			upgrades = append(upgrades, c.newUpgrade(manifest, live))
 		} else if !c.cannotCheck(nameOf(manifest.Name), "it could not be read", err, "") {
 			return err
 		}
@@ -87,6 +91,14 @@ func (c *Checker) Run(ctx context.Context) error {
 	return c.errs.Err()
 }
 
+func (c *Checker) newUpgrade(manifest Manifest, live *crd.Definition) *upgrade {
+	u := &upgrade{Checker: c, manifest: manifest, live: live, next: manifest.Definition, hasObjects: live != nil}
+	if live != nil {
+		u.current, _ = object.Decode(live.Source) // It has been parsed.
+	}
+	return u
+}
+
 func (u *upgrade) check(ctx context.Context, all []*upgrade) error {
 	if err := u.checkInstall(ctx, all); err != nil {
 		return err
@@ -94,6 +106,7 @@ func (u *upgrade) check(ctx context.Context, all []*upgrade) error {
 	if err := u.checkManifests(ctx); err != nil || u.live == nil {
 		return err
 	}
+	u.changes = diff.Pair{Old: u.live, New: u.next}.Changes()
 	u.checkStoredVersions()
 	hits, err := u.checkLive(ctx)
 	if err != nil {

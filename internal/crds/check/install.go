@@ -20,29 +20,20 @@ import (
 type install struct {
 	*upgrade
 	installer
-	// current is nil for a CRD that is new.
-	current, wanted object.Object
-}
-
-func (u *upgrade) liveObject() object.Object {
-	if u.live == nil {
-		return nil
-	}
-	live, _ := object.Decode(u.live.Source) // It has been parsed.
-	return live
+	wanted object.Object
 }
 
 // installerAmong takes a new CRD to come as the others of its release do.
 func (u *upgrade) installerAmong(all []*upgrade) installer {
 	if u.live == nil {
 		if slices.ContainsFunc(all, func(other *upgrade) bool {
-			return other.live != nil && installerOf(other.liveObject()).method == clientSide
+			return other.live != nil && installerOf(other.current).method == clientSide
 		}) {
 			return installer{method: clientSide}
 		}
 		return installer{method: replacing}
 	}
-	i := installerOf(u.liveObject())
+	i := installerOf(u.current)
 	// A CRD among the templates is Helm's to write, whoever has applied it meanwhile.
 	if r := u.replaced; r.isWhole && r.record.Name != "" && u.manifest.isTemplate() && u.manifest.Found.Source != "" && i.manager != "helm-controller" {
 		if i = (installer{method: helmPatch, manager: "helm"}); r.record.ServerSide {
@@ -57,7 +48,7 @@ func (u *upgrade) installerAmong(all []*upgrade) installer {
 
 // checkInstall sets next to what the installer will make of the manifest, and has the API server judge that.
 func (u *upgrade) checkInstall(ctx context.Context, all []*upgrade) error {
-	in := install{u, u.installerAmong(all), u.liveObject(), u.manifest.Found.Object}
+	in := install{u, u.installerAmong(all), u.manifest.Found.Object}
 	if size := annotationBytes(in.sent(in.wanted, in.current)); in.method == clientSide && size > apivalidation.TotalAnnotationSizeLimitB {
 		u.add(report.Warning, "too-large-for-apply", u.name(), "", fault.Advice{
 			What: fmt.Sprintf("client-side apply will be refused: it keeps a copy of %d KiB in an annotation, and 256 KiB are allowed", size>>10),

@@ -47,19 +47,17 @@ var (
 	forcing = append([]string{"helm-controller"}, gitOps...)
 )
 
-func isApply(entry object.Object) bool { return entry.Text("operation") == "Apply" }
-
 // installerOf goes by who owns the group. Whoever edits a CRD by hand takes its versions, but not that.
 func installerOf(live object.Object) installer {
 	var applier, updater, annotator object.Object
 	for _, entry := range managedfields.Entries(live) {
 		switch ownsGroup := managedfields.Names(entry, specPath.Key("group")); {
-		case ownsGroup && isApply(entry) && entry.Text("time") >= applier.Text("time"):
+		case ownsGroup && managedfields.IsApply(entry) && entry.Text("time") >= applier.Text("time"):
 			applier = entry
-		case ownsGroup && !isApply(entry):
+		case ownsGroup && !managedfields.IsApply(entry):
 			updater = entry
 		}
-		if !isApply(entry) && managedfields.Names(entry, managedfields.LastApplied) {
+		if !managedfields.IsApply(entry) && managedfields.Names(entry, managedfields.LastApplied) {
 			annotator = entry
 		}
 	}
@@ -132,7 +130,7 @@ func (i installer) withOthersFields(sent, live object.Object) object.Object {
 
 func (i installer) othersOwning(live object.Object, path object.Path) (managers []string) {
 	for _, entry := range managedfields.Entries(live) {
-		if manager := entry.Text("manager"); managedfields.Names(entry, path) && (manager != i.manager || i.method == serverSide && !isApply(entry)) {
+		if manager := entry.Text("manager"); managedfields.Names(entry, path) && (manager != i.manager || i.method == serverSide && !managedfields.IsApply(entry)) {
 			managers = append(managers, manager)
 		}
 	}

@@ -41,15 +41,13 @@ func (u *upgrade) checkLive(ctx context.Context) (*hits, error) {
 	what, fix := "its objects could not be listed", ""
 	if u.live.HasWebhook() && (kube.IsConversion(err) || fault.ExitCode(err) == fault.ExitRetry && kube.Code(err) != 0) {
 		u.deadWebhooks[webhook] = err
-		what, fix = fmt.Sprintf("its objects could not be listed, as the conversion webhook (%s) fails", webhook), "bring the webhook back"
+		what, fix = fmt.Sprintf("its objects could not be listed, as the conversion webhook (%s) fails", webhook), u.live.DeadWebhookCure()
 		switch {
 		case !u.live.SchemasAgree():
 			fix += ". The versions have different fields, so the strategy None would prune some"
-		case !u.next.HasWebhook() && u.next.SchemasAgree() && !slices.ContainsFunc(u.changes(), needsObjects) && u.Pending.isEmpty():
+		case !u.next.HasWebhook() && u.next.SchemasAgree() && !slices.ContainsFunc(u.changes, needsObjects) && u.Pending.isEmpty():
 			u.add(report.Info, Unchecked, u.name(), "", fault.Advice{What: what, Why: "The next CRD has the strategy None, and its schemas lose nothing"})
 			return found, nil
-		default:
-			fix += ". If it is gone for good, the versions' schemas agree, so do without it: " + u.live.WithoutWebhook()
 		}
 	}
 	if u.cannotCheck(u.name(), what, err, fix) {
@@ -57,8 +55,6 @@ func (u *upgrade) checkLive(ctx context.Context) (*hits, error) {
 	}
 	return found, err
 }
-
-func (u *upgrade) changes() []diff.Change { return diff.Pair{Old: u.live, New: u.next}.Changes() }
 
 // needsObjects reports a change whose harm depends on what objects there are.
 func needsObjects(change diff.Change) bool {
@@ -114,7 +110,7 @@ func (u *upgrade) pairs() (pairs []pair) {
 func (u *upgrade) warnOfChanges(found *hits) {
 	both := diff.Pair{Old: u.live, New: u.next}
 	var unhit, always []diff.Change
-	for _, change := range u.changes() {
+	for _, change := range u.changes {
 		switch change.Code {
 		case diff.SubresourceChanged, diff.SelectableRemoved, diff.MergeTypeChanged:
 			always = append(always, change)

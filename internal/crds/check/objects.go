@@ -46,7 +46,7 @@ type lens struct {
 }
 
 func (u *upgrade) checkObjects(ctx context.Context, walker kube.Walker, p pair, found *hits) error {
-	l := lens{u, p, found, slices.DeleteFunc(u.changes(), func(change diff.Change) bool {
+	l := lens{u, p, found, slices.DeleteFunc(slices.Clone(u.changes), func(change diff.Change) bool {
 		return change.Code != diff.DefaultChanged || change.Version != p.read || change.To != p.version ||
 			!slices.Contains(u.live.Status.StoredVersions, p.read) && u.next.Storage() != p.read
 	})}
@@ -100,9 +100,6 @@ func (l lens) report(f *fate, severity report.Severity, code string, path object
 		severity, advice.Why = report.Warning, f.unsure+" may mend it, which only the webhook could show"
 	}
 	text := path.String()
-	if len(path) == 0 {
-		text = "."
-	}
 	key := fmt.Sprint(severity, code, text, detail, advice.Why)
 	l.found.mu.Lock()
 	finding, known := l.found.first[key]
@@ -242,20 +239,7 @@ func (u *upgrade) checkManifests(ctx context.Context) error {
 		if kube.ResourceOf(u.next, version).HasStatus {
 			sent = sent.Without(statusPath)
 		}
-		problems := schema.Validate(ctx, sent)
-		if u.live != nil && u.live.Serves(version) {
-			// An update is judged with the fields that it leaves in place, and by the rules of transition.
-			// Where the live object cannot be had, the walk says so.
-			if live, _ := u.optional().Get(ctx, kube.ResourceOf(u.live, version), u.namespaceOf(obj), obj.Name()); live.Exists() {
-				old := schema.Default(schema.Prune(live.Object))
-				updated := old.Union(sent)
-				if hasOneApplier(live.Object) && sent["spec"] != nil { // What the manifest leaves out then goes.
-					updated = updated.With(specPath, sent["spec"])
-				}
-				problems = schema.ValidateUpdate(ctx, updated, old)
-			}
-		}
-		for _, problem := range append(problems, scaleProblems(u.next, version, sent)...) {
+		for _, problem := range append(u.validateManifest(ctx, sent, version), scaleProblems(u.next, version, sent)...) {
 			path, detail := placeOf(problem, schema)
 			refuse(path.String(), "the schema of "+version+" refuses it: "+detail, "mend the manifest")
 		}
@@ -263,10 +247,30 @@ func (u *upgrade) checkManifests(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
+// validateManifest judges a create, or else an update: with the fields that it leaves in place, and by the rules of transition.
+func (u *upgrade) validateManifest(ctx context.Context, sent object.Object, version string) field.ErrorList {
+	schema := u.next.Schema(version)
+	var live kube.Item
+	if u.live != nil && u.live.Serves(version) {
+		live, _ = u.optional().Get(ctx, kube.ResourceOf(u.live, version), u.namespaceOf(sent), sent.Name()) // Where that fails, the walk says so.
+	}
+	if !live.Exists() {
+		return schema.Validate(ctx, sent)
+	}
+	old := schema.Default(schema.Prune(live.Object))
+	updated := old.Union(sent)
+	if hasOneApplier(live.Object) && sent["spec"] != nil { // What the manifest leaves out then goes.
+		updated = updated.With(specPath, sent["spec"])
+	}
+	return schema.ValidateUpdate(ctx, updated, old)
+}
+
 // hasOneApplier reports that the whole spec comes from one manifest, of which its installer has a record.
 func hasOneApplier(live object.Object) bool {
 	_, isRecorded := live.Get(managedfields.LastApplied)
-	isApplied := slices.ContainsFunc(managedfields.Entries(live), func(entry object.Object) bool { return isApply(entry) && managedfields.Names(entry, specPath) })
+	isApplied := slices.ContainsFunc(managedfields.Entries(live), func(entry object.Object) bool {
+		return managedfields.IsApply(entry) && managedfields.Names(entry, specPath)
+	})
 	writers := slices.Compact(managedfields.Of(live, specPath))
 	return len(writers) == 1 && (isRecorded || isApplied || writers[0] == "helm")
 }

@@ -38,7 +38,7 @@ func (c *Checker) checkRelease(ctx context.Context, upgrades []*upgrade) {
 			}
 		})
 		switch {
-		case err != nil && slices.ContainsFunc(upgrades, func(u *upgrade) bool { return u.live != nil && installerOf(u.liveObject()).method == helmPatch }):
+		case err != nil && slices.ContainsFunc(upgrades, func(u *upgrade) bool { return u.live != nil && installerOf(u.current).method == helmPatch }):
 			c.couldNotSee("the record of the Helm release "+r.id.String()+" was not read, so its patch of the CRDs is worked out from their managers", err)
 		case err == nil && c.Release.Name != "" && !r.exists():
 			c.add(report.Warning, Unchecked, "", "", fault.Advice{What: "there is no Helm release " + r.id.String(), Fix: "check --release and -n, unless this is its first install"})
@@ -96,8 +96,7 @@ func (c *Checker) reportDeletion(ctx context.Context, name string) {
 
 // isByHelm reports that Helm installed a CRD, from its templates or from crds/.
 func (u *upgrade) isByHelm() bool {
-	live := u.liveObject()
-	return helm.OwnerOf(live).Name != "" || slices.Contains(managedfields.Of(live, versionsPath), "helm")
+	return helm.OwnerOf(u.current).Name != "" || slices.Contains(managedfields.Of(u.current, versionsPath), "helm")
 }
 
 // checkHelmTakesIt finds a CRD that Helm will leave as it is, or refuse to touch.
@@ -105,7 +104,7 @@ func (u *upgrade) checkHelmTakesIt() {
 	if !u.replaced.isWhole {
 		return
 	}
-	live, id := u.liveObject(), u.replaced.id
+	live, id := u.current, u.replaced.id
 	switch {
 	case u.manifest.isInCRDsFolder && (live == nil && u.replaced.exists() || u.isByHelm() && !diff.IsSameSpec(u.live, u.manifest.Definition)):
 		u.add(report.Warning, "helm-skips-crd", u.name(), "", fault.Advice{What: "`helm upgrade` will not apply the CRD, as it is in crds/",

@@ -34,7 +34,7 @@ func (c *Checker) findRelease(ctx context.Context, upgrades []*upgrade) (found h
 	}
 	votes := map[helm.ID]int{}
 	for _, u := range upgrades {
-		if owner := helm.OwnerOf(u.liveObject()); owner.Name != "" {
+		if owner := helm.OwnerOf(u.current); owner.Name != "" {
 			if votes[owner]++; votes[owner] > votes[found] {
 				found = owner
 			}
@@ -80,7 +80,7 @@ func (c *Checker) namedRelease(ctx context.Context) (found helm.ID) {
 // releaseOfChart picks among the releases of the input's chart, none of which owns one of its CRDs. The chart's name is not
 // enough: Argo CD renders charts too, and static manifests keep the comments of `helm template`.
 func (c *Checker) releaseOfChart(ctx context.Context, chart string, upgrades []*upgrade) helm.ID {
-	if slices.ContainsFunc(upgrades, func(u *upgrade) bool { return slices.Contains(gitOps, installerOf(u.liveObject()).manager) }) {
+	if slices.ContainsFunc(upgrades, func(u *upgrade) bool { return slices.Contains(gitOps, installerOf(u.current).manager) }) {
 		return helm.ID{}
 	}
 	ids, err := c.releases(ctx, helm.ID{}, func(release helm.Release) bool {

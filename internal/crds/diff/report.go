@@ -61,11 +61,8 @@ func Report(findings *fault.Findings, name string, changes []Change, severity fu
 }
 
 func (c Change) pathText() string {
-	switch {
-	case c.Path == nil:
+	if c.Path == nil {
 		return ""
-	case len(c.Path) == 0:
-		return "."
 	}
 	return c.Path.String()
 }

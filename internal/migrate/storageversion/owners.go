@@ -3,7 +3,6 @@ package storageversion
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync/atomic"
 
 	"github.com/upgrade/upgrade/internal/api/managedfields"
@@ -13,10 +12,7 @@ import (
 	"github.com/upgrade/upgrade/internal/fault"
 )
 
-// isStale reports a version that is being retired: an older one or, after a way back, a newer one that was stored.
-func (t Target) isStale(version string) bool {
-	return t.Def.Superseded(version) || slices.Contains(t.Def.OldStored(), version)
-}
+func (t Target) isStale(version string) bool { return t.Def.IsOld(version) }
 
 func (t Target) relabeller(opts Options) managedfields.Relabeller {
 	return managedfields.Relabeller{To: t.Resource.APIVersion, Schema: t.Def.Schema(t.Def.Storage()), Renamed: opts.Renamed, Stale: t.isStale}
