@@ -13,12 +13,12 @@ print() {
 }
 
 rm -rf "$out/chart/migrations"
-mkdir -p "$out"/{kustomize,argocd} "$out"/chart/{templates,migrations,files}
+mkdir -p "$out"/{kustomize,argocd} "$out"/chart/{templates,migrations,crds}
 print --namespace widgets >"$out/kustomize/upgrade.yaml"
 print --namespace widgets --format argocd >"$out/argocd/upgrade.yaml"
-print --format helm --param 'namespace={{ .Release.Namespace }}' >"$out/chart/templates/upgrade.yaml"
+print --format helm --apply-crds --param 'namespace={{ .Release.Namespace }}' >"$out/chart/templates/upgrade.yaml"
 
 # A chart can read only its own files. In an operator's repository these two would live here.
 cp "$root"/migrations/*.yaml "$out/chart/migrations/"
 rm "$out"/chart/migrations/*.test.yaml
-cp "$crd" "$out/chart/files/crd.yaml"
+cp "$crd" "$out/chart/crds/widgets.yaml"

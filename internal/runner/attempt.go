@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/upgrade/upgrade/internal/fault"
@@ -18,6 +19,9 @@ import (
 type attempt struct {
 	*session
 	*spec.Migration
+	// todo has it as its nth.
+	todo   agenda
+	n      int
 	result *report.Migration
 	// overtaken is a lower post migration that is still pending, which forbids this one to change anything.
 	overtaken *spec.Migration
@@ -29,6 +33,16 @@ type attempt struct {
 	journal *state.Journal
 	// stopped says that the failure was more than refused objects.
 	stopped bool
+}
+
+func (s *session) newAttempt(todo agenda, n int, secrets *redact.Flow) *attempt {
+	a := &attempt{session: s, Migration: todo.bound[n], todo: todo, n: n, secrets: secrets}
+	if s.Phase == spec.Pre {
+		a.overtaken = todo.history.overtaken(todo.due[n])
+		writes := slices.ContainsFunc(a.Steps, func(s spec.Step) bool { return s.Wait == nil && s.Assert == nil })
+		a.provisional = a.overtaken != nil && todo.history.isUpgrade() && writes
+	}
+	return a
 }
 
 func now() time.Time { return time.Now().UTC().Truncate(time.Second) }
@@ -140,6 +154,9 @@ func (a *attempt) steps(ctx context.Context) (err error) {
 		t, recorded := a.task(i), &a.entry.Steps[i]
 		if recorded.Done {
 			continue
+		}
+		if err := a.planFrom(ctx, a.todo, position{a.n, i}); err != nil {
+			return err
 		}
 		result, err := a.execute(ctx, t)
 		recorded.Done, recorded.Matched, recorded.Failed = err == nil, result.Matched, result.Failed

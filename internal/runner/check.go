@@ -28,8 +28,13 @@ func (r *Runner) Check(ctx context.Context, input check.Input, release string) (
 		return err
 	}
 	r.Report.Migrations, r.Client = h.report(), r.Client.DryRunOnly()
-	checker := check.Checker{Walker: kube.Walker{Client: r.Client, Progress: r.Progress}, Findings: r.Findings, Input: input,
-		Release: helm.ID{Namespace: r.Home.Namespace, Name: release}, Ignore: r.StorageOptions.Ignore, Accept: r.Accept, Pending: r.pending(h)}
+	return r.check(ctx, check.Checker{Input: input, Release: helm.ID{Name: release}, Pending: r.pending(h)})
+}
+
+// check completes a checker from the options, and runs it.
+func (r *Runner) check(ctx context.Context, checker check.Checker) error {
+	checker.Walker, checker.Findings = kube.Walker{Client: r.Client.DryRunOnly(), Progress: r.Progress}, r.Findings
+	checker.Release.Namespace, checker.Ignore, checker.Accept = r.Home.Namespace, r.StorageOptions.Ignore, r.Accept
 	if err := checker.Run(ctx); err != nil {
 		return err
 	}
@@ -49,7 +54,7 @@ func (r *Runner) pending(h history) (pending check.Pending) {
 	}
 	var secrets redact.Flow
 	s := r.newSession()
-	for _, i := range h.due("", 0) {
+	for _, i := range h.due("", r.To) {
 		m, err := h[i].Bind(r.Params)
 		if err != nil {
 			r.Findings.Info(check.Unchecked, h[i].File, "", "its steps were not tried, for want of a --param. The cause: "+err.Error())

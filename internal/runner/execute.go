@@ -13,6 +13,7 @@ import (
 	"github.com/upgrade/upgrade/internal/migrate/step"
 	"github.com/upgrade/upgrade/internal/migrate/storageversion"
 	"github.com/upgrade/upgrade/internal/state"
+	"github.com/upgrade/upgrade/internal/store"
 	"github.com/upgrade/upgrade/internal/store/cluster"
 	"github.com/upgrade/upgrade/internal/write"
 	"github.com/upgrade/upgrade/pkg/report"
@@ -27,6 +28,8 @@ type task struct {
 	// journal, if set, gets a line for each update. index is the step's, in its migration.
 	journal *state.Journal
 	index   int
+	// isSettled says that the caller has waited out --settle.
+	isSettled bool
 }
 
 // store returns the cluster as one step is to write to it: each Mutation goes to the backup and the journal first.
@@ -43,7 +46,14 @@ func (s *session) store(t task) cluster.Store {
 			err = s.backup.Record(m)
 		}
 		if err == nil && t.journal != nil {
-			err = t.journal.RecordMutation(ctx, state.Edit{Step: t.index, Hash: t.step.Hash, Confidential: t.env.Confidential}, m)
+			line := state.Edit{Step: t.index, Hash: t.step.Hash, Confidential: t.env.Confidential}
+			if t.step.Verb != spec.VerbEdit {
+				line.Verb = string(t.step.Verb)
+			}
+			for i := 0; t.step.Move != nil && i < len(t.step.Move.Children); i++ {
+				line.Children = append(line.Children, state.Type(t.step.Move.Children[i]))
+			}
+			err = t.journal.RecordMutation(ctx, line, m)
 		}
 		return err
 	}
@@ -67,10 +77,19 @@ func (s *session) store(t task) cluster.Store {
 	return cluster.Store{Writes: env, Scope: t.env.Scope}
 }
 
+// cluster returns the store for work that is no step of a migration.
+func (s *session) cluster() store.Cluster {
+	live := s.store(task{})
+	if s.Plan != nil {
+		return s.Plan.Over(live, false)
+	}
+	return &live
+}
+
 // execute runs a step on the cluster, or on the plan.
 func (s *session) execute(ctx context.Context, t task) (report.Step, error) {
 	env, live := t.env, s.store(t)
-	env.Findings, env.Home, env.OneOff, env.BackedUp = s.Findings, s.Home, s.OneOff, s.backup != nil
+	env.Findings, env.Home, env.OneOff, env.BackedUp, env.Job = s.Findings, s.Home, s.OneOff, s.backup != nil, s.Job
 	env.Storage = storageversion.Options{Safety: gate.Safety{WebhookURL: s.StorageOptions.WebhookURL}, Strict: s.Strict}
 
 	if s.Plan != nil {
@@ -82,7 +101,9 @@ func (s *session) execute(ctx context.Context, t task) (report.Step, error) {
 	}
 
 	env.Store, env.Cluster, env.Replace = &live, &live, replace.OnCluster(s.Home)
-	env.Storage.Settle = s.StorageOptions.Settle
+	if !t.isSettled {
+		env.Storage.Settle = s.StorageOptions.Settle
+	}
 	if s.ledger != nil && t.veto == nil {
 		env.Storage.Checkpoints = s.ledger
 	}
@@ -102,12 +123,14 @@ func (s *session) execute(ctx context.Context, t task) (report.Step, error) {
 	return result, nil
 }
 
+// withBackup may be called within itself.
 func (r *Runner) withBackup(work func() error) (err error) {
-	if r.Backup == "" {
+	if r.Backup == "" || r.backup != nil || r.Plan != nil {
 		return work()
 	}
-	if r.backup, err = state.OpenBackup(r.Backup); err != nil {
+	if r.backup, err = state.OpenBackup(r.Backup, r.Home); err != nil {
 		return err
 	}
+	defer func() { r.backup = nil }()
 	return fault.Join(work(), r.backup.Close())
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/api/rbac"
@@ -53,6 +54,10 @@ func (r *Runner) require(ctx context.Context, needed []rbac.Permission, escalati
 	if err != nil {
 		return fmt.Errorf("checking rights: %w", err)
 	}
+	isForOwners := func(p rbac.Permission) bool { return p.ForOwners }
+	if slices.ContainsFunc(missing, isForOwners) && !enforcesOwners(ctx, r.Client, needed) {
+		missing = slices.DeleteFunc(missing, isForOwners)
+	}
 	WarnOfEscalations(r.Findings, slices.DeleteFunc(slices.Clone(escalations), func(p rbac.Permission) bool { return !slices.Contains(missing, p) }))
 	missing = slices.DeleteFunc(missing, func(p rbac.Permission) bool { return slices.Contains(escalations, p) })
 	optional := slices.DeleteFunc(slices.Clone(missing), func(p rbac.Permission) bool { return !p.Optional })
@@ -73,6 +78,30 @@ func (r *Runner) require(ctx context.Context, needed []rbac.Permission, escalati
 		return nil
 	}
 	return fault.Refusedf("rights are missing, so nothing was written. Grant these rules; `upgrade manifests` prints all that a run needs:%s", strings.Join(lines, ""))
+}
+
+// enforcesOwners reports that the cluster has the admission plugin OwnerReferencesPermissionEnforcement. No API lists the
+// plugins, so it dry-runs a reference that this one refuses, on an object whose owners the run may change.
+func enforcesOwners(ctx context.Context, client *kube.Client, needed []rbac.Permission) bool {
+	const patch = `{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"None","name":"none","uid":"none","blockOwnerDeletion":true}]}}`
+	for _, p := range needed {
+		if p.Verb != "delete" {
+			continue
+		}
+		served, _ := client.DiscoverGroup(ctx, p.Group) // What cannot be found out here shows at the write.
+		i := slices.IndexFunc(served, func(r kube.Resource) bool { return r.Plural == p.Resource })
+		if i < 0 {
+			continue
+		}
+		item, err := kube.First(ctx, client, kube.Query{Resource: served[i], Namespace: p.Namespace, Name: p.Name, MetadataOnly: true})
+		if err == nil && item.Exists() {
+			_, err = client.Patch(ctx, served[i], item.Object, types.MergePatchType, []byte(patch), kube.Write{DryRun: true})
+			if isRefused := kube.Says(err, "cannot set an ownerRef", "cannot set blockOwnerDeletion"); isRefused || err == nil {
+				return isRefused
+			}
+		}
+	}
+	return false
 }
 
 // WarnOfEscalations names the rules that rbac.Escalations found.
@@ -104,7 +133,7 @@ func lacking(ctx context.Context, client *kube.Client, needed []rbac.Permission)
 	// Whoever has a permission over every name has it over each, and a journal has many names.
 	answers := map[rbac.Permission]func() (bool, error){}
 	unnamed := func(p rbac.Permission) rbac.Permission {
-		p.Name, p.Optional = "", false
+		p.Name, p.Optional, p.ForOwners = "", false, false
 		return p
 	}
 	group, ctx := errgroup.WithContext(ctx)

@@ -14,6 +14,7 @@ import (
 	"github.com/upgrade/upgrade/internal/conversion/verify"
 	"github.com/upgrade/upgrade/internal/job/ready"
 	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/migrate/releases"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/migrate/step"
 	"github.com/upgrade/upgrade/internal/migrate/storageversion"
@@ -47,6 +48,9 @@ func Permissions(bound spec.Set, o Options, resolver step.Resolver) []rbac.Permi
 	}
 	for _, pattern := range o.Storage {
 		list = append(list, access.Permissions(o.storageStep(pattern))...)
+	}
+	if o.StorageOptions.HelmReleases {
+		list = append(list, releases.Permissions(store.Scope{})...)
 	}
 	return rbac.Minimal(list)
 }

@@ -20,6 +20,13 @@ func (r *Runner) Run(ctx context.Context) error {
 	if err := r.checkRun(); err != nil {
 		return err
 	}
+	if r.CRDs != nil {
+		return r.runAroundCRDs(ctx)
+	}
+	return r.migrate(ctx)
+}
+
+func (r *Runner) migrate(ctx context.Context) error {
 	s, todo, err := r.look(ctx)
 	if kube.IsForbidden(err) {
 		return r.explainForbidden(ctx, err)
@@ -64,7 +71,7 @@ func (r *Runner) Run(ctx context.Context) error {
 }
 
 func (r *Runner) checkRun() error {
-	if len(r.Set)+len(r.Verify)+len(r.Storage) == 0 {
+	if len(r.Set)+len(r.Verify)+len(r.Storage) == 0 && r.CRDs == nil {
 		return fault.Usagef("%s holds no migration. Check --dir: a file is named like 0001_name.yaml", r.Dir)
 	}
 	if len(r.VerifyOptions.Samples) > 0 && len(r.Verify) == 0 {
@@ -166,6 +173,9 @@ func (s *session) updateReport(h history) {
 
 // work runs the migrations that are due, and then Storage.
 func (s *session) work(ctx context.Context, todo agenda) error {
+	if err := s.planFrom(ctx, todo, position{}); err != nil {
+		return err
+	}
 	if todo.baselined && s.ledger != nil {
 		if err := s.ledger.Save(ctx); err != nil {
 			return err
@@ -174,15 +184,15 @@ func (s *session) work(ctx context.Context, todo agenda) error {
 	var errs fault.Collector
 	var secrets redact.Flow
 	for n, i := range todo.due {
-		a := attempt{session: s, Migration: todo.bound[n], result: &s.Report.Migrations[i], secrets: &secrets}
-		if s.Phase == spec.Pre {
-			a.overtaken = todo.history.overtaken(i)
-			a.provisional = a.overtaken != nil && todo.history.isUpgrade() && slices.ContainsFunc(a.Steps, func(s spec.Step) bool { return s.Wait == nil && s.Assert == nil })
-		}
+		a := s.newAttempt(todo, n, &secrets)
+		a.result = &s.Report.Migrations[i]
 		err := a.run(ctx, todo.history[i].entry)
 		if !errs.Add(err) || err != nil && (s.Plan == nil || a.stopped) {
 			return errs.Err()
 		}
+	}
+	if err := s.planFrom(ctx, todo, position{migration: len(todo.due)}); err != nil {
+		return err
 	}
 	errs.Add(s.storage(ctx))
 	return errs.Err()

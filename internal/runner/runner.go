@@ -14,6 +14,7 @@ import (
 	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/conversion/verdict"
 	"github.com/upgrade/upgrade/internal/conversion/verify"
+	"github.com/upgrade/upgrade/internal/crds/check"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/job/ready"
 	"github.com/upgrade/upgrade/internal/kube"
@@ -48,6 +49,11 @@ type Options struct {
 	Accept verdict.Accepted
 	Draft  *verdict.Draft
 
+	// CRDs, if set, are those of the release, to which a run takes the cluster around its migrations.
+	CRDs *check.Input
+	// PlanFirst has a run write nothing unless all that it can plan would pass.
+	PlanFirst bool
+
 	// Backup is a file to append objects to before they are changed.
 	Backup string
 	// Strict makes warnings fail, and ExitCode pending changes.
@@ -55,8 +61,10 @@ type Options struct {
 	// Plan, if set, takes the place of the cluster for every write.
 	Plan *plan.Plan
 
-	LockTTL  time.Duration
-	InPod    bool
+	LockTTL time.Duration
+	InPod   bool
+	// Job is the name of the one that this process runs in, if any.
+	Job      string
 	Progress kube.Progress
 	// ExtraPermissions are the caller's own, to be checked with the others.
 	ExtraPermissions []rbac.Permission
@@ -74,6 +82,9 @@ func (o Options) Validate() error {
 	}
 	if len(o.ObjectNamespaces) > 0 && len(o.Storage) > 0 {
 		return fault.Usagef("--storage rewrites the objects of every namespace, so it cannot go with --object-namespace")
+	}
+	if len(o.ObjectNamespaces) > 0 && o.CRDs != nil {
+		return fault.Usagef("--apply-crds concerns the objects of every namespace, so it cannot go with --object-namespace")
 	}
 	if o.OneOff && o.To+o.Baseline > 0 {
 		return fault.Usagef("--to and --baseline need a ledger, which `run FILE...` does not keep. Name just the files to run")
@@ -141,6 +152,8 @@ type session struct {
 	client *kube.Client
 	// ledger is nil where no ledger is kept: for one-off files, for `storage`, and in a plan.
 	ledger *state.Ledger
+	// planned is the first step that PlanFirst has not vouched for.
+	planned position
 }
 
 // newSession begins work that holds no lock. From here on, no client of a plan can write.

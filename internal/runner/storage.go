@@ -1,12 +1,16 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/helm"
 	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/migrate/releases"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/migrate/step"
 	"github.com/upgrade/upgrade/internal/migrate/storageversion"
@@ -106,13 +110,44 @@ func (s *session) storage(ctx context.Context) error {
 	}
 	s.Report.Storage = nil
 	var errs fault.Collector
+	var mappings []releases.Mapping
 	for _, target := range targets {
-		env := step.Env{Migration: &spec.Migration{}, Targets: []storageversion.Target{target}}
-		result, err := s.execute(ctx, task{step: s.storageStep(target.String()), env: env})
+		result, err := s.execute(ctx, s.storageTask(target))
 		s.Report.Storage = append(s.Report.Storage, result)
 		if !errs.Add(err) {
-			break
+			return errs.Err()
+		}
+		if err == nil && s.StorageOptions.HelmReleases {
+			mappings = append(mappings, target.ForReleases(s.cluster().Env(), s.StorageOptions.Safety)...)
 		}
 	}
+	if len(mappings) > 0 {
+		result, err := s.rewriteReleases(ctx, mappings)
+		s.Report.Storage = append(s.Report.Storage, result)
+		errs.Add(err)
+	}
 	return errs.Err()
+}
+
+func (s *session) storageTask(target storageversion.Target) task {
+	return task{step: s.storageStep(target.String()), env: step.Env{Migration: &spec.Migration{}, Targets: []storageversion.Target{target}}}
+}
+
+// rewriteReleases comes once for all CRDs, so that no record is written twice.
+func (s *session) rewriteReleases(ctx context.Context, mappings []releases.Mapping) (report.Step, error) {
+	var tally fault.Tally
+	start := time.Now()
+	err := releases.Rewriter{Cluster: s.cluster(), Mappings: mappings, Tally: &tally, Job: helm.ID{Namespace: s.Home.Namespace, Name: s.Job}}.Rewrite(ctx)
+	return s.concluded(tally.Step(s.Findings, start), string(spec.VerbStorage), "Helm releases", cmp.Or(err, tally.Err()))
+}
+
+// concluded completes the result of work that is no step of a migration.
+func (s *session) concluded(result report.Step, verb, target string, err error) (report.Step, error) {
+	result.Verb, result.Target, result.State = verb, target, report.Applied
+	if err != nil {
+		result.State = report.Failed
+	} else if s.Plan != nil {
+		result.State = report.Planned
+	}
+	return result, err
 }

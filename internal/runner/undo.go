@@ -1,22 +1,17 @@
 package runner
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"time"
+	"strings"
 
-	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/kube"
-	"github.com/upgrade/upgrade/internal/redact"
+	"github.com/upgrade/upgrade/internal/migrate/restore"
+	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/migrate/step"
 	"github.com/upgrade/upgrade/internal/state"
-	"github.com/upgrade/upgrade/internal/store"
-	"github.com/upgrade/upgrade/internal/write"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -31,7 +26,7 @@ func (r *Runner) Undo(ctx context.Context, version uint64) error {
 	case i < 0:
 		return fault.Refusedf("migration %d has not run, so there is nothing to undo. `upgrade status` lists those that have", version)
 	case !h[i].entry.Undo || h[i].entry.By == "baseline":
-		return fault.Refusedf("migration %d (%s) kept no journal, as it did not run with `undo: true`. Write a migration that reverses it, or apply a backup", version, h[i].entry.Name)
+		return fault.Refusedf("migration %d (%s) kept no journal, as it did not run with `undo: true`. Write a migration that reverses it, or `upgrade restore` a backup", version, h[i].entry.Name)
 	}
 	for _, later := range h[i+1:] {
 		if later.entry.State != report.Undone {
@@ -49,15 +44,6 @@ func (r *Runner) Undo(ctx context.Context, version uint64) error {
 	return r.withBackup(func() error {
 		return r.locked(ctx, func(ctx context.Context, s *session) error { return s.undo(ctx, version) })
 	})
-}
-
-// scopeOf keeps to the namespaces that were written in, if they are few: the permissions may reach no further.
-func scopeOf(r *state.Reversal, entry state.Entry) store.Scope {
-	const few = 20
-	if r.Namespaces[""] || len(r.Namespaces) > few && len(entry.Scope) == 0 {
-		return store.Scope{}
-	}
-	return store.Scope{Only: slices.Sorted(maps.Keys(r.Namespaces))}
 }
 
 func (s *session) undo(ctx context.Context, version uint64) error {
@@ -82,11 +68,12 @@ func (s *session) undo(ctx context.Context, version uint64) error {
 	if err := s.checkJournal(list, entry); err != nil {
 		return err
 	}
-	if err := s.requireUndo(ctx, list, entry); err != nil {
+	undoer := restore.NewUndoer(s.restorer(), edits, list, len(entry.Scope) > 0)
+	if err := s.checkUndo(ctx, undoer, entry); err != nil {
 		return err
 	}
 	// From the first revert on, the migration is no longer applied, and its steps are no longer done.
-	entry.State, entry.Error, entry.Covered = report.Failed, fmt.Sprintf("an undo was begun and not finished. Finish it: upgrade undo %d", version), nil
+	entry.State, entry.Error, entry.Covered = report.Failed, fmt.Sprintf("%s. Finish it: upgrade undo %d", undoBegun, version), nil
 	for i := range entry.Steps {
 		entry.Steps[i].Done = false
 	}
@@ -100,8 +87,8 @@ func (s *session) undo(ctx context.Context, version uint64) error {
 	// A step that is reverted must not be reverted again once the one before it has begun to be: it would take
 	// that one's work for someone else's change, or put back a field that it has removed.
 	for _, r := range entry.Unreverted(list) {
-		outcome, err := s.revert(ctx, r, entry)
-		result.Steps = append(result.Steps, outcome)
+		outcomes, err := undoer.Undo(ctx, r)
+		result.Steps = append(result.Steps, outcomes...)
 		if err != nil {
 			return fmt.Errorf("undoing step %d of migration %d: %w", r.Step+1, version, err)
 		}
@@ -133,7 +120,7 @@ func (s *session) checkJournal(list []*state.Reversal, entry state.Entry) error 
 		return nil
 	}
 	if recorded == 0 {
-		return fault.Refusedf("migration %d (%s) made %s, but its journal is gone. Restore the Secrets %s-journal-%d-* in %s, or apply a backup",
+		return fault.Refusedf("migration %d (%s) made %s, but its journal is gone. Restore the Secrets %s-journal-%d-* in %s, or `upgrade restore` a backup",
 			entry.Version, entry.Name, fault.Count(changed, "change"), s.Home.Name, entry.Version, s.Home.Namespace)
 	}
 	s.Findings.Error("partial-journal", fmt.Sprintf("migration %d (%s)", entry.Version, entry.Name), "", fmt.Sprintf(
@@ -142,74 +129,24 @@ func (s *session) checkJournal(list []*state.Reversal, entry state.Entry) error 
 	return nil
 }
 
-func (s *session) requireUndo(ctx context.Context, list []*state.Reversal, entry state.Entry) error {
+const undoBegun = "an undo was begun and not finished"
+
+// checkUndo refuses, before any write, an undo that lacks permissions, or that would meet an object in the middle of its replacement.
+func (s *session) checkUndo(ctx context.Context, undoer *restore.Undoer, entry state.Entry) error {
 	resolver := newDiscoverer(ctx, s.Client)
-	var needed []rbac.Permission
-	for _, r := range list {
-		for _, resource := range resolver.Kind([]string{r.APIVersion}, r.Kind) {
-			for _, namespace := range scopeOf(r, entry).Namespaces(resource, "") {
-				needed = append(needed, rbac.On(resource.GroupResource(), namespace, "", "get", "list", "patch")...)
-				if r.Status && resource.HasStatus {
-					needed = append(needed, rbac.On(resource.Status(), namespace, "", "patch")...)
-				}
-			}
-		}
-	}
+	needed := undoer.Permissions(step.Access{Resolver: resolver, Home: s.Home})
 	if resolver.err != nil {
 		return resolver.err
 	}
-	return s.require(ctx, rbac.Minimal(needed), rbac.Escalations(needed)...)
-}
-
-func (s *session) revert(ctx context.Context, r *state.Reversal, entry state.Entry) (result report.Step, err error) {
-	live, start := s.store(task{}), time.Now()
-	if r.Confidential {
-		ctx = redact.Withhold(ctx, &s.Findings.Hidden)
+	if err := s.require(ctx, rbac.Minimal(needed), rbac.Escalations(needed)...); err != nil {
+		return err
 	}
-	var tally fault.Tally
-	defer func() {
-		result = tally.Step(s.Findings, start)
-		result.Verb, result.Target, result.State = "undo", r.Kind, report.Applied
-		if err != nil {
-			result.State = report.Failed
+	for _, begun := range entry.Steps {
+		if spec.Verb(begun.Verb).Replaces() && !begun.Done && !strings.HasPrefix(entry.Error, undoBegun) {
+			if err := state.CheckFinished(ctx, s.client, s.Home, begun.Target); err != nil {
+				return err
+			}
 		}
-	}()
-	c, err := live.Open(ctx, store.Query{APIVersions: []string{r.APIVersion}, Kind: r.Kind, Scope: scopeOf(r, entry),
-		Rewrite: true, Safety: s.StorageOptions.Safety})
-	if _, unserved := errors.AsType[*store.Unserved](err); unserved {
-		return result, fault.Refusedf("its changes were made at %s, but %s. Serve that version again", r.APIVersion, err.Error())
 	}
-	if errors.Is(err, store.ErrAbsent) {
-		return result, nil // The objects went with their CRD.
-	}
-	if err != nil {
-		return result, err
-	}
-	schema, err := c.Schema(ctx)
-	if err != nil {
-		return result, err
-	}
-	isJournalled := func(_ context.Context, obj object.Object) (bool, error) { return len(r.Fields[obj.UID()]) > 0, nil }
-	selection := store.Selection{Collection: c, Label: "undoing " + r.Kind, Tally: &tally, Where: isJournalled}
-	err = store.Mutate(ctx, selection, store.Mutator{
-		HandOver: true,
-		Change: func(_ context.Context, obj object.Object) (object.Object, error) {
-			after, left := state.Reverted(obj, r.Fields[obj.UID()], schema.ListType)
-			for _, path := range left {
-				s.Findings.Warn("changed-since", obj.String(), path,
-					"this was changed after the migration, so it was left as it is")
-			}
-			return after, nil
-		},
-		Write: func(ctx context.Context, req store.Request) (kube.Item, error) {
-			// What came along with the change may be the work of admission, and then comes back.
-			own, _ := state.Reverted(req.Base.Object, state.WithoutImplied(r.Fields[req.Base.UID()]), schema.ListType)
-			req.Edit = &write.Edit{}
-			for _, change := range object.Diff(own, req.After) {
-				req.Edit.Incidental = append(req.Edit.Incidental, change.Path.Pattern())
-			}
-			return c.Write(ctx, req)
-		},
-	})
-	return result, cmp.Or(err, tally.Err())
+	return nil
 }

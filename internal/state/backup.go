@@ -18,22 +18,23 @@ type Backup struct {
 	regular bool
 
 	mu sync.Mutex
-	// saved holds a resourceVersion by uid. A second copy would be of a half-migrated object, and would win when
-	// the file is applied.
-	saved map[string]string
+	// saved holds the resourceVersion of each object that the file has. A second copy would be of a half-migrated one.
+	// It is empty once that copy is retracted.
+	saved map[object.Key]string
+	home  Home
 	// lead ends a line that the file was left in the middle of, where "---" would not begin a document.
 	lead string
 }
 
-// OpenBackup opens a file that only its owner can read.
-func OpenBackup(path string) (*Backup, error) {
+// OpenBackup opens a file that only its owner can read. home is that of the run, and may have no name.
+func OpenBackup(path string, home Home) (*Backup, error) {
 	const private = 0o600
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, private)
 	if err != nil {
 		return nil, fault.Usagef("--backup: %w", err)
 	}
 	info, err := file.Stat()
-	b := &Backup{file: file, regular: err == nil && info.Mode().IsRegular(), saved: map[string]string{}}
+	b := &Backup{file: file, regular: err == nil && info.Mode().IsRegular(), saved: map[object.Key]string{}, home: home}
 	if b.regular && info.Mode().Perm() != private {
 		if err := file.Chmod(private); err != nil {
 			_ = file.Close()
@@ -66,47 +67,68 @@ func endsLine(path string, size int64) bool {
 }
 
 // Record saves the object that a Mutation is about to change or delete.
-func (b *Backup) Record(m object.Mutation) (err error) {
+func (b *Backup) Record(m object.Mutation) error {
 	if m.Before == nil || m.FollowUp {
 		return nil
 	}
-	// What a write drops or moves may show only at an older version, so that view comes first.
-	views := []object.Object{m.Before}
-	if m.Views != nil {
-		if views, err = m.Views(); err != nil {
-			return err
-		}
+	views, err := viewsOf(m)
+	if err != nil {
+		return err
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if _, done := b.saved[views[0].UID()]; done {
+	key := m.Before.Key()
+	revision, isRepeat := b.saved[key]
+	if revision != "" {
 		return nil
 	}
+	first := note{UID: m.Before.UID(), ManagedFields: m.Before.ManagedFields(), IsRepeat: isRepeat, WasDeleted: m.After == nil}
+	if m.Replacement != nil {
+		first.Replacement = &Type{m.Replacement.APIVersion(), m.Replacement.Kind()}
+	}
+	if b.home.Name != "" {
+		first.Set, first.SetNamespace = b.home.Name, b.home.Namespace
+	}
 	text := b.lead
-	for _, view := range views {
-		text += "---\n" + yamlfile.Render(applicable(view, m.After == nil))
+	for i, view := range views {
+		if view = view.Unassigned().Without(managedfields.Path); m.After == nil {
+			view = Creatable(view)
+		}
+		if i > 0 {
+			first = note{UID: first.UID}
+		}
+		first.Size = sizeOf(view)
+		text += "---\n" + notePrefix + first.String() + "\n" + yamlfile.Render(view)
 	}
 	if _, err := b.file.WriteString(text); err != nil {
 		return fault.Fatalf("it could not be backed up, so it was not changed: %w", err)
 	}
-	b.saved[views[0].UID()], b.lead = views[0].ResourceVersion(), ""
+	b.saved[key], b.lead = m.Before.ResourceVersion(), ""
 	return nil
+}
+
+// viewsOf returns what together is all of an object. What a write drops or moves may show only at an older version.
+func viewsOf(m object.Mutation) ([]object.Object, error) {
+	if m.Views == nil {
+		return []object.Object{m.Before}, nil
+	}
+	return m.Views()
 }
 
 // Retract is for a Mutation that did not land. The next try appends the newer content, which then wins.
 func (b *Backup) Retract(m object.Mutation) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !m.FollowUp && b.saved[m.Before.UID()] == m.Before.ResourceVersion() {
-		delete(b.saved, m.Before.UID())
+	if key := m.Before.Key(); m.Before != nil && !m.FollowUp && b.saved[key] == m.Before.ResourceVersion() {
+		b.saved[key] = ""
 	}
 }
 
-// applicable leaves out what an apply fails on: managedFields, and a uid or a resourceVersion that is not the live one.
-// A Job has its uid in its selector and labels too, which must stay for as long as it does.
-func applicable(obj object.Object, going bool) object.Object {
+// Creatable leaves out what belongs to one life of an object: managedFields, and what the server assigns.
+// A Job has its uid in its selector and labels too.
+func Creatable(obj object.Object) object.Object {
 	obj = obj.Unassigned().Without(managedfields.Path)
-	if !going || obj.GroupKind() != (schema.GroupKind{Group: "batch", Kind: "Job"}) || obj.Map("spec")["manualSelector"] == true {
+	if obj.GroupKind() != (schema.GroupKind{Group: "batch", Kind: "Job"}) || obj.Map("spec")["manualSelector"] == true {
 		return obj
 	}
 	for _, label := range []string{"controller-uid", "batch.kubernetes.io/controller-uid"} {

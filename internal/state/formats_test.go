@@ -149,7 +149,7 @@ func TestANewerFormatIsRefusedAndNotOverwritten(t *testing.T) {
 	journal := must(state.OpenJournal(t.Context(), r.client, r.home, 2))(t)
 	slots := must(state.Slots(t.Context(), r.client, r.home))(t)
 	r.Patch(r.stored["ledger"], `data: {format: "2", holder: newer}`)
-	r.Patch(r.stored["journal"], `stringData: {format: "2"}`)
+	r.Patch(r.stored["journal"], `stringData: {format: "3"}`)
 	r.Patch(r.stored["intent"], `stringData: {format: "2"}`)
 	configMaps, secrets := "configmaps/"+r.home.Namespace, "secrets/"+r.home.Namespace
 	ledgerBefore, secretsBefore := r.Revisions("", configMaps), r.Revisions("", secrets)
@@ -163,8 +163,8 @@ func TestANewerFormatIsRefusedAndNotOverwritten(t *testing.T) {
 	_, ledgerErr := state.Read(t.Context(), r.client, r.home)
 	_, journalErr := state.OpenJournal(t.Context(), r.client, r.home, 2)
 	_, intentErr := state.Slots(t.Context(), r.client, r.home)
-	for _, err := range []error{ledgerErr, journalErr, intentErr} {
-		if fault.ExitCode(err) != fault.ExitRefused || !strings.Contains(err.Error(), "has format 2") {
+	for i, err := range []error{ledgerErr, journalErr, intentErr} {
+		if fault.ExitCode(err) != fault.ExitRefused || !strings.Contains(err.Error(), "has format "+[]string{"2", "3", "2"}[i]) {
 			t.Errorf("opening gave %v", err)
 		}
 	}

@@ -71,4 +71,7 @@ func (h Home) Keeps(obj object.Object) bool {
 	return false
 }
 
-var recordSuffix = regexp.MustCompile(`^-(intent|journal-\d+)-\d+$`)
+var (
+	recordSuffix  = regexp.MustCompile(`^-(intent|journal-\d+)-\d+$`)
+	journalSuffix = regexp.MustCompile(`-journal-\d+-\d+$`)
+)

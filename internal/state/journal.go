@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -41,6 +42,43 @@ type Edit struct {
 	// have been. A line that has no uid says only that. The first release wrote neither.
 	Landed []int `json:"landed,omitempty"`
 	Unmade []int `json:"unmade,omitempty"`
+	// Made holds objects that earlier writes have created. After a kill, some may be missing.
+	Made []Made `json:"made,omitempty"`
+
+	// Verb is that of the step, and is empty for an edit. The line of a create has only the object's name.
+	Verb string `json:"verb,omitempty"`
+	// Deleted is the whole of an object that went with nothing of ours in its place.
+	Deleted object.Object `json:"deleted,omitempty"`
+	// Into is the type of a replacement. Fields then says how that differs, and ManagedFields who owned the original.
+	Into          *Type `json:"into,omitempty"`
+	ManagedFields []any `json:"managedFields,omitempty"`
+	// Owners are its ownerReferences, which those entries know by uid.
+	Owners []any `json:"ownerReferences,omitempty"`
+	// Children are the kinds that follow a move.
+	Children []Type `json:"children,omitempty"`
+	// IsChild marks a line which says only that a child followed, so that there is a line for each change.
+	IsChild bool `json:"child,omitempty"`
+}
+
+// Made is an object that the migration has created, so that it is not taken for a later one of its name.
+type Made struct {
+	Type
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	UID       string `json:"uid"`
+}
+
+// Key is that of the object.
+func (m Made) Key() object.Key {
+	return object.Key{GroupKind: schema.GroupKind{Group: object.Group(m.APIVersion), Kind: m.Kind}, Namespace: m.Namespace, Name: m.Name}
+}
+
+func (e Edit) hasOutcomes() bool { return len(e.Landed)+len(e.Unmade)+len(e.Made) > 0 }
+
+// Type is a kind at one version.
+type Type struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
 }
 
 // FieldEdit is what a write did to one field.
@@ -81,6 +119,8 @@ type Journal struct {
 	open map[string]int
 	// untold holds the outcomes that the next line is to carry.
 	untold Edit
+	// hasWholeObjects says that a line has a Verb.
+	hasWholeObjects bool
 }
 
 func (h Home) journalName(version uint64, part int) string {
@@ -119,12 +159,13 @@ func OpenJournal(ctx context.Context, client *kube.Client, home Home, version ui
 
 func isJournalled(m object.Mutation) bool { return m.Before != nil && m.After != nil && !m.FollowUp }
 
-// RecordMutation returns once a Mutation is saved, if it is an update. step holds what the line is to say of its step.
+// RecordMutation returns once a Mutation is saved, if undo needs it. step holds what the line is to say of its step.
 func (j *Journal) RecordMutation(ctx context.Context, step Edit, m object.Mutation) error {
-	if !isJournalled(m) {
-		return nil
+	line, isNeeded, err := lineOf(step, m)
+	if err != nil || !isNeeded {
+		return err
 	}
-	if err := j.Record(ctx, editOf(step, m)); err != nil {
+	if err := j.Record(ctx, line); err != nil {
 		return fmt.Errorf("journalling its change: %w", err)
 	}
 	return nil
@@ -134,6 +175,9 @@ func (j *Journal) RecordMutation(ctx context.Context, step Edit, m object.Mutati
 func (j *Journal) NoteOutcome(m object.Mutation, landed bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if made := m.After; m.Before == nil && landed {
+		j.untold.Made = append(j.untold.Made, Made{Type{made.APIVersion(), made.Kind()}, made.Namespace(), made.Name(), made.UID()})
+	}
 	number, isOpen := j.open[m.Before.UID()]
 	if !isOpen || !isJournalled(m) {
 		return
@@ -152,7 +196,7 @@ func (j *Journal) Flush(ctx context.Context) {
 	j.writing.Lock()
 	defer j.writing.Unlock()
 	j.mu.Lock()
-	if len(j.untold.Landed)+len(j.untold.Unmade) > 0 {
+	if j.untold.hasOutcomes() {
 		j.queue(j.untold)
 	}
 	turn := j.queued
@@ -179,10 +223,15 @@ func (j *Journal) Record(ctx context.Context, edit Edit) error {
 
 // queue needs mu to be held.
 func (j *Journal) queue(edit Edit) {
-	edit.Landed, edit.Unmade = j.untold.Landed, j.untold.Unmade
+	edit.Landed, edit.Unmade, edit.Made = j.untold.Landed, j.untold.Unmade, j.untold.Made
 	// A line of outcomes names the same step and kind, so that the first release passes over it.
 	j.untold = Edit{Step: edit.Step, Hash: edit.Hash, APIVersion: edit.APIVersion, Kind: edit.Kind, Namespace: edit.Namespace}
-	j.waiting, j.open[edit.UID] = append(j.waiting, append(object.JSON(edit), '\n')), j.queued
+	j.waiting = append(j.waiting, append(object.JSON(edit), '\n'))
+	if edit.Verb == "" {
+		j.open[edit.UID] = j.queued
+	} else { // Whether such a write was made shows in the cluster.
+		j.hasWholeObjects = true
+	}
 	j.queued++
 }
 
@@ -221,6 +270,11 @@ func (j *Journal) append(ctx context.Context, packed []byte) error {
 		j.parts = append(j.parts, j.home.emptyRecord(j.home.journalName(j.version, len(j.parts))))
 	}
 	part := &j.parts[len(j.parts)-1]
+	j.mu.Lock()
+	if j.hasWholeObjects {
+		part.format = wholeObjects
+	}
+	j.mu.Unlock()
 	return part.write(ctx, j.client, slices.Concat(part.packed, packed))
 }
 

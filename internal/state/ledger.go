@@ -24,8 +24,10 @@ import (
 )
 
 const (
-	// format numbers the ledger, the intent records and the journals alike.
-	format = 1
+	// format numbers the ledger, the intent records and the journals alike. A part of a journal has wholeObjects instead
+	// once it holds a line of another verb than edit, which the first release would misread.
+	format       = 1
+	wholeObjects = 2
 
 	formatKey     = "format"
 	sinceKey      = "since"
@@ -48,13 +50,13 @@ func put(ctx context.Context, client *kube.Client, r kube.Resource, obj object.O
 }
 
 // checkFormat refuses a record that this release cannot read whole.
-func checkFormat(record object.Object, text string) error {
+func checkFormat(record object.Object, text string, newest int) error {
 	number, err := strconv.Atoi(text)
 	switch {
 	case err != nil || number < 1:
 		return fault.Fatalf("%s was not written by upgrade: it has no format number. Choose another --name, or remove it", record)
-	case number > format:
-		return fault.Fatalf("%s has format %d, and this release of upgrade reads up to %d. Use a newer release", record, number, format)
+	case number > newest:
+		return fault.Fatalf("%s has format %d, and this release of upgrade reads up to %d. Use a newer release", record, number, newest)
 	}
 	return nil
 }
@@ -87,7 +89,7 @@ func Read(ctx context.Context, client *kube.Client, home Home) (*Ledger, error) 
 }
 
 func parse(stored object.Object) (*Ledger, error) {
-	if err := checkFormat(stored, stored.Text("data", formatKey)); err != nil {
+	if err := checkFormat(stored, stored.Text("data", formatKey), format); err != nil {
 		return nil, err
 	}
 	l := &Ledger{stored: stored, entries: map[uint64]Entry{}}

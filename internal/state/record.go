@@ -27,9 +27,12 @@ type record struct {
 	// stored has no resourceVersion while the Secret does not exist.
 	stored object.Object
 	packed []byte
+	format int
 }
 
-func (h Home) emptyRecord(name string) record { return record{stored: h.blank(kube.Secrets, name)} }
+func (h Home) emptyRecord(name string) record {
+	return record{stored: h.blank(kube.Secrets, name), format: format}
+}
 
 func (h Home) readRecord(ctx context.Context, client *kube.Client, name string) (record, error) {
 	item, err := client.Get(ctx, kube.Secrets, h.Namespace, name)
@@ -42,7 +45,12 @@ func (h Home) readRecord(ctx context.Context, client *kube.Client, name string) 
 func parseRecord(secret object.Object) (record, error) {
 	number, _ := base64.StdEncoding.DecodeString(secret.Text("data", formatKey))
 	packed, _ := base64.StdEncoding.DecodeString(secret.Text("data", recordKey))
-	return record{secret, packed}, checkFormat(secret, string(number))
+	newest := format
+	if journalSuffix.MatchString(secret.Name()) {
+		newest = wholeObjects
+	}
+	own, _ := strconv.Atoi(string(number))
+	return record{secret, packed, own}, checkFormat(secret, string(number), newest)
 }
 
 func (r *record) exists() bool { return r.stored.ResourceVersion() != "" }
@@ -50,7 +58,7 @@ func (r *record) exists() bool { return r.stored.ResourceVersion() != "" }
 // write replaces the content. A conflict is our own lost answer if the Secret already holds that content.
 func (r *record) write(ctx context.Context, client *kube.Client, packed []byte) error {
 	encode := base64.StdEncoding.EncodeToString
-	next := r.stored.With(object.Keys("data", formatKey), encode([]byte(strconv.Itoa(format)))).With(object.Keys("data", recordKey), encode(packed))
+	next := r.stored.With(object.Keys("data", formatKey), encode([]byte(strconv.Itoa(r.format)))).With(object.Keys("data", recordKey), encode(packed))
 	written, err := put(ctx, client, kube.Secrets, next)
 	if kube.IsConflict(err) {
 		if written, err = client.Get(ctx, kube.Secrets, r.stored.Namespace(), r.stored.Name()); err == nil && !object.Equal(written.Object["data"], next["data"]) {

@@ -7,11 +7,13 @@ import (
 	"github.com/upgrade/upgrade/internal/api/object"
 )
 
-// Reversal is a stretch of the journal that one step wrote, on one kind.
+// Reversal is a stretch of the journal that one step wrote: on one kind, if it is an edit.
 type Reversal struct {
 	stretch
-	// Fields is by uid.
+	// Fields has an edit's, by uid. Lines has those of any other Verb.
 	Fields     map[string][]FieldEdit
+	Verb       string
+	Lines      []Edit
 	Namespaces map[string]bool
 	Records    int
 	// Status says that a field under .status was written.
@@ -43,13 +45,21 @@ func Reversals(edits []Edit) []*Reversal {
 		if known && !made || edit.tellsOnlyOutcomes() {
 			continue
 		}
-		if of := (stretch{edit.Step, edit.APIVersion, edit.Kind}); r == nil || r.stretch != of || r.hash != edit.Hash {
-			r = &Reversal{stretch: of, hash: edit.Hash, Fields: map[string][]FieldEdit{}, Namespaces: map[string]bool{}}
+		of := stretch{edit.Step, edit.APIVersion, edit.Kind}
+		if edit.Verb != "" {
+			of = stretch{Step: edit.Step}
+		}
+		if r == nil || r.stretch != of || r.hash != edit.Hash {
+			r = &Reversal{stretch: of, Verb: edit.Verb, hash: edit.Hash, Fields: map[string][]FieldEdit{}, Namespaces: map[string]bool{}}
 			list = append(list, r)
 		}
 		r.Namespaces[edit.Namespace] = true
 		r.Records++
 		r.Confidential = r.Confidential || edit.Confidential
+		if edit.Verb != "" {
+			r.Lines = append(r.Lines, edit)
+			continue
+		}
 		var line history
 		for _, field := range edit.Fields {
 			field.landed = made
@@ -72,7 +82,7 @@ func Reversals(edits []Edit) []*Reversal {
 	return list
 }
 
-func (e Edit) tellsOnlyOutcomes() bool { return e.UID == "" && len(e.Landed)+len(e.Unmade) > 0 }
+func (e Edit) tellsOnlyOutcomes() bool { return e.UID+e.Verb == "" && e.hasOutcomes() }
 
 // history is the writes of one object's fields, the oldest first.
 type history []write

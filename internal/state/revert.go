@@ -8,6 +8,41 @@ import (
 	"github.com/upgrade/upgrade/internal/kube"
 )
 
+// lineOf returns the line that undo needs of a write, if it needs one.
+func lineOf(line Edit, m object.Mutation) (_ Edit, isNeeded bool, err error) {
+	named, replaces := m.Before, line.Verb == "move" || line.Verb == "recreate"
+	switch {
+	case m.FollowUp || m.Before == nil && m.After == nil:
+		return line, false, nil
+	case line.Verb == "":
+		return editOf(line, m), isJournalled(m), nil
+	case m.Before == nil:
+		named = m.After
+	case m.Replacement != nil:
+		line.Into, line.ManagedFields = &Type{m.Replacement.APIVersion(), m.Replacement.Kind()}, m.Before.ManagedFields()
+		line.Owners = m.Before.List("metadata", "ownerReferences")
+		after := m.Replacement.With(object.Keys("apiVersion"), m.Before.APIVersion()).With(object.Keys("kind"), m.Before.Kind())
+		line.Fields = editOf(Edit{}, object.Mutation{Before: Creatable(m.Before), After: Creatable(after)}).Fields
+	case m.After == nil && m.Replaces == replaces:
+		views, err := viewsOf(m)
+		if err != nil {
+			return line, false, err
+		}
+		named = views[len(views)-1]
+		line.Deleted = named
+	case m.After != nil && !object.Equal(m.Before.List("metadata", "ownerReferences"), m.After.List("metadata", "ownerReferences")):
+		line.IsChild = true
+	default:
+		return line, false, nil
+	}
+	if line.Into == nil {
+		line.Children = nil
+	}
+	line.APIVersion, line.Kind = named.APIVersion(), named.Kind()
+	line.Namespace, line.Name, line.UID = named.Namespace(), named.Name(), named.UID()
+	return line, true, nil
+}
+
 // editOf completes the record of a write. One that the server turns into no change has no fields, and still counts.
 func editOf(edit Edit, m object.Mutation) Edit {
 	edit.APIVersion, edit.Kind = m.Before.APIVersion(), m.Before.Kind()
@@ -29,6 +64,15 @@ func Reverted(obj object.Object, fields []FieldEdit, lists object.ListTypes) (ob
 	}
 	all, _ := takenBack(obj, fields, lists)
 	return all, nil
+}
+
+// Landed returns the fields of a write that is known to have been made.
+func Landed(fields []FieldEdit) []FieldEdit {
+	fields = slices.Clone(fields)
+	for i := range fields {
+		fields[i].landed = true
+	}
+	return fields
 }
 
 // WithoutImplied returns the fields that the migration itself wrote.

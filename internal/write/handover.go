@@ -18,7 +18,8 @@ func (w *Writer) handOver(ctx context.Context, p *Prediction, written kube.Item)
 	}
 	ctx, cancel := Outlast(ctx)
 	defer cancel()
-	reshape := managedfields.Reshape{Before: managedfields.With(p.source, managedfields.Entries(p.sent)), After: written.Object, From: w.Schema, To: w.Schema}
+	before := managedfields.FollowOwners(managedfields.With(p.source, managedfields.Entries(p.sent)), written.Object)
+	reshape := managedfields.Reshape{Before: before, After: written.Object, From: w.Schema, To: w.Schema}
 	if p.Redo != nil {
 		reshape.Probe = func(objs []object.Object) ([]object.Object, error) {
 			results := make([]object.Object, len(objs))

@@ -152,6 +152,8 @@ func (p *Prediction) commit(ctx context.Context) (kube.Item, error) {
 	if p.Base.Exists() && p.After != nil {
 		mutation.After, mutation.Implied = p.asStored(p.Expected)
 		mutation.Views = func() ([]object.Object, error) { return w.strategy.views(ctx, p.Base) }
+	} else if p.Base.Exists() {
+		mutation.Views = func() ([]object.Object, error) { return w.viewsOfDeleted(ctx, p.Base) }
 	}
 	if err := w.env.Record(ctx, mutation); err != nil {
 		return kube.Item{}, err
@@ -167,6 +169,9 @@ func (p *Prediction) commit(ctx context.Context) (kube.Item, error) {
 	}
 	if err != nil {
 		return answer, err
+	}
+	if !p.Base.Exists() {
+		mutation.After = answer.Object // It has its uid.
 	}
 	switch w.env.Outcome(ctx, mutation, true); {
 	case p.OwnersOnly && !p.Touch && len(p.changes) == 0:

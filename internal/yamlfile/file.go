@@ -23,6 +23,8 @@ type Found struct {
 	Position string
 	// Source is the file of a chart that `helm template` says it came from, or "".
 	Source string
+	// Comment is the first line of its document, if that is a comment.
+	Comment string
 }
 
 // Skipped is a file, a folder or one document that was left alone.
@@ -185,6 +187,9 @@ func parse(name string, data []byte) (*File, error) {
 		d.count = len(file.Objects) - d.first
 		for i := range d.count {
 			file.Objects[d.first+i].Source = source
+			if line, _, _ := strings.Cut(d.body, "\n"); strings.HasPrefix(line, "#") {
+				file.Objects[d.first+i].Comment = strings.TrimSpace(line)
+			}
 		}
 	}
 	return file, nil

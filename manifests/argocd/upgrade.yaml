@@ -193,7 +193,6 @@ spec:
       # A Service whose name begins with "upgrade" would set UPGRADE_* variables.
       enableServiceLinks: false
       securityContext:
-        runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: upgrade
@@ -202,6 +201,7 @@ spec:
             - run
             - --name=widgets
             - --dir=/migrations
+            - --plan-first
             - --phase=pre
           env:
             - name: JOB_NAME
@@ -212,8 +212,10 @@ spec:
               value: 400MiB
           resources:
             requests: {cpu: 100m, memory: 128Mi}
-            limits: {memory: 512Mi}
+            limits: {cpu: "1", memory: 512Mi}
           securityContext:
+            # Not on the pod, where it would stop a mesh's init container that runs as root.
+            runAsNonRoot: true
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
@@ -240,6 +242,9 @@ metadata:
   labels:
     app.kubernetes.io/name: widgets-upgrade
     app.kubernetes.io/component: migration
+  annotations:
+    # Argo CD compares no hook, and would not sync for a new image alone.
+    upgrade.github.io/upgrade-image: localhost/upgrade:dev
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -430,7 +435,6 @@ spec:
       # A Service whose name begins with "upgrade" would set UPGRADE_* variables.
       enableServiceLinks: false
       securityContext:
-        runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: upgrade
@@ -439,6 +443,7 @@ spec:
             - run
             - --name=widgets
             - --dir=/migrations
+            - --plan-first
             - --wait-for=deployment/widget-webhook
           env:
             - name: JOB_NAME
@@ -449,8 +454,10 @@ spec:
               value: 400MiB
           resources:
             requests: {cpu: 100m, memory: 128Mi}
-            limits: {memory: 512Mi}
+            limits: {cpu: "1", memory: 512Mi}
           securityContext:
+            # Not on the pod, where it would stop a mesh's init container that runs as root.
+            runAsNonRoot: true
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}

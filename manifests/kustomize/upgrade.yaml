@@ -168,7 +168,7 @@ data:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: widgets-upgrade-1c8e5e27
+  name: widgets-upgrade-50737911
   namespace: widgets
   labels:
     app.kubernetes.io/name: widgets-upgrade
@@ -196,7 +196,6 @@ spec:
       # A Service whose name begins with "upgrade" would set UPGRADE_* variables.
       enableServiceLinks: false
       securityContext:
-        runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: upgrade
@@ -205,6 +204,7 @@ spec:
             - run
             - --name=widgets
             - --dir=/migrations
+            - --plan-first
             - --wait-for=deployment/widget-webhook
           env:
             - name: JOB_NAME
@@ -215,8 +215,10 @@ spec:
               value: 400MiB
           resources:
             requests: {cpu: 100m, memory: 128Mi}
-            limits: {memory: 512Mi}
+            limits: {cpu: "1", memory: 512Mi}
           securityContext:
+            # Not on the pod, where it would stop a mesh's init container that runs as root.
+            runAsNonRoot: true
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}

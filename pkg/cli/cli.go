@@ -151,8 +151,9 @@ Exit codes: 0 done; 1 could not finish now, so try again; 3 needs a person; 4 ba
 	}
 	a.flags.addOutput(root.PersistentFlags())
 	root.AddCommand(
-		a.runCommand(), a.planCommand(), a.statusCommand(), a.verifyCommand(), a.storageCommand(), a.checkCommand(),
-		a.auditCommand(), a.diffCommand(), a.filesCommand(), a.testCommand(), a.undoCommand(), a.markCommand(), a.waitCommand(), a.manifestsCommand(), a.versionCommand(),
+		a.runCommand(), a.planCommand(), a.statusCommand(), a.verifyCommand(), a.storageCommand(), a.checkCommand(), a.applyCommand(),
+		a.auditCommand(), a.diffCommand(), a.filesCommand(), a.testCommand(), a.undoCommand(), a.restoreCommand(),
+		a.markCommand(), a.waitCommand(), a.manifestsCommand(), a.versionCommand(),
 	)
 	root.InitDefaultCompletionCmd()
 	for _, command := range root.Commands() {

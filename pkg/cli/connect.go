@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/job/render"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/runner"
@@ -50,7 +51,7 @@ func (a *app) connect(ctx context.Context) (*runner.Runner, error) {
 		return nil, err
 	}
 	opts := a.flags.run
-	opts.InPod = kube.PodNamespace(config) != ""
+	opts.InPod, opts.Job = kube.PodNamespace(config) != "", os.Getenv(render.EnvJobName)
 	opts.Home.Namespace = cmp.Or(opts.Home.Namespace, kube.PodNamespace(config))
 	opts.Dir, opts.Strict, opts.Progress = a.flags.dir, a.flags.strict, a.progress
 	opts.VerifyOptions.Ignore, opts.VerifyOptions.WebhookURL = opts.StorageOptions.Ignore, opts.StorageOptions.WebhookURL

@@ -42,6 +42,7 @@ type flags struct {
 
 	dir     string
 	samples []string
+	crds    []string
 	// run is filled in directly, as far as its fields are flags.
 	run runner.Options
 }
@@ -107,6 +108,10 @@ func (f *flags) addExitCode(set *pflag.FlagSet) {
 
 func (f *flags) addSettle(set *pflag.FlagSet) {
 	set.Var(duration(&f.run.StorageOptions.Settle, storageversion.DefaultSettle, 0), "settle", "how long after the storage version changed to start rewriting")
+}
+
+func (f *flags) addHelmReleases(set *pflag.FlagSet) {
+	set.BoolVar(&f.run.StorageOptions.HelmReleases, "helm-releases", false, "also rewrite the stored manifests of Helm releases; takes the right to Secrets")
 }
 
 func (f *flags) addOptional(set *pflag.FlagSet) {

@@ -83,7 +83,8 @@ func (a *app) undoCommand() *cobra.Command {
 		Use:   "undo VERSION",
 		Short: "Revert a migration that has `undo: true`",
 		Long: `Undo reverts a migration from its journal, and needs no files. It reverts only the fields that still hold what
-the migration wrote, and reports the others. Run then leaves the migration alone until it is marked pending.`,
+the migration wrote, and reports the others. What was created is deleted, and what was deleted, moved or recreated
+comes back. Run then leaves the migration alone until it is marked pending.`,
 		Example:     `  upgrade undo 7 --name widgets -n widgets-system`,
 		Args:        cobra.ExactArgs(1),
 		Annotations: traits(byHand, alwaysWrites),

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/crds/check"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/job/render"
 	"github.com/upgrade/upgrade/internal/job/sidecar"
@@ -32,9 +32,15 @@ var (
 	templateFlags = []string{"param", "wait-for", "object-namespace"}
 )
 
+// manifestsFlags are those that are neither passed to the Job as they are, nor fields of render.Options.
+type manifestsFlags struct {
+	crds                 []string
+	applyCRDs, planFirst bool
+}
+
 func (a *app) manifestsCommand() *cobra.Command {
 	var options render.Options
-	var crdPaths []string
+	var own manifestsFlags
 	run := pflag.NewFlagSet("run", pflag.ContinueOnError)
 	command := &cobra.Command{
 		Use:   manifestsName,
@@ -49,7 +55,7 @@ A {{ template }} in --name, --namespace, --param, --wait-for or --object-namespa
   upgrade manifests --name widgets --image upgrade:1.0 --format helm \
     --wait-for 'deployment/{{ .Release.Name }}-webhook' > chart/templates/upgrade.yaml`,
 		Args: cobra.NoArgs,
-		RunE: a.action(func(context.Context, []string) error { return a.manifests(options, crdPaths, run) }),
+		RunE: a.action(func(context.Context, []string) error { return a.manifests(options, own, run) }),
 	}
 	a.flags.addCluster(run)
 	a.flags.addName(run, a.options.Name)
@@ -68,14 +74,16 @@ A {{ template }} in --name, --namespace, --param, --wait-for or --object-namespa
 	set.AddFlagSet(run)
 	set.StringVar(&options.Image, "image", "", "the `IMAGE` that the Job runs")
 	set.Var(choice(&options.Format, render.Plain, render.Helm, render.ArgoCD), "format", "who applies the manifests")
-	set.Var(each(&crdPaths, "PATH", parseText), "crds", "CRD manifests, which give each custom kind's plural and scope; repeatable")
+	set.Var(each(&own.crds, "PATH", parseText), "crds", "CRD manifests, which give each custom kind's plural and scope; repeatable")
+	set.BoolVar(&own.applyCRDs, "apply-crds", false, "have the Jobs check and apply the CRDs of --crds; a chart's are read from its crds/")
+	set.BoolVar(&own.planFirst, "plan-first", true, planFirstUsage)
 	set.StringVar(&options.ImageDir, "image-dir", "", "the `FOLDER` in the image that holds the migrations, in place of a ConfigMap")
 	set.StringVar(&options.ValuesKey, "values-key", "upgrade", "for Helm, the `KEY` of the chart's values that holds the Job's settings")
 	set.StringVar(&options.ChartDir, "chart-dir", defaultDir, "for Helm, the chart's `FOLDER` of migrations")
 	return command
 }
 
-func (a *app) manifests(o render.Options, crdPaths []string, run *pflag.FlagSet) (err error) {
+func (a *app) manifests(o render.Options, own manifestsFlags, run *pflag.FlagSet) (err error) {
 	// What goes to stdout is piped to kubectl, so it is the manifests or nothing, unless a report was asked for.
 	a.ownsStdout = a.flags.output != outputJSON
 	o.Expressions = &render.Expressions{}
@@ -88,21 +96,31 @@ func (a *app) manifests(o render.Options, crdPaths []string, run *pflag.FlagSet)
 		return err
 	}
 	opts := &a.flags.run
-	if err := a.loadSet(len(opts.Verify)+len(opts.Storage) > 0); err != nil {
+	if own.planFirst {
+		o.Flags = append(o.Flags, "--plan-first")
+	}
+	if own.applyCRDs && len(own.crds) == 0 {
+		return errors.New("--apply-crds needs the CRDs, for the RBAC that names them. Give them with --crds PATH")
+	}
+	hasOtherWork := len(opts.Verify)+len(opts.Storage) > 0 || own.applyCRDs
+	if err := a.loadSet(hasOtherWork); err != nil {
 		return err
 	}
-	if len(opts.Set)+len(opts.Verify)+len(opts.Storage) == 0 {
+	if len(opts.Set) == 0 && !hasOtherWork {
 		return errors.New("the Job would have nothing to do. Check --dir")
+	}
+	var input check.Input
+	if len(own.crds) > 0 {
+		if input, err = check.Read(own.crds, a.stdin, &a.findings, false); err != nil {
+			return err
+		}
+	}
+	for i := 0; i < len(input.CRDs) && own.applyCRDs; i++ {
+		opts.CRDs, o.CRDs = &input, append(o.CRDs, input.CRDs[i].Found.Object)
 	}
 	_, badSidecar := sidecar.Find(a.flags.sidecar)
 	if err := cmp.Or(badSidecar, opts.Home.Validate(), opts.Validate()); err != nil {
 		return err
-	}
-	var definitions []*crd.Definition
-	if len(crdPaths) > 0 {
-		if definitions, err = a.readCRDs(crdPaths); err != nil {
-			return err
-		}
 	}
 	o.Name, o.Namespace, o.Set, o.Params, o.Timeout = opts.Home.Name, opts.Home.Namespace, opts.Set, opts.Params, a.flags.timeout
 	o.InImage = o.ImageDir != "" || a.options.Migrations != nil && !run.Changed("dir")
@@ -113,7 +131,7 @@ func (a *app) manifests(o render.Options, crdPaths []string, run *pflag.FlagSet)
 	if o.Phase == spec.Pre && len(o.PostFlags) > 0 {
 		return fmt.Errorf("%s looks for the new release, which a Job of --phase pre comes before. Leave it out", o.PostFlags[0])
 	}
-	if o.Permissions, err = a.jobPermissions(definitions, o.Expressions); err != nil {
+	if o.Permissions, err = a.jobPermissions(input.Definitions(), o.Expressions); err != nil {
 		return err
 	}
 	out, err := render.Render(o, &a.findings)

@@ -63,7 +63,7 @@ func (a *app) deservesEvent() bool {
 	if r == nil || a.command.Name() != "run" || r.Plan != nil || r.Home.Validate() != nil {
 		return false
 	}
-	if r.Worked && (len(a.report.Storage) > 0 || slices.ContainsFunc(a.report.Migrations, func(m report.Migration) bool { return m.Ran })) {
+	if r.Worked && (len(a.report.Storage)+len(a.report.Route) > 0 || slices.ContainsFunc(a.report.Migrations, func(m report.Migration) bool { return m.Ran })) {
 		return true
 	}
 	lacksPermissions := slices.ContainsFunc(a.report.Findings, func(f report.Finding) bool { return f.Code == "missing-right" && f.Severity == report.Error })
@@ -111,6 +111,9 @@ func outcome(result *report.Report) string {
 	}
 	for _, s := range result.Storage {
 		lines = append(lines, fmt.Sprintf("Storage of %s: %s, %s changed.", s.Target, s.State, fault.Count(s.Changed, "object")))
+	}
+	for _, stage := range result.Route {
+		lines = append(lines, fmt.Sprintf("CRD %s, %s: %s.", stage.CRD, stage.Detail, stage.State))
 	}
 	if len(lines) == 0 {
 		lines = append(lines, "Done; nothing was changed.")

@@ -6,6 +6,7 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/rbac"
+	"github.com/upgrade/upgrade/internal/crds/apply"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/job/render"
 	"github.com/upgrade/upgrade/internal/kube"
@@ -64,6 +65,11 @@ func (a *app) jobPermissions(definitions []*crd.Definition, expressions *render.
 			},
 		}
 		needed := runner.Permissions(bound, opts, guesser)
+		if opts.CRDs != nil {
+			for _, def := range definitions {
+				needed = append(needed, apply.Permissions(def)...)
+			}
+		}
 		runner.WarnOfEscalations(&a.findings, runner.Escalations(bound, opts, guesser))
 		return needed, fault.Join(errs...)
 	}, nil

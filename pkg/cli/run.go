@@ -8,11 +8,14 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/upgrade/upgrade/internal/conversion/verify"
+	"github.com/upgrade/upgrade/internal/crds/check"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/runner"
 	"github.com/upgrade/upgrade/internal/store/plan"
 )
+
+const planFirstUsage = "write nothing unless all that can be planned would pass"
 
 func (a *app) runCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -32,6 +35,8 @@ With FILE arguments it runs just those migrations, and keeps no ledger.`,
 	a.addRunFlags(command.Flags())
 	a.flags.addBackup(command.Flags())
 	a.flags.addLock(command.Flags())
+	command.Flags().BoolVar(&a.flags.run.PlanFirst, "plan-first", false, planFirstUsage)
+	command.Flags().Var(each(&a.flags.crds, "PATH", parseText), "apply-crds", "the release's CRDs, to check and apply around the migrations; repeatable")
 	return command
 }
 
@@ -87,10 +92,17 @@ func (a *app) run(ctx context.Context, files []string) (err error) {
 	if opts.VerifyOptions.Samples, err = verify.ReadSamples(a.flags.samples, a.stdin); err != nil {
 		return err
 	}
+	if len(a.flags.crds) > 0 {
+		input, err := check.Read(a.flags.crds, a.stdin, &a.findings, false)
+		if err != nil {
+			return err
+		}
+		opts.CRDs = &input
+	}
 	if opts.OneOff = len(files) > 0; opts.OneOff {
 		opts.Set, err = spec.LoadFiles(files, runner.LoadOptions(a.options.Funcs))
 	} else {
-		err = a.loadSet(len(opts.Verify)+len(opts.Storage) > 0)
+		err = a.loadSet(len(opts.Verify)+len(opts.Storage)+len(a.flags.crds) > 0)
 	}
 	if err != nil {
 		return err

@@ -41,6 +41,7 @@ CRD is a name or a glob. A built-in resource, such as secrets or deployments.app
 	a.flags.addOptional(set)
 	a.flags.addSettle(set)
 	a.flags.addBackup(set)
+	a.flags.addHelmReleases(set)
 	a.flags.addScope(set)
 	set.Lookup("object-namespace").Hidden = true // It is there to be refused with the reason.
 	a.addSafetyFlags(command)

@@ -37,7 +37,7 @@ func (p *printer) work() {
 			}
 		}
 	}
-	for _, s := range p.report.Storage {
+	for _, s := range slices.Concat(p.report.Storage, p.report.Restored) {
 		add("-", s)
 	}
 	if !ran {
@@ -45,6 +45,7 @@ func (p *printer) work() {
 			rows[i] = rows[i][1:]
 		}
 	}
+	p.route()
 	switch {
 	case len(rows) > 1:
 		p.gap()
@@ -55,6 +56,7 @@ func (p *printer) work() {
 				p.linef("Migration %s is undone. `run` leaves it alone until: upgrade mark pending %d", title(m), m.Version)
 			}
 		}
+	case len(p.report.Route) > 0:
 	case p.report.OK && undone > 0:
 		p.linef("Nothing to do: %d applied, %d undone.", applied, undone)
 	case p.report.OK && len(p.report.Migrations) > 0:
@@ -67,7 +69,7 @@ func (p *printer) work() {
 // plan prints what work does, and says that it is only a plan.
 func (p *printer) plan() {
 	p.work()
-	if len(p.report.Storage) > 0 || slices.ContainsFunc(p.report.Migrations, func(m report.Migration) bool { return m.Ran }) {
+	if len(p.report.Storage)+len(p.report.Restored) > 0 || slices.ContainsFunc(p.report.Migrations, func(m report.Migration) bool { return m.Ran }) {
 		p.gap()
 		p.linef("This is a plan. Nothing was written.")
 	}

@@ -29,6 +29,21 @@ type Report struct {
 	// CRDs and Sets are set by `audit`. CRDs has those that need attention.
 	CRDs []CRD `json:"crds,omitempty"`
 	Sets []Set `json:"sets,omitempty"`
+	// Route is set by `apply` and by `run --apply-crds`. It has the stages of each CRD that changes, in order.
+	Route []Stage `json:"route,omitempty"`
+	// Restored is set by `restore`, with one entry for each kind.
+	Restored []Step `json:"restored,omitempty"`
+}
+
+// Stage is one part of the route that takes a CRD to another release.
+type Stage struct {
+	CRD string `json:"crd"`
+	// Action is a word that the manual explains, and Detail says the same for people.
+	Action string `json:"action"`
+	Detail string `json:"detail"`
+	State  State  `json:"state"`
+	// Changed counts the objects that it wrote, or the records of Helm that it wrote for all CRDs together.
+	Changed int `json:"changed"`
 }
 
 // CRD is the state of one CustomResourceDefinition.

@@ -17,8 +17,8 @@ import (
 
 func TestMain(m *testing.M) { kit.Main(m) }
 
-// fixtures has a folder for each state in which the release left a cluster. Its README says how each came about.
-const fixtures = root + "/internal/state/testdata/format1"
+// fixtures has, for each format, a folder for each state in which a release left a cluster. A README says how each came about.
+const fixtures = root + "/internal/state/testdata"
 
 const (
 	oldGroup = "old.example.com"
@@ -33,13 +33,15 @@ func TestWhatTheReleaseStoredIsOpenedWhole(t *testing.T) {
 		env.Widgets(testenv.WidgetOptions{Group: group, NoWebhook: true})
 	}
 	tests := map[string]func(fixture){
-		"resume":            statusReadsTheLedgerAndRunResumes,
-		"undo":              undoRevertsFromTheJournal,
-		"backup":            theBackupReadsAndGrows,
-		"move-copied":       runFinishesAMove,
-		"move-deleting":     runFinishesAMove,
-		"recreate-deleting": runFinishesARecreate,
-		"recreate-gone":     runFinishesARecreate,
+		"format1/resume":            statusReadsTheLedgerAndRunResumes,
+		"format1/undo":              undoRevertsFromTheJournal,
+		"format1/backup":            theBackupReadsAndGrows,
+		"format1/move-copied":       runFinishesAMove,
+		"format1/move-deleting":     runFinishesAMove,
+		"format1/recreate-deleting": runFinishesARecreate,
+		"format1/recreate-gone":     runFinishesARecreate,
+		"format2/journal":           undoTakesEveryVerbBack,
+		"format2/saved":             restoreTakesEveryVerbBack,
 	}
 	for name := range tests {
 		newFixture(t, env, name).restore()
@@ -63,7 +65,7 @@ type fixture struct {
 func newFixture(t *testing.T, env *testenv.Env, name string) fixture {
 	env = &testenv.Env{Cluster: env.Cluster, T: t}
 	return fixture{
-		Sandbox: kit.Sandbox{Env: env, T: t, NS: name, OldGroup: oldGroup, NewGroup: newGroup},
+		Sandbox: kit.Sandbox{Env: env, T: t, NS: path.Base(name), OldGroup: oldGroup, NewGroup: newGroup},
 		dir:     filepath.Join(fixtures, name),
 	}
 }
@@ -207,6 +209,13 @@ func theBackupReadsAndGrows(f fixture) {
 		f.T.Errorf("what the release wrote has changed:\n%s", f.read(file))
 	}
 
+	f.Upgrade("restore", file).Want(f.T, 0)
+	for _, o := range want {
+		f.WantEqual("the restored "+o.String(), content(f.Get(o)), content(o))
+		f.Delete(o)
+	}
+
+	// Scripts that apply a backup go on working.
 	apply := []string{"apply", "--server-side", "--force-conflicts", "-f", file}
 	f.Run(testenv.Command{Path: f.Tool("kubectl"), Args: apply}).Want(f.T, 0)
 	for _, o := range want {
@@ -253,4 +262,29 @@ func runFinishesARecreate(f fixture) {
 		f.wantReplaced(f.Get(f.OldWidget(name)), f.Object("{size: 3, note: new}"))
 	}
 	f.WantChildKept(f.find("before.yaml", f.ConfigMap("child")), "null")
+}
+
+func undoTakesEveryVerbBack(f fixture) {
+	f.upgrade("undo", "1", "--strict").Want(f.T, 0).WantStates(f.T, "1:undone")
+	f.wantAsBefore()
+	f.WantGone(f.ConfigMap("made"))
+	f.WantGone(f.NewWidget("cart"))
+	f.wantNoSecrets()
+}
+
+func restoreTakesEveryVerbBack(f fixture) {
+	f.Run(testenv.Command{Args: []string{"restore", "backup.yaml"}, Dir: f.dir}).Want(f.T, 0)
+	f.wantAsBefore()
+}
+
+func (f fixture) wantAsBefore() {
+	f.T.Helper()
+	cart, was := f.Get(f.OldWidget("cart")), f.find("before.yaml", f.OldWidget("cart"))
+	for _, before := range f.objects("before.yaml") {
+		now := f.Get(before)
+		f.WantEqual(before.String(), append(content(now), now["status"]), append(content(before), before["status"]))
+		managers := strings.ReplaceAll(strings.Join(kit.FieldOwners(before), "\n"), was.UID(), cart.UID())
+		f.WantEqual("the managers of "+before.String(), strings.Join(kit.FieldOwners(now), "\n"), managers)
+	}
+	f.WantYAML("the child's owners", f.Get(f.ConfigMap("child")).List("metadata", "ownerReferences"), kit.OwnedBy(cart))
 }

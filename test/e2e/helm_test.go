@@ -33,6 +33,8 @@ func newRelease(t *testing.T, helm string) release {
 		}
 		r.kubectl("delete", "crd", widgetsCRD, "--ignore-not-found", "--timeout=1m")
 		r.kubectl("delete", "clusterroles,clusterrolebindings", "--selector=app.kubernetes.io/name="+hookJob)
+		// Else this webhook would go on pointing the next test's CRD at itself.
+		r.kubectl("delete", "clusterroles,clusterrolebindings", "widget-webhook:"+r.name, "--ignore-not-found")
 	})
 	return r
 }
@@ -57,8 +59,9 @@ func (r release) installOld(widgets int) {
 		r.Fatal(err)
 	}
 	r.run("", r.helm, "install", "widgets", r.files(map[string]string{
-		"Chart.yaml":         "{apiVersion: v2, name: widgets, version: 1.0.0}",
-		"templates/crd.yaml": string(crd),
+		"Chart.yaml":             "{apiVersion: v2, name: widgets, version: 1.0.0}",
+		"crds/widgets.yaml":      string(crd),
+		"templates/account.yaml": "{apiVersion: v1, kind: ServiceAccount, metadata: {name: widget-operator}}",
 	}))
 	r.kubectl("wait", "--for=condition=Established", "crd/"+widgetsCRD)
 	r.kubectl("create", "configmap", "widget-operator", "--from-literal=config.yaml=workers: 4\n")
@@ -113,6 +116,32 @@ func TestHelm(t *testing.T) {
 			t.Errorf("the hook's ClusterRole outlived the release")
 		}
 	})
+
+	for name, helm := range map[string]string{"Helm 3": *helm3, "Helm 4": *helm4} {
+		t.Run(name+" goes forward by itself, and back after apply", func(t *testing.T) {
+			r := newRelease(t, helm)
+			r.installOld(widgets)
+			r.kubectl("create", "quota", "team", "--hard=limits.cpu=8,limits.memory=8Gi")
+			uids := r.kubectl("get", "widgets", "--output=jsonpath={.items[*].metadata.uid}")
+			r.mustUpgrade()
+			r.wantMigrated(widgets)
+			r.run("", filepath.Join(*root, "bin/upgrade"), "apply", filepath.Join(*root, "examples/widget/crds/old.yaml"), "--settle=2s")
+			r.run("", r.helm, "rollback", "widgets", "1")
+			r.eventually("the end of the webhook", func() bool { return len(r.list("pods")) == 0 })
+
+			crd := r.get("crd", widgetsCRD)
+			r.want("the CRD", []any{crd.List("status", "storedVersions"), len(crd.List("spec", "versions")), crd.Map("spec", "conversion")}, `[["v1"],1,{"strategy":"None"}]`)
+			r.want("the uids", r.kubectl("get", "widgets.v1.example.com", "--output=jsonpath={.items[*].metadata.uid}"), `"`+uids+`"`)
+			for i := range widgets {
+				name := fmt.Sprint("w-", i)
+				w := r.get("widgets.v1.example.com", name)
+				r.want(name, []any{w["spec"], w.Labels()}, fmt.Sprintf(`[{"color":"red","listeners":[{"name":"web","port":80}],"size":%d},{"app":"shop"}]`, i+1))
+				// Its manager still owns what it applied, so that goes once it is left out.
+				r.run(`{apiVersion: example.com/v1, kind: Widget, metadata: {name: `+name+`}, spec: {note: left}}`, *kubectl, "apply", "--server-side", "--filename=-")
+				r.want(name+" after an apply", r.get("widgets.v1.example.com", name)["spec"], `{"note":"left"}`)
+			}
+		})
+	}
 
 	t.Run("Helm 4 fails on a lossy webhook, and succeeds after the fix", func(t *testing.T) {
 		r := newRelease(t, *helm4)

@@ -50,7 +50,7 @@ func (s space) yaml(text string) object.Object {
 // inject does what Istio's injector does. In place of iptables, the name of the API server leads to the proxy.
 func (s space) inject(template object.Object, native bool) {
 	proxy := s.yaml(`{name: istio-proxy, image: "` + standinImage + `", args: [-istio=8s],
-securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}`)
+securityContext: {runAsNonRoot: true, allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}`)
 	spec, status := template.Map("spec"), `{"initContainers":["istio-init"],"containers":["istio-proxy"]}`
 	ours := objects(spec.List("containers"))[0]
 	if native {

@@ -54,7 +54,7 @@ func TestTheJobGetsTheFlagsOfARunAndNotThoseOfTheWorkstation(t *testing.T) {
 	objects := kit.Manifests(t, env, recolor(env), "--crds", widgetCRD(t),
 		"--context=mine", "--strict", "--settle=1m", "--wait-for=deploy/a", "--wait-for=sts/b", "--sidecar=istio", "--timeout=1h")
 	args := object.Object(objects[len(objects)-1].List("spec", "template", "spec", "containers")[0].(map[string]any)).List("args")
-	want := []any{"run", "--name=app", "--dir=/migrations", "--settle=1m", "--sidecar=istio", "--wait-for=deploy/a", "--wait-for=sts/b", "--timeout=1h0m0s"}
+	want := []any{"run", "--name=app", "--dir=/migrations", "--settle=1m", "--sidecar=istio", "--plan-first", "--wait-for=deploy/a", "--wait-for=sts/b", "--timeout=1h0m0s"}
 	if !slices.Equal(args, want) {
 		t.Errorf("args are %q, want %q", args, want)
 	}

@@ -25,6 +25,7 @@ func main() {
 	flag.StringVar(&options.CertDir, "cert-dir", "/etc/webhook/tls", "folder with tls.crt and tls.key")
 	flag.StringVar(&options.Host, "host", "", "address to listen on (default all)")
 	flag.IntVar(&options.Port, "port", 9443, "port to listen on")
+	namespace := flag.String("inject-namespace", "", "in a pod: put this namespace, and the certificate, into the CRD")
 	flag.Func("fault", fmt.Sprint("a mistake to make, repeatable: ", widget.Faults()), func(name string) error {
 		if !slices.Contains(widget.Faults(), widget.Fault(name)) {
 			return fmt.Errorf("choose from %v", widget.Faults())
@@ -35,15 +36,20 @@ func main() {
 	flag.Parse()
 
 	log.SetLogger(logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, nil)))
-	if err := serve(options, faults); err != nil {
+	if err := serve(options, faults, *namespace); err != nil {
 		fmt.Fprintln(os.Stderr, "webhook:", err)
 		os.Exit(1)
 	}
 }
 
-func serve(options webhook.Options, faults []widget.Fault) error {
+func serve(options webhook.Options, faults []widget.Fault, namespace string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	if namespace != "" {
+		if err := startInjecting(ctx, namespace, options.CertDir); err != nil {
+			return err
+		}
+	}
 	server := webhook.NewServer(options)
 	server.Register("/convert", widget.Handler(widget.Group, faults...))
 	server.Register("/healthz", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }))

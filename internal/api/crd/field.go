@@ -59,8 +59,11 @@ func (s *Schema) IsScalar(path object.Path) bool {
 	return node != nil && (node.XIntOrString || node.Type != "" && node.Type != "object" && node.Type != "array")
 }
 
-// IsAtomicMap reports a map or a struct that has one owner as a whole.
+// IsAtomicMap reports a map or a struct that has one owner as a whole. It knows an ownerReference even with no schema.
 func (s *Schema) IsAtomicMap(path object.Path) bool {
+	if len(path) == 3 && path[0].Key == "metadata" && path[1].Key == "ownerReferences" {
+		return true
+	}
 	node, _ := s.at(path)
 	return node != nil && node.XMapType != nil && *node.XMapType == "atomic"
 }

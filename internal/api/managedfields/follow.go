@@ -85,7 +85,7 @@ func (t *tracer) sourcesOf(sets []*fieldpath.Set) (sources []source) {
 	ends := all.Leaves()
 	for _, owned := range pathsOf(all) {
 		m, found := t.before.find(owned)
-		s := source{member: m, whole: ends.Has(owned) && owned[len(owned)-1].Key == nil}
+		s := source{member: m, whole: ends.Has(owned) && (owned[len(owned)-1].Key == nil || t.From.IsAtomicMap(m.Path))}
 		if t.Before == nil {
 			m, found = t.after.find(owned)
 			s.member, s.stays = member{owned, object.Leaf{Path: plainPath(owned), Value: m.Value}}, found

@@ -11,4 +11,8 @@ type Mutation struct {
 	// FollowUp marks a write that only completes or takes back an earlier Mutation. Whoever keeps what is needed
 	// to revert must pass over it: its Before is a half-finished state of our own making.
 	FollowUp bool
+	// Replaces marks the start of a move or a recreate, which stands for the writes to Before that follow it.
+	// Replacement is what will take its place, or nil if someone else has made that already.
+	Replaces    bool
+	Replacement Object
 }

@@ -19,6 +19,8 @@ type Permission struct {
 	Optional bool
 	// Rare marks an optional permission that only some objects call for. Its lack is reported there, and not before.
 	Rare bool
+	// ForOwners marks a permission that only a cluster with the admission plugin OwnerReferencesPermissionEnforcement asks for.
+	ForOwners bool
 }
 
 // On returns the verbs on a resource. The name is dropped for create, which RBAC cannot limit by name.
@@ -51,10 +53,19 @@ func Rare(list []Permission) []Permission {
 	return list
 }
 
+// ForOwners returns the permissions, marked so.
+func ForOwners(list []Permission) []Permission {
+	list = slices.Clone(list)
+	for i := range list {
+		list[i].ForOwners = true
+	}
+	return list
+}
+
 func (r Permission) covers(other Permission) bool {
 	return r.Group == other.Group && r.Resource == other.Resource && r.Verb == other.Verb &&
 		(r.Namespace == "" || r.Namespace == other.Namespace) && (r.Name == "" || r.Name == other.Name) &&
-		(!r.Optional || other.Optional) && (!r.Rare || other.Rare)
+		(!r.Optional || other.Optional) && (!r.Rare || other.Rare) && (!r.ForOwners || other.ForOwners)
 }
 
 // Minimal sorts the permissions and drops each that another covers.
@@ -87,7 +98,7 @@ func Rules(list []Permission) []Rule {
 	var last Permission
 	for _, p := range Minimal(list) {
 		verb := p.Verb
-		p.Verb, p.Optional, p.Rare = "", false, false
+		p.Verb, p.Optional, p.Rare, p.ForOwners = "", false, false, false
 		if p != last {
 			rule := Rule{Namespace: p.Namespace, APIGroups: []string{p.Group}, Resources: []string{p.Resource}}
 			if p.Name != "" {

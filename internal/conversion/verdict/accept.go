@@ -15,7 +15,7 @@ import (
 )
 
 // HowToAccept is the narrowest way past a change that does no harm.
-const HowToAccept = "accept just that: `--write-accept FILE` writes the entries, for --accept or a step's `accept`"
+const HowToAccept = "accept just that: `--write-accept FILE`, on verify, storage or plan, writes the entries for --accept or a step's `accept`"
 
 // Entry accepts one kind of change at one path.
 type Entry struct {

@@ -34,6 +34,8 @@ type Checker struct {
 	Ignore  []object.Path
 	Accept  verdict.Accepted
 	Pending Pending
+	// Routes is set for `apply`, and has one for each CRD.
+	Routes map[string]Route
 
 	// installed has the metadata of every CRD of the cluster. It is nil if those may not be listed.
 	installed []object.Object
@@ -57,6 +59,8 @@ type upgrade struct {
 	// hasObjects is true too if that is not known.
 	hasObjects bool
 	unlisted   bool
+	// route is nil where an installer applies the CRD.
+	route *Route
 }
 
 // Run reports, as findings, what the release would break. It goes on past what it cannot look at. Its error says that
@@ -70,11 +74,25 @@ func (c *Checker) Run(ctx context.Context) error {
 	c.listInstalled(ctx)
 	var upgrades []*upgrade
 	for _, manifest := range c.Input.CRDs {
+		route, isRouted := c.Routes[manifest.Name]
+		if route.Skip {
+			continue
+		}
 		live, err := c.Walker.Client.CRD(ctx, manifest.Name)
 		if err == nil {
-			upgrades = append(upgrades, c.newUpgrade(manifest, live))
+			u := c.newUpgrade(manifest, live)
+			if upgrades = append(upgrades, u); isRouted {
+				u.route = &route
+			}
 		} else if !c.cannotCheck(nameOf(manifest.Name), "it could not be read", err, "") {
 			return err
+		}
+	}
+	if c.installed == nil && c.Routes != nil { // A hook may read its own CRDs alone.
+		for _, u := range upgrades {
+			if u.live != nil {
+				c.installed = append(c.installed, u.current)
+			}
 		}
 	}
 	c.checkRelease(ctx, upgrades)

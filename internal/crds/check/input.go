@@ -121,8 +121,8 @@ func isInCRDsFolder(source, file string) bool {
 	return false
 }
 
-// isTemplate reports a CRD that would be in the manifest of a Helm release.
-func (m Manifest) isTemplate() bool {
+// IsTemplate reports a CRD that would be in the manifest of a Helm release.
+func (m Manifest) IsTemplate() bool {
 	return !m.isInCRDsFolder && m.Annotations[helm.HookAnnotation] == ""
 }
 

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/upgrade/upgrade/internal/api/compare"
+	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
@@ -35,7 +36,7 @@ func (u *upgrade) installerAmong(all []*upgrade) installer {
 	}
 	i := installerOf(u.current)
 	// A CRD among the templates is Helm's to write, whoever has applied it meanwhile.
-	if r := u.replaced; r.isWhole && r.record.Name != "" && u.manifest.isTemplate() && u.manifest.Found.Source != "" && i.manager != "helm-controller" {
+	if r := u.replaced; r.isWhole && r.record.Name != "" && u.manifest.IsTemplate() && u.manifest.Found.Source != "" && i.manager != "helm-controller" {
 		if i = (installer{method: helmPatch, manager: "helm"}); r.record.ServerSide {
 			i.method = serverSide
 		}
@@ -48,6 +49,9 @@ func (u *upgrade) installerAmong(all []*upgrade) installer {
 
 // checkInstall sets next to what the installer will make of the manifest, and has the API server judge that.
 func (u *upgrade) checkInstall(ctx context.Context, all []*upgrade) error {
+	if u.route != nil {
+		return u.checkApplied(ctx)
+	}
 	in := install{u, u.installerAmong(all), u.manifest.Found.Object}
 	if size := annotationBytes(in.sent(in.wanted, in.current)); in.method == clientSide && size > apivalidation.TotalAnnotationSizeLimitB {
 		u.add(report.Warning, "too-large-for-apply", u.name(), "", fault.Advice{
@@ -83,16 +87,43 @@ func (u *upgrade) checkInstall(ctx context.Context, all []*upgrade) error {
 	case isLeftoverAtFault && len(left) > 0:
 		in.reportLeftovers(left, report.Error, "crd-refused", "the API server will refuse the CRD, for fields that the manifest drops and the installer leaves in it", refusal)
 		u.next = u.manifest.Definition
-	case kube.IsDenied(refusal):
-		u.add(report.Error, "crd-refused", u.name(), "", fault.Advice{What: "admission will deny the CRD", Why: causeOf(refusal), Fix: "do as that policy or webhook asks"})
 	case refusal != nil:
-		u.add(report.Error, "crd-refused", u.name(), "", fault.Advice{What: "the API server will refuse the CRD", Why: causeOf(refusal), Fix: "mend the manifest"})
+		u.reportRefused(refusal)
 	case slices.ContainsFunc(left, func(path object.Path) bool { return !path.HasPrefix(specPath.Key("conversion")) }):
 		in.reportLeftovers(left, report.Warning, "crd-leftover", "the CRD will not be as its manifest has it", nil)
 	case len(left) > 0: // Some operators put their webhook in by themselves.
 		in.reportLeftovers(left, report.Info, "crd-leftover", "the CRD will keep a conversion that its manifest does not have", nil)
 	}
 	return nil
+}
+
+// checkApplied is checkInstall for `apply`, which leaves nothing behind and meets no conflict.
+func (u *upgrade) checkApplied(ctx context.Context) error {
+	u.next = u.route.Next
+	in := install{u, installer{method: replacing}, u.manifest.Found.Object}
+	if u.live == nil {
+		in.installer = installer{method: serverSide, manager: kube.Manager}
+	} else {
+		in.wanted = in.wanted.Union(object.Object{"metadata": in.current["metadata"]}).Without(managedfields.LastApplied)
+	}
+	conversion, err := object.Decode(object.JSON(u.next.Spec.Conversion))
+	if err != nil {
+		return err
+	}
+	in.wanted = in.wanted.With(specPath.Key("conversion"), map[string]any(conversion))
+	refusal, err := in.askServer(ctx)
+	if refusal != nil {
+		u.reportRefused(refusal)
+	}
+	return err
+}
+
+func (u *upgrade) reportRefused(refusal error) {
+	advice := fault.Advice{What: "the API server will refuse the CRD", Why: causeOf(refusal), Fix: "mend the manifest"}
+	if kube.IsDenied(refusal) {
+		advice.What, advice.Fix = "admission will deny the CRD", "do as that policy or webhook asks"
+	}
+	u.add(report.Error, "crd-refused", u.name(), "", advice)
 }
 
 func (in install) reportLeftovers(paths []object.Path, severity report.Severity, code, what string, refusal error) {
@@ -153,7 +184,7 @@ func (in install) askServer(ctx context.Context) (refusal, err error) {
 // send needs the right to create a new CRD, and to patch any other.
 func (in install) send(ctx context.Context, wanted object.Object, options kube.Write) error {
 	client := in.Walker.Client
-	if in.live != nil && in.method == serverSide {
+	if in.method == serverSide {
 		_, err := client.Patch(ctx, kube.CRDs, wanted, types.ApplyPatchType, object.JSON(in.sent(wanted, in.current)), options)
 		return err
 	}

@@ -18,6 +18,14 @@ type pair struct{ read, version string }
 // checkLive looks at the objects of the CRD, and returns what they have shown.
 func (u *upgrade) checkLive(ctx context.Context) (*hits, error) {
 	found := &hits{}
+	if u.route != nil && (u.route.IsCheckedLater || u.route.IsDown && !slices.ContainsFunc(u.changes, needsObjects)) {
+		u.unlisted = true
+		return found, nil
+	}
+	if live := u.live; u.route != nil && u.route.Live != nil {
+		u.live = u.route.Live
+		defer func() { u.live = live }()
+	}
 	if u.live.Readable() == "" {
 		u.unlisted = true
 		u.add(report.Warning, Unchecked, u.name(), "", fault.Advice{What: "the CRD serves no version, so its objects could not be checked"})
@@ -25,7 +33,7 @@ func (u *upgrade) checkLive(ctx context.Context) (*hits, error) {
 	}
 	// A webhook is waited for once, and hardly at all if the next CRD does without.
 	walker, webhook := u.Walker, u.live.Webhook()
-	if u.live.HasWebhook() && (!u.next.HasWebhook() || u.deadWebhooks[webhook] != nil) {
+	if u.live.HasWebhook() && (!u.next.HasWebhook() || u.deadWebhooks[webhook] != nil || u.route != nil && u.route.IsDown) {
 		walker.Client = u.optional()
 	}
 	err := u.checkManagers(ctx, walker)
@@ -89,7 +97,7 @@ func (u *upgrade) pairs() (pairs []pair) {
 		// From now on each stored version is only pruned to fit, whatever a webhook made of it before.
 		for _, version := range u.live.Status.StoredVersions {
 			switch {
-			case !u.next.Lists(version) && u.live.HasWebhook() && u.live.Serves(next):
+			case (!u.next.Lists(version) || u.route != nil) && u.live.HasWebhook() && u.live.Serves(next):
 				version = next // The webhook will have converted it, before the version can be dropped.
 			case !u.live.Serves(version):
 				version = u.live.Readable()
@@ -99,7 +107,7 @@ func (u *upgrade) pairs() (pairs []pair) {
 	case next == u.live.Storage():
 	case u.live.Serves(next) && u.live.HasWebhook():
 		add(next, next)
-	case u.hasObjects:
+	case u.hasObjects && u.route == nil:
 		u.add(report.Info, Unchecked, u.name(), "", fault.Advice{What: "only the new webhook can convert objects to " + next,
 			Fix: "once it runs, check it: upgrade verify " + u.live.Name})
 	}

@@ -48,7 +48,7 @@ func (c *Checker) checkRelease(ctx context.Context, upgrades []*upgrade) {
 		u.checkHelmTakesIt()
 	}
 	for _, live := range c.installed {
-		stays := slices.ContainsFunc(c.Input.CRDs, func(m Manifest) bool { return m.Name == live.Name() && m.isTemplate() })
+		stays := slices.ContainsFunc(c.Input.CRDs, func(m Manifest) bool { return m.Name == live.Name() && m.IsTemplate() })
 		if r.has(live) && !stays && live.Text("metadata", "annotations", helm.KeepAnnotation) != "keep" {
 			c.reportDeletion(ctx, live.Name())
 		}
@@ -106,10 +106,10 @@ func (u *upgrade) checkHelmTakesIt() {
 	}
 	live, id := u.current, u.replaced.id
 	switch {
-	case u.manifest.isInCRDsFolder && (live == nil && u.replaced.exists() || u.isByHelm() && !diff.IsSameSpec(u.live, u.manifest.Definition)):
+	case u.manifest.isInCRDsFolder && u.route == nil && (live == nil && u.replaced.exists() || u.isByHelm() && !diff.IsSameSpec(u.live, u.manifest.Definition)):
 		u.add(report.Warning, "helm-skips-crd", u.name(), "", fault.Advice{What: "`helm upgrade` will not apply the CRD, as it is in crds/",
 			Fix: "apply it yourself first, with the chart's crds/ in FOLDER: kubectl apply --server-side --force-conflicts -f FOLDER"})
-	case live == nil || !u.manifest.isTemplate() || u.manifest.Found.Source == "" || u.replaced.owns(live):
+	case live == nil || !u.manifest.IsTemplate() || u.manifest.Found.Source == "" || u.replaced.owns(live):
 	case id.Name != "" || u.isByHelm():
 		id = cmp.Or(id, helm.ID{Namespace: "NAMESPACE", Name: "RELEASE"})
 		keep := ""

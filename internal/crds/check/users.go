@@ -24,7 +24,7 @@ func (c *Checker) checkUsers(ctx context.Context, upgrades []*upgrade) {
 		return slices.DeleteFunc(slices.Clone(upgrades), func(u *upgrade) bool { return !wanted(u) })
 	}
 	losing := those(func(u *upgrade) bool { return len(u.going()) > 0 })
-	if len(losing) > 0 {
+	if losing = slices.DeleteFunc(losing, func(u *upgrade) bool { return u.route != nil && u.route.HelmReleases }); len(losing) > 0 {
 		c.checkHelmManifests(ctx, losing)
 	}
 	dropping := those(func(u *upgrade) bool {
@@ -67,13 +67,13 @@ func (c *Checker) checkHelmManifests(ctx context.Context, upgrades []*upgrade) {
 			isKept := func(next yamlfile.Found) bool {
 				return next.Object.Name() == obj.Name() && next.Object.GroupKind() == obj.GroupKind()
 			}
-			if !goes || release.ID == c.replaced.id && c.replaced.isWhole && u.manifest.isTemplate() && slices.ContainsFunc(c.Input.Others, isKept) {
+			if !goes || release.ID == c.replaced.id && c.replaced.isWhole && u.manifest.IsTemplate() && slices.ContainsFunc(c.Input.Others, isKept) {
 				continue
 			}
 			c.add(report.Error, "helm-release-version", "Release "+release.String(), "", fault.Advice{
 				What: fmt.Sprintf("Helm's manifest has %s %s, which the next CRD does not serve", obj.Kind(), obj.APIVersion()),
 				Why:  "Such a release can then be neither upgraded nor uninstalled",
-				Fix:  "move each release to a chart that has " + u.moveTo() + " first"})
+				Fix:  "move each release to a chart that has " + u.moveTo() + " first\nor have `upgrade apply` rewrite their stored manifests, with --helm-releases"})
 		}
 	})
 	if err != nil {
@@ -183,7 +183,9 @@ func eachDiscovered(ctx context.Context, client *kube.Client, kind kube.Resource
 
 func (u *upgrade) reportChild(child, owner object.Object) {
 	when := "run first"
-	if !u.next.Serves(u.live.Storage()) {
+	if u.route != nil {
+		when = "afterwards, run"
+	} else if !u.next.Serves(u.live.Storage()) {
 		when = "once " + u.next.Storage() + " is the storage version, run"
 	}
 	u.add(report.Warning, "stale-owner-reference", child.String(), ".metadata.ownerReferences", fault.Advice{

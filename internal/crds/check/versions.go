@@ -71,9 +71,13 @@ func (u *upgrade) retiring(version string) string {
 }
 
 func (u *upgrade) checkStoredVersions() {
+	if u.route != nil {
+		return
+	}
 	for _, version := range u.droppedStored() {
 		u.add(report.Error, "stored-version-dropped", u.name(), ".status.storedVersions", fault.Advice{
-			What: fmt.Sprintf("objects may be stored in %s, which the new CRD drops, so the API server will refuse it", version), Fix: u.retiring(version)})
+			What: fmt.Sprintf("objects may be stored in %s, which the new CRD drops, so the API server will refuse it", version),
+			Fix:  u.retiring(version) + "\n`upgrade apply` does all that, and applies the CRD"})
 	}
 }
 
@@ -121,6 +125,14 @@ func (u *upgrade) checkManagers(ctx context.Context, walker kube.Walker) error {
 	if err != nil {
 		u.hasObjects = true
 		return err
+	}
+	if u.route != nil {
+		for version, use := range found.applied {
+			u.reportUse(report.Warning, "version-in-use", use, fault.Advice{What: fmt.Sprintf("applied at %s, which the next CRD does not serve", version),
+				Why: "The objects and their managedFields are taken along, but the next apply of those manifests fails",
+				Fix: "move those manifests to " + u.next.Readable()})
+		}
+		return nil
 	}
 	for version, use := range found.applied {
 		code, fate, then := "version-in-use", "stops serving", ""

@@ -13,17 +13,30 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 )
 
-// conversion returns once the API server gets an answer from the CRD's conversion webhook. A refusal is an
+// Conversion returns once the API server gets an answer from the CRD's conversion webhook. A refusal is an
 // answer: whether the answers are right is for `verify` to say. It needs get and list on the resource.
 //
 // A list proves nothing, since it may be empty, cached, or all at the version asked for. A GET always reads
 // etcd, so reading one object at two versions must call the webhook. With no object, a dry-run create at a
 // version other than the storage version does. Where neither can be done, nothing waits on the webhook
 // that this could test, and it returns nil. The dry-run goes to the namespace, or with none to that of the webhook.
-func conversion(ctx context.Context, client *kube.Client, def *crd.Definition, namespace string) error {
+func Conversion(ctx context.Context, client *kube.Client, def *crd.Definition, namespace string) error {
+	if err := converts(ctx, client, def, namespace); !kube.IsConversionRefused(err) {
+		return err
+	}
+	return nil
+}
+
+// Converts is Conversion, for which a refusal is an error.
+func Converts(ctx context.Context, client *kube.Client, def *crd.Definition) error {
+	return converts(ctx, client, def, "")
+}
+
+func converts(ctx context.Context, client *kube.Client, def *crd.Definition, namespace string) error {
 	if !def.HasWebhook() || len(def.Spec.Versions) < 2 || len(def.Served()) == 0 {
 		return nil
 	}
@@ -33,10 +46,12 @@ func conversion(ctx context.Context, client *kube.Client, def *crd.Definition, n
 			namespace = service.Namespace
 		}
 	}
+	var refusal error
 	waited := false
 	err := client.Await(ctx, func() error {
 		err := convertOne(ctx, client.Once(), def, namespace)
 		if kube.IsConversionRefused(err) {
+			refusal = fault.Refusedf("the conversion webhook of CRD %s (%s) refuses an object: %w", def.Name, def.Webhook(), err)
 			return nil
 		}
 		waited = kube.IsConversion(err) || waited && ctx.Err() != nil
@@ -44,7 +59,7 @@ func conversion(ctx context.Context, client *kube.Client, def *crd.Definition, n
 	})
 	switch {
 	case err == nil:
-		return nil
+		return refusal
 	case waited && !kube.Says(err, "request to convert CR"):
 		return fmt.Errorf("the conversion webhook of CRD %s (%s) does not answer: %w. "+
 			"Check that its pods are ready, and the Service, path and caBundle in the CRD's spec.conversion", def.Name, def.Webhook(), err)

@@ -49,7 +49,7 @@ func (t Target) wait(ctx context.Context, client *kube.Client, namespace string)
 	if err != nil {
 		return err
 	}
-	return conversion(ctx, client, definition, namespace)
+	return Conversion(ctx, client, definition, namespace)
 }
 
 // look returns the object if it is ready, and else a passing error that says why it is not.

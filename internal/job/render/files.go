@@ -9,15 +9,18 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
+	"github.com/upgrade/upgrade/internal/yamlfile"
 )
 
 const (
 	// configMapLimit is the API server's, on the sum of a ConfigMap's values.
 	configMapLimit = 1 << 20
 	// applyLimit is that on an object's annotations, in one of which a client-side apply keeps a copy of it.
-	applyLimit = 256 << 10
+	applyLimit   = 256 << 10
+	metadataRoom = 4 << 10
 )
 
 // files is the content of the ConfigMap. Test cases stay behind.
@@ -51,13 +54,38 @@ func pack(set spec.Set, format Format, findings *fault.Findings) (files, error) 
 		return files{}, fault.Usagef("the migrations take %d KiB, and a ConfigMap holds at most %d KiB. Copy them into an image, and name "+
 			"their folder there with --image-dir; or remove those that every supported release has applied", (size+1023)>>10, configMapLimit>>10)
 	}
-	const rest = 4 << 10 // the metadata
-	f := files{Count: len(set), Large: applied+rest > applyLimit, YAML: section("binaryData", binary) + section("data", text)}
+	f := files{Count: len(set), Large: applied+metadataRoom > applyLimit, YAML: section("binaryData", binary) + section("data", text)}
 	if f.Large && format == Plain {
-		findings.Warn("large-configmap", "", "", fmt.Sprintf("the ConfigMap is near or over %d KiB, the most that a client-side apply "+
-			"can take. Use `kubectl apply --server-side`", applyLimit>>10))
+		warnOfLarge(findings)
 	}
 	return f, nil
+}
+
+// tooManyCRDs is also what a chart says when it is rendered.
+const tooManyCRDs = "the CRDs are too large for a ConfigMap, which holds 1 MiB. Copy them into the image, as crds/ in the folder of the migrations, " +
+	"and name that folder with `upgrade manifests --image-dir`"
+
+// packCRDs returns the CRDs as one YAML scalar.
+func packCRDs(crds []object.Object, format Format, findings *fault.Findings) (string, error) {
+	var text strings.Builder
+	for _, definition := range crds {
+		text.WriteString("---\n" + yamlfile.Render(definition))
+	}
+	if text.Len() > configMapLimit {
+		return "", fault.Usagef("%s", tooManyCRDs)
+	}
+	if format == Plain && len(quote(text.String()))+metadataRoom > applyLimit {
+		warnOfLarge(findings)
+	}
+	if isNotText.MatchString(text.String()) {
+		return quote(text.String()), nil
+	}
+	return block(text.String()), nil
+}
+
+func warnOfLarge(findings *fault.Findings) {
+	findings.Warn("large-configmap", "", "", fmt.Sprintf("the ConfigMap is near or over %d KiB, the most that a client-side apply "+
+		"can take. Use `kubectl apply --server-side`", applyLimit>>10))
 }
 
 func section(key string, entries map[string]string) string {

@@ -132,10 +132,10 @@ func (o Options) list(items []string) string {
 type chart struct {
 	Variables []variable
 	// Required are the params that the chart's user must give.
-	Required       []string
-	HasPre         bool
-	Timeout, Grace int
-	NotText        string
+	Required             []string
+	HasPre               bool
+	Timeout, Grace       int
+	NotText, TooManyCRDs string
 }
 
 func newChart(o Options) chart {
@@ -148,7 +148,7 @@ func newChart(o Options) chart {
 		}
 	}
 	return chart{
-		Variables: o.Expressions.variables, Required: slices.Sorted(maps.Keys(required)), HasPre: o.hasPre(), NotText: notText,
+		Variables: o.Expressions.variables, Required: slices.Sorted(maps.Keys(required)), HasPre: o.hasPre(), NotText: notText, TooManyCRDs: tooManyCRDs,
 		Timeout: max(int(cmp.Or(o.Timeout, helmTimeout).Seconds()), 1), Grace: int(deadlineMargin.Seconds()),
 	}
 }

@@ -9,6 +9,7 @@ import (
 	_ "embed" // for the template
 	"fmt"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -36,7 +37,9 @@ const (
 
 // What the Job gets, unless a chart's values say otherwise.
 const (
-	cpuRequest    = "100m"
+	cpuRequest = "100m"
+	// cpuLimit is there because a quota on limits admits no pod that has none.
+	cpuLimit      = "1"
 	memoryRequest = "128Mi"
 	memoryLimit   = "512Mi"
 	goMemoryLimit = "400MiB"
@@ -49,6 +52,10 @@ const (
 	deadlineMargin = 50 * time.Second
 
 	mountPath = "/migrations"
+	// The CRDs are one file, in a ConfigMap of their own, or else a folder beside the migrations in the image.
+	crdsPath, crdsKey = "/crds", "crds.yaml"
+	// imageAnnotation is on an object that is no hook. Argo CD compares no hook, so it would not sync for a new image alone.
+	imageAnnotation = "upgrade.github.io/upgrade-image"
 	// longestName leaves room for "-upgrade-pre-" and a hash of 8 in a Job's name, which is also a label's value.
 	longestName = validation.LabelValueMaxLength - len("-upgrade-pre-") - hashLength
 	hashLength  = 8
@@ -74,6 +81,9 @@ type Options struct {
 	InImage  bool
 	ImageDir string
 
+	// CRDs, if there are any, are for the Jobs to apply. A chart's are read from its crds/ at each render.
+	CRDs []object.Object
+
 	// Phase, if set, asks for that phase's Job alone.
 	Phase spec.Phase
 	// Flags are for every Job, and PostFlags only for the one that runs after the release is applied.
@@ -94,18 +104,21 @@ type page struct {
 	Options
 	Helm, ArgoCD bool
 	// Base begins the name of every namespaced object.
-	Base   string
-	Jobs   []job
-	Files  files
-	Chart  chart
-	Limits limits
+	Base  string
+	Jobs  []job
+	Files files
+	// CRDMap names the ConfigMap of the CRDs, if there is one, and CRDText is its content where that is known now.
+	CRDMap, CRDText string
+	Chart           chart
+	Limits          limits
 }
 
 type limits struct {
-	CPURequest, MemoryRequest, MemoryLimit, GoMemoryLimit string
-	BackoffLimit, Refused, Usage, Size                    int
-	PodInfoDir, MountPath, LinkerdShutdown                string
-	EnvJobName, EnvJobUID                                 string
+	CPURequest, CPULimit, MemoryRequest, MemoryLimit, GoMemoryLimit string
+	CRDsPath, CRDsKey, ImageAnnotation                              string
+	BackoffLimit, Refused, Usage, Size                              int
+	PodInfoDir, MountPath, LinkerdShutdown                          string
+	EnvJobName, EnvJobUID                                           string
 }
 
 // job is one Job and what it needs.
@@ -138,6 +151,7 @@ func Render(o Options, findings *fault.Findings) ([]byte, error) {
 		BackoffLimit: backoffLimit, Refused: fault.ExitRefused, Usage: fault.ExitUsage, Size: configMapLimit,
 		PodInfoDir: sidecar.PodInfoDir, MountPath: mountPath, LinkerdShutdown: sidecar.LinkerdShutdown,
 		EnvJobName: EnvJobName, EnvJobUID: EnvJobUID,
+		CPULimit: cpuLimit, CRDsPath: crdsPath, CRDsKey: crdsKey, ImageAnnotation: imageAnnotation,
 	}}
 	var err error
 	if !o.InImage {
@@ -146,6 +160,14 @@ func Render(o Options, findings *fault.Findings) ([]byte, error) {
 		}
 	}
 	p.Base = o.shortName() + "-upgrade"
+	if len(o.CRDs) > 0 && o.ImageDir == "" {
+		if p.CRDText, err = packCRDs(o.CRDs, o.Format, findings); err != nil {
+			return nil, err
+		}
+		if p.CRDMap = p.Base + "-crds"; o.Format == Plain {
+			p.CRDMap += "-" + hash([]byte(p.CRDText))
+		}
+	}
 	for _, phase := range o.phases() {
 		j, err := p.job(phase)
 		if err != nil {
@@ -212,7 +234,7 @@ func (o Options) warnOfAbsentNamespaces(roles []role, findings *fault.Findings) 
 }
 
 func (o Options) hasPre() bool {
-	return slices.ContainsFunc(o.Set, func(m *spec.Migration) bool { return m.Phase == spec.Pre })
+	return len(o.CRDs) > 0 || slices.ContainsFunc(o.Set, func(m *spec.Migration) bool { return m.Phase == spec.Pre })
 }
 
 // phases says which Jobs there are. Plain YAML has no order, so it has one.
@@ -259,7 +281,7 @@ func (p page) job(phase spec.Phase) (job, error) {
 	// A Job's template cannot change, and a finished Job does not run again. Hooks are deleted first; a plain Job
 	// needs a new name.
 	if p.Format == Plain {
-		j.Name += "-" + hash(object.JSON([]any{layout, p.Limits, p.Image, j.Args, p.Files.YAML}))
+		j.Name += "-" + hash(object.JSON([]any{layout, p.Limits, p.Image, j.Args, p.Files.YAML, p.CRDText}))
 		if j.ConfigMap != "" {
 			j.ConfigMap += "-" + hash([]byte(p.Files.YAML))
 		}
@@ -274,6 +296,11 @@ func (p page) args(phase spec.Phase) []string {
 		args = append(args, "--dir="+mountPath)
 	} else if p.ImageDir != "" {
 		args = append(args, "--dir="+p.ImageDir)
+	}
+	if p.CRDMap != "" {
+		args = append(args, "--apply-crds="+path.Join(crdsPath, crdsKey))
+	} else if len(p.CRDs) > 0 {
+		args = append(args, "--apply-crds="+path.Join(p.ImageDir, crdsPath))
 	}
 	args = append(args, p.Flags...)
 	if phase == spec.Pre {

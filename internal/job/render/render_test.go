@@ -208,12 +208,12 @@ func TestAChartsValuesShapeThePod(t *testing.T) {
 "resources": {"limits": {"memory": "2Gi"}}, "nodeSelector": {"pool": "a"}, "tolerations": [{"operator": "Exists"}], "annotations": {"a": 1},
 "podAnnotations": {"b": true}, "podLabels": {"sidecar.istio.io/inject": false}, "podSecurityContext": {"runAsUser": 1000680000}}`).ofKind("Job")[0]
 	pod, c := job.Map("spec", "template"), container(job)
-	want(t, []any{c["image"], c.List("args")[3:], c["resources"], c.List("env")[2]}, `["mine:2",["--timeout=1200000s","-v"],{"limits":{"memory":"2Gi"}},`+
+	want(t, []any{c["image"], c.List("args")[3:], c["resources"], c.List("env")[2]}, `["mine:2",["--timeout=1200000s","-v"],{"limits":{"cpu":"1","memory":"2Gi"},"requests":{"cpu":"100m","memory":"128Mi"}},`+
 		`{"name":"GOMEMLIMIT","valueFrom":{"resourceFieldRef":{"resource":"limits.memory"}}}]`)
 	want(t, []any{job.Map("spec")["backoffLimit"], job.Map("spec")["activeDeadlineSeconds"], job.Text("metadata", "annotations", "a"),
 		pod.Text("metadata", "annotations", "b"), pod.Labels()["sidecar.istio.io/inject"]}, `[0,1200050,"1","true","false"]`)
 	want(t, []any{pod.Map("spec", "nodeSelector"), pod.List("spec", "tolerations"), pod.Map("spec", "securityContext")},
-		`[{"pool":"a"},[{"operator":"Exists"}],{"runAsNonRoot":true,"runAsUser":1000680000,"seccompProfile":{"type":"RuntimeDefault"}}]`)
+		`[{"pool":"a"},[{"operator":"Exists"}],{"runAsUser":1000680000,"seccompProfile":{"type":"RuntimeDefault"}}]`)
 
 	if all := mustRender(t, o, sources, "--set=upgrade.enabled=false"); len(all) > 0 {
 		t.Errorf("a disabled hook has %v", all)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
+	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
@@ -150,14 +151,21 @@ func (l *live) replace(ctx context.Context, original kube.Item, next object.Obje
 		return err
 	}
 	return l.first.Do(ctx, func() (harmed bool, err error) {
-		err = l.begin(ctx, slot, state.Intent{Original: original.Object, Replacement: next, Adopted: shown.exists})
+		err = l.begin(ctx, slot, state.Intent{Original: original.Object, Replacement: next, Adopted: shown.exists}, shown)
 		return l.stuck.Load(), err
 	})
 }
 
-func (l *live) begin(ctx context.Context, slot *state.Slot, intent state.Intent) error {
+func (l *live) begin(ctx context.Context, slot *state.Slot, intent state.Intent, shown preview) error {
 	// The original is to go, and a backup must have it as it was before its finalizers are swapped.
-	if err := l.env.Record(ctx, object.Mutation{Before: intent.Original}); err != nil {
+	mutation := object.Mutation{Before: intent.Original, Replaces: true}
+	if !intent.Adopted {
+		mutation.Replacement = l.to.Schema.Default(l.to.Schema.Prune(intent.Replacement))
+		if l.to.CRD == nil && shown.stored != nil {
+			mutation.Replacement = compare.Tolerance{Typed: true}.AsStored(intent.Original, mutation.Replacement, shown.stored)
+		}
+	}
+	if err := l.env.Record(ctx, mutation); err != nil {
 		return err
 	}
 	r := &replacement{live: l, slot: slot, Intent: intent}

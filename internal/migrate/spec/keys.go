@@ -14,11 +14,11 @@ var (
 	kindKeys       = []string{"apiVersion", "kind"}
 	createKeys     = []string{"kinds", "jq", "keepExisting"}
 	deleteKeys     = []string{"propagation", "withContents"}
-	moveKeys       = []string{"apiVersion", "kind", "edit", "children"}
+	moveKeys       = []string{"apiVersion", "kind", "edit", "children", "helmReleases"}
 	recreateKeys   = []string{"edit"}
 	waitKeys       = []string{"until"}
 	assertKeys     = []string{"that", "message"}
-	storageKeys    = []string{"crd", "version", "renamed", "children", "via", "force", "optional"}
+	storageKeys    = []string{"crd", "version", "renamed", "children", "via", "force", "optional", "helmReleases"}
 	acceptKeys     = []string{"crd", "from", "to", "path", "change", "values", "reason"}
 	acceptFileKeys = []string{"accepted"}
 	testKeys       = []string{"cases"}

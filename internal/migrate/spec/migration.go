@@ -41,7 +41,7 @@ type Migration struct {
 
 	Description string
 	Phase       Phase
-	// Undo asks for a journal. Such a migration only edits, and no Secrets.
+	// Undo asks for a journal. Such a migration has no storage step, and matches no Secrets.
 	Undo bool
 	// Declared maps each param to its default, which is nil for a required one.
 	Declared map[string]*string
@@ -91,6 +91,8 @@ type Step struct {
 	Unverified bool
 	// RetryDenied is how many more times to try a write that an admission webhook denies.
 	RetryDenied int
+	// HelmReleases goes with storage and move.
+	HelmReleases bool
 	// Reads lists what the step's expressions reach through lookup and list.
 	Reads []jq.Read
 
@@ -118,6 +120,11 @@ func (s *Step) Mentions(field object.Path) bool {
 		}
 	}
 	return slices.ContainsFunc(s.texts, regexp.MustCompile(strings.Join(keys, `(?:[^.]|\.\[)*`)).MatchString)
+}
+
+// Says reports whether a word is in any text of the step's verb.
+func (s *Step) Says(word string) bool {
+	return slices.ContainsFunc(s.texts, func(text string) bool { return strings.Contains(text, word) })
 }
 
 // Match selects objects.

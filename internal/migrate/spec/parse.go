@@ -88,10 +88,22 @@ func (m *Migration) decode() []error {
 
 func (b *builder) checkUndo(line int, step Step) {
 	isCore := func(apiVersion string) bool { return object.Group(apiVersion) == object.Secret.Group }
-	if step.Verb != VerbEdit {
-		b.failf(line, "undo: true is for migrations that only edit, and this step is %s; move it to a migration of its own", step.Verb)
-	} else if step.Match.Kind == object.Secret.Kind && slices.ContainsFunc(step.Match.APIVersions, isCore) {
-		b.failf(line, "undo: true cannot go with an edit of Secrets, as the journal would hold their values; move this step to a migration of its own")
+	var what string
+	switch {
+	case step.Verb == VerbStorage:
+		what = "storage, which `upgrade apply` takes back"
+	case step.HelmReleases:
+		b.failf(line, "undo: true cannot go with helmReleases, as the journal would hold the values of those releases; the way back is a migration that moves back, with helmReleases too")
+	case step.Delete != nil && step.Delete.WithContents:
+		what = "withContents, as the journal would not hold those"
+	case step.Verb == VerbWait || step.Verb == VerbAssert || step.Verb == VerbCreate:
+	case step.Match.Kind == object.Secret.Kind && slices.ContainsFunc(step.Match.APIVersions, isCore):
+		what = map[bool]string{true: "an ", false: "a "}[step.Verb == VerbEdit] + string(step.Verb) + " of Secrets, as the journal would hold their values"
+	case step.Move != nil && step.Move.To.Kind == object.Secret.Kind && isCore(step.Move.To.APIVersion):
+		what = "a move to Secrets, as the journal would hold their values"
+	}
+	if what != "" {
+		b.failf(line, "undo: true cannot go with %s; move this step to a migration of its own", what)
 	}
 }
 
@@ -116,6 +128,9 @@ func (b *builder) step(e entry) Step {
 		for _, leaf := range object.Leaves(nil, verb.Value.Value()) {
 			if text, isText := leaf.Value.(string); isText && (len(leaf.Path) == 0 || leaf.Path[0].Key != "message") {
 				step.texts = append(step.texts, text)
+			}
+			if len(leaf.Path) > 0 && leaf.Path[len(leaf.Path)-1].Key == "blockOwnerDeletion" {
+				step.texts = append(step.texts, "blockOwnerDeletion")
 			}
 		}
 	}

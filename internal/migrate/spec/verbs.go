@@ -87,7 +87,7 @@ func (b *builder) verb(step *Step, e entry) {
 		step.Delete = &Delete{b.choice(r.optional("propagation"), propagations), b.boolean(r.optional("withContents"))}
 	case VerbMove:
 		r := b.record(e, moveKeys)
-		step.Move = b.move(r, step.Match)
+		step.Move, step.HelmReleases = b.move(r, step.Match), b.boolean(r.optional("helmReleases"))
 		step.Edit = b.edit(r.optional("edit"))
 	case VerbRecreate:
 		step.Edit = b.edit(b.record(e, recreateKeys).required("edit"))
@@ -96,7 +96,8 @@ func (b *builder) verb(step *Step, e entry) {
 	case VerbAssert:
 		step.Assert = b.assert(b.record(e, assertKeys))
 	case VerbStorage:
-		step.Storage = b.storage(b.record(e, storageKeys))
+		r := b.record(e, storageKeys)
+		step.Storage, step.HelmReleases = b.storage(r), b.boolean(r.optional("helmReleases"))
 	}
 }
 

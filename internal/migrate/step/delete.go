@@ -73,7 +73,10 @@ func (r *run) delete(ctx context.Context) error {
 
 // checkEmpty refuses a Namespace or a CRD that would take objects along.
 func (r *run) checkEmpty(ctx context.Context, obj object.Object) error {
-	const wayOut = "set `withContents: true` in the delete"
+	wayOut := "set `withContents: true` in the delete"
+	if r.Override != nil {
+		wayOut = "delete it by hand"
+	}
 	var queries []store.Query
 	switch obj.GroupKind() {
 	case namespaceKind:

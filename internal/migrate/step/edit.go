@@ -18,6 +18,9 @@ func editPermissions(a Access, s *spec.Step) []rbac.Permission {
 	for _, r := range a.matched(s) {
 		// Also an edit of status alone patches the main resource: to prove conversion, and to mend managedFields.
 		list = append(list, a.toRewrite(r, s.Match.Namespace, s.Match.Name)...)
+		if s.Says("ownerReferences") {
+			list = append(list, a.toChangeOwners(r, s.Match.Namespace, s.Match.Name)...)
+		}
 		if s.Edit.MayTouchStatus() {
 			list = append(list, a.onStatus(r, s.Match.Namespace, s.Match.Name)...)
 		}
@@ -71,6 +74,9 @@ func (r *run) editPlaces() *write.Edit {
 
 // checkPaths warns of a literal path that the schema lacks, since an edit that reads one silently does nothing.
 func (r *run) checkPaths(ctx context.Context, c store.Collection) error {
+	if r.Edit == nil {
+		return nil
+	}
 	paths := r.Edit.Paths()
 	// An edit that changes the version speaks of two schemas.
 	if slices.ContainsFunc(paths, func(path object.Path) bool { return path.HasPrefix(object.Keys("apiVersion")) }) {

@@ -131,6 +131,9 @@ func (r *run) selects(ctx context.Context, m *matched, obj object.Object) (bool,
 		return false, nil
 	}
 	r.Findings.Hidden.AddSecret(obj)
+	if r.Override != nil {
+		return r.Override.Selects(obj), nil
+	}
 	if r.Match.Where == nil {
 		return true, nil
 	}

@@ -36,7 +36,7 @@ func movePermissions(a Access, s *spec.Step) []rbac.Permission {
 		list = slices.Concat(list, a.on(r, namespace, name, "get", "create", "patch", "delete"), a.onStatus(r, namespace, name), a.toWrite(r))
 	}
 	for _, r := range a.resolve(childKinds(s)...) {
-		list = append(list, a.toRewrite(r, namespace, "")...)
+		list = slices.Concat(list, a.toRewrite(r, namespace, ""), a.toChangeOwners(r, namespace, ""), a.toBlockDeletion(a.resolve(s.Move.To), namespace))
 	}
 	return list
 }
@@ -57,6 +57,13 @@ func isMatched(s *spec.Step, kind spec.Kind) bool {
 }
 
 func (r *run) move(ctx context.Context) error {
+	if err := r.moveObjects(ctx); err != nil || !r.HelmReleases || r.Cluster == nil {
+		return err
+	}
+	return r.moveInReleases(ctx)
+}
+
+func (r *run) moveObjects(ctx context.Context) error {
 	m, err := r.open(ctx, true)
 	if m == nil {
 		return err
@@ -169,6 +176,7 @@ func (r *run) findChildren(ctx context.Context) (family, error) {
 func (f family) reparent(ctx context.Context, h replace.Handover) error {
 	for _, c := range f[h.Original.UID()] {
 		reparent := store.Mutator{
+			HandOver: true,
 			Change: func(_ context.Context, obj object.Object) (object.Object, error) {
 				return reparented(obj, h.From, h.To), nil
 			},

@@ -5,6 +5,7 @@ import (
 
 	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/migrate/releases"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/state"
 	"github.com/upgrade/upgrade/internal/store"
@@ -31,7 +32,18 @@ type Access struct {
 // Permissions returns what a step, with its params bound, may do.
 func (a Access) Permissions(s *spec.Step) []rbac.Permission {
 	list := verbs[s.Verb].permissions(a, s)
+	if s.HelmReleases {
+		list = append(list, releases.Permissions(a.Scope)...)
+	}
+	// The uid of an owner can come only from an object that the step reads.
+	blocks := s.Says("blockOwnerDeletion")
+	if blocks && s.Create != nil {
+		list = append(list, a.toBlockDeletion(a.matched(s), s.Match.Namespace)...)
+	}
 	for _, read := range s.Reads {
+		if blocks {
+			list = append(list, a.toBlockDeletion(a.Resolver.Kind([]string{read.APIVersion}, read.Kind), s.Match.Namespace)...)
+		}
 		namespace, name, verb := "", "", "get"
 		if read.Namespace != nil {
 			namespace = *read.Namespace
@@ -110,6 +122,20 @@ func (a Access) toWrite(r kube.Resource) []rbac.Permission {
 // toRewrite returns the permissions to walk and update objects.
 func (a Access) toRewrite(r kube.Resource, namespace, name string) []rbac.Permission {
 	return slices.Concat(a.on(r, namespace, name, "get", "list", "patch"), a.toWrite(r))
+}
+
+// toChangeOwners returns what the admission plugin OwnerReferencesPermissionEnforcement asks of a change to ownerReferences.
+func (a Access) toChangeOwners(r kube.Resource, namespace, name string) []rbac.Permission {
+	return rbac.ForOwners(a.on(r, namespace, name, "delete"))
+}
+
+// toBlockDeletion returns what that plugin asks of a new reference with blockOwnerDeletion.
+func (a Access) toBlockDeletion(owners []kube.Resource, namespace string) (list []rbac.Permission) {
+	for _, r := range owners {
+		r.Plural += "/finalizers"
+		list = append(list, rbac.ForOwners(a.on(r, namespace, "", "update"))...)
+	}
+	return list
 }
 
 func readPermissions(a Access, s *spec.Step) []rbac.Permission {

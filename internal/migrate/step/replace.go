@@ -8,6 +8,7 @@ import (
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/migrate/replace"
+	"github.com/upgrade/upgrade/internal/write"
 )
 
 // toLookBeforeDeleting returns the permission to see what the server deletes along with an object.
@@ -24,6 +25,8 @@ func (r *run) replacer(ctx context.Context, m *matched, how replace.Spec) (repla
 	how.Store, how.From, how.Unverified, how.Findings, how.Tally = r.Store, m.Collection, r.Unverified, r.Findings, &r.tally
 	if r.Edit != nil {
 		how.Edit = r.editPlaces()
+	} else if r.Override != nil {
+		how.Edit = &write.Edit{Sets: []object.Path{nil}}
 	}
 	how.Selects = func(ctx context.Context, obj object.Object) (bool, error) { return r.selects(ctx, m, obj) }
 	batch, err := r.Replace(ctx, how)
@@ -35,6 +38,9 @@ func (r *run) replacer(ctx context.Context, m *matched, how replace.Spec) (repla
 }
 
 func (r *run) editReplacement(ctx context.Context, obj object.Object) (object.Object, error) {
+	if r.Override != nil {
+		return r.Override.Edit(ctx, obj)
+	}
 	if r.Edit == nil {
 		return obj, nil
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
@@ -61,6 +62,17 @@ type Env struct {
 	OneOff, BackedUp bool
 	// GitAdvice, if set, says how to migrate manifests. It ends each warning that a GitOps tool will undo a change.
 	GitAdvice string
+	// Override, if set, is Go code in the place of the step's expressions.
+	Override *Override
+	// Job is the name of the one that the run is in, if any.
+	Job string
+}
+
+// Override lets a delete, a move or a recreate take back another step.
+type Override struct {
+	// Selects takes the place of `where`, and Edit that of the edit. A delete has none.
+	Selects func(object.Object) bool
+	Edit    store.Func
 }
 
 // run is one step at work.

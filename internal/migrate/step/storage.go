@@ -8,6 +8,7 @@ import (
 	"github.com/upgrade/upgrade/internal/api/rbac"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/migrate/releases"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/migrate/storageversion"
 )
@@ -18,7 +19,7 @@ func storagePermissions(a Access, s *spec.Step) []rbac.Permission {
 		list = append(list, storageversion.Permissions(r, s.Storage.ViaStatus)...)
 	}
 	for _, r := range a.resolve(s.Storage.Children...) {
-		list = append(list, a.toRewrite(r, "", "")...)
+		list = slices.Concat(list, a.toRewrite(r, "", ""), a.toChangeOwners(r, "", ""))
 	}
 	return list
 }
@@ -62,10 +63,16 @@ func (r *run) storage(ctx context.Context) error {
 	}
 	r.skipped = len(targets) == 0
 	var errs fault.Collector
+	var mappings []releases.Mapping
 	for _, target := range targets {
-		if !errs.Add(target.Run(ctx, r.Cluster, opts, &r.tally)) {
-			break
+		err := target.Run(ctx, r.Cluster, opts, &r.tally)
+		if !errs.Add(err) {
+			return errs.Err()
+		}
+		if err == nil && r.HelmReleases {
+			mappings = append(mappings, target.ForReleases(r.Cluster.Env(), opts.Safety)...)
 		}
 	}
+	errs.Add(r.rewriteReleases(ctx, mappings))
 	return errs.Err()
 }

@@ -3,6 +3,7 @@ package storageversion
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/upgrade/upgrade/internal/api/managedfields"
@@ -12,7 +13,9 @@ import (
 	"github.com/upgrade/upgrade/internal/fault"
 )
 
-func (t Target) isStale(version string) bool { return t.Def.IsOld(version) }
+func (t Target) isStale(version string) bool {
+	return t.Def.IsOld(version) || slices.Contains(t.Retiring, version)
+}
 
 func (t Target) relabeller(opts Options) managedfields.Relabeller {
 	return managedfields.Relabeller{To: t.Resource.APIVersion, Schema: t.Def.Schema(t.Def.Storage()), Renamed: opts.Renamed, Stale: t.isStale}

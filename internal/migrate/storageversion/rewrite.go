@@ -34,7 +34,7 @@ func (t Target) rewrite(ctx context.Context, c store.Cluster, owners *owners, ta
 	r.checkpoint = r.readCheckpoint()
 	var settledAt time.Time
 	if r.all {
-		settledAt = t.settleTime(ctx, r.env.Client, opts)
+		settledAt = t.SettleTime(ctx, r.env.Client, opts.Settle)
 	}
 	selection := store.Selection{
 		Collection: r.objects, Label: "rewriting " + t.Resource.Plural, Tally: tally,

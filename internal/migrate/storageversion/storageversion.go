@@ -18,6 +18,7 @@ import (
 	"github.com/upgrade/upgrade/internal/conversion/gate"
 	"github.com/upgrade/upgrade/internal/fault"
 	"github.com/upgrade/upgrade/internal/kube"
+	"github.com/upgrade/upgrade/internal/migrate/releases"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/store"
 	"github.com/upgrade/upgrade/internal/write"
@@ -35,6 +36,8 @@ type Options struct {
 	Children  []spec.Kind
 	ViaStatus bool
 	Force     bool
+	// HelmReleases is for the caller to act on, once for all targets.
+	HelmReleases bool
 
 	Settle time.Duration
 	// Strict stops before any write if ownership of a field would be lost.
@@ -54,6 +57,8 @@ type Target struct {
 	// Resource is at the storage version of Def, which is nil for a built-in resource.
 	Resource kube.Resource
 	Def      *crd.Definition
+	// Retiring has versions that are to go, though they may be served and newer than the storage version.
+	Retiring []string
 	// trimmed says that an earlier step has done the work, though Def and the objects do not show it.
 	trimmed bool
 }
@@ -178,7 +183,7 @@ func anyObject(ctx context.Context, client *kube.Client, r kube.Resource, test f
 
 // Needed reports whether Run would write anything. It only reads.
 func (t Target) Needed(ctx context.Context, client *kube.Client, opts Options) (bool, error) {
-	if err := t.refuseEarly(opts); err != nil || t.rewritesAll(opts) {
+	if err := t.refuseEarly(opts); err != nil || t.rewritesAll(opts) || opts.HelmReleases {
 		return true, err
 	}
 	needed, err := anyObject(ctx, client, t.Resource, func(obj object.Object) bool { return t.needsRelabel(obj, opts) })
@@ -230,4 +235,12 @@ func (t Target) Run(ctx context.Context, c store.Cluster, opts Options, tally *f
 		return err
 	}
 	return opts.Checkpoints.SaveCheckpoint(ctx, t.String(), "")
+}
+
+// ForReleases returns what becomes of the target's objects in Helm's stored manifests. It is nil for a built-in resource.
+func (t Target) ForReleases(env *gate.Env, safety gate.Safety) []releases.Mapping {
+	if t.Def == nil {
+		return nil
+	}
+	return []releases.Mapping{releases.ToStorageVersion(env, t.Def, t.isStale, safety)}
 }

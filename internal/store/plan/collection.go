@@ -68,6 +68,7 @@ func (c *Collection) view(key object.Key, onCluster kube.Item) (kube.Item, error
 	if converted, ok := w.Convert(obj); ok {
 		return kube.Item{Object: converted, Raw: object.JSON(converted)}, nil
 	}
+	c.store.plan.isBlind.Store(true)
 	c.store.leaveUnchecked(obj.String(),
 		"an earlier step changes it at another version, which only the server could convert, so this step saw it without that change")
 	return onCluster, nil
@@ -78,6 +79,7 @@ func (c *Collection) Walk(ctx context.Context, s store.Selection, visit kube.Vis
 	kind := c.Resource().GroupKind()
 	touched, incomplete := c.overlay().state(kind)
 	if incomplete {
+		c.store.plan.isBlind.Store(true)
 		c.store.leaveUnchecked(kind.Kind, "earlier steps change more objects than a plan can remember, so this step saw some without those changes")
 	}
 	created := c.overlay().keys(kind, isCreated)

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -40,6 +41,26 @@ type Plan struct {
 	overlay overlay
 	// trimmed holds the CRDs that would have one stored version by now, and for each whether it has more.
 	trimmed map[string]bool
+	// isBlind says that steps see other objects than a run would, and hasOldRules that their writes meet other rules.
+	// changesReads and changesRules say the same of the next step.
+	isBlind, hasOldRules, changesReads, changesRules atomic.Bool
+}
+
+// IsBlind reports that a refusal of the latest step may not be one in a run, for what earlier steps do that a plan
+// cannot show: they change what the server admits, or objects in a way that only the server could work out.
+func (p *Plan) IsBlind(stepWrites bool) bool {
+	return p.isBlind.Load() || stepWrites && p.hasOldRules.Load()
+}
+
+// definesKinds reports a kind whose objects decide how others are read, as a CRD's defaults do.
+func definesKinds(kind schema.GroupKind) bool {
+	return kind.Group == "apiextensions.k8s.io" || kind.Group == "apiregistration.k8s.io"
+}
+
+// setsRules reports a kind whose objects decide which other writes the server takes.
+func setsRules(kind schema.GroupKind) bool {
+	groups := []string{"admissionregistration.k8s.io", "rbac.authorization.k8s.io"}
+	return slices.Contains(groups, kind.Group) || kind.Group == "" && slices.Contains([]string{"LimitRange", "Namespace", "ResourceQuota"}, kind.Kind)
 }
 
 // Trims reports whether the storedVersions of any CRD would be trimmed.
@@ -57,6 +78,8 @@ type Store struct {
 // Over returns the store for a step that a run would give live. masked hides every value in its diff.
 func (p *Plan) Over(live cluster.Store, masked bool) *Store {
 	s := &Store{plan: p, live: &live, diff: diff{most: p.MaxChanges, masked: masked}}
+	p.isBlind.CompareAndSwap(false, p.changesReads.Load())
+	p.hasOldRules.Store(p.changesRules.Load())
 	env := *live.Writes
 	env.Client, env.DryRunEach, env.DryRunPolicy = env.Client.DryRunOnly(), true, s.dryRun
 	// A run would have stored those at the storage version by now.

@@ -42,6 +42,8 @@ func (c *Collection) record(ctx context.Context, mutation object.Mutation) error
 	err := c.store.live.Writes.Record(ctx, mutation)
 	if err == nil {
 		c.store.diff.add(mutation)
+		c.store.plan.changesRules.CompareAndSwap(false, setsRules(c.Resource().GroupKind()))
+		c.store.plan.changesReads.CompareAndSwap(false, definesKinds(c.Resource().GroupKind()))
 	}
 	return err
 }

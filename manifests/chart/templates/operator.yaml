@@ -1,17 +1,10 @@
-{{- /* The sample operator: its CRD and the webhook that converts it. upgrade.yaml is the part to copy. */ -}}
+{{- /* The sample operator: the webhook that converts its CRD, which is in crds/. upgrade.yaml is the part to copy. */ -}}
 {{- $host := printf "widget-webhook.%s.svc" .Release.Namespace }}
 {{- $tls := (lookup "v1" "Secret" .Release.Namespace "widget-webhook").data }}
 {{- if not $tls }}
 {{- $new := genSelfSignedCert $host nil (list $host) 3650 }}
 {{- $tls = dict "tls.crt" (b64enc $new.Cert) "tls.key" (b64enc $new.Key) }}
 {{- end }}
-{{- /* The CRD is a template because Helm never upgrades crds/. Deleting it would delete every Widget, so it is kept. */}}
-{{- $crd := .Files.Get "files/crd.yaml" | fromYaml }}
-{{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
-{{- $_ = set $crd.spec.conversion.webhook.clientConfig "caBundle" (get $tls "tls.crt") }}
-{{- $_ = set $crd.spec.conversion.webhook.clientConfig.service "namespace" .Release.Namespace }}
-{{ toYaml $crd }}
----
 apiVersion: v1
 kind: Secret
 metadata:
@@ -29,6 +22,27 @@ spec:
   selector: {app.kubernetes.io/name: widget-webhook}
   ports: [{port: 443, targetPort: 9443}]
 ---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: widget-webhook
+  namespace: {{ quote .Release.Namespace }}
+---
+# crds/ is no template, so the webhook puts its namespace and its certificate into the CRD by itself.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: widget-webhook:{{ .Release.Namespace }}
+rules:
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [widgets.example.com], verbs: [patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: widget-webhook:{{ .Release.Namespace }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "widget-webhook:{{ .Release.Namespace }}"}
+subjects: [{kind: ServiceAccount, name: widget-webhook, namespace: {{ quote .Release.Namespace }}}]
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -41,7 +55,7 @@ spec:
     metadata:
       labels: {app.kubernetes.io/name: widget-webhook}
     spec:
-      automountServiceAccountToken: false
+      serviceAccountName: widget-webhook
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -50,9 +64,13 @@ spec:
           image: {{ quote .Values.webhook.image }}
           args:
             - --cert-dir=/tls
+            - --inject-namespace={{ .Release.Namespace }}
             {{- range .Values.webhook.faults }}
             - --fault={{ . }}
             {{- end }}
+          resources:
+            requests: {cpu: 10m, memory: 32Mi}
+            limits: {cpu: 500m, memory: 128Mi}
           readinessProbe:
             httpGet: {scheme: HTTPS, port: 9443, path: /healthz}
             periodSeconds: 2

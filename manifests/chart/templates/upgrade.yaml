@@ -3,8 +3,8 @@ Printed by `upgrade manifests --format helm`. Print it again when a migration to
 migrations are read at each render, but the RBAC rules are fixed here.
 
 Values under `upgrade`, all optional: enabled, image, imagePullPolicy, imagePullSecrets, params, extraArgs, env,
-timeoutSeconds, backoffLimit, hookWeight, resources, annotations, podAnnotations, podLabels, podSecurityContext,
-nodeSelector, tolerations, affinity, priorityClassName.
+timeoutSeconds, backoffLimit, hookWeight, resources, labels, annotations, podAnnotations, podLabels, podSecurityContext,
+nodeSelector, tolerations, affinity, priorityClassName. Without imagePullSecrets and labels, the chart's own are used.
 */ -}}
 {{- $values := dict }}
 {{- range $key, $value := .Values.upgrade | default dict }}
@@ -22,6 +22,63 @@ nodeSelector, tolerations, affinity, priorityClassName.
 {{- $image := $values.image | default "localhost/upgrade:dev" }}
 {{- if not (kindIs "string" $image) }}
 {{- fail "upgrade.image must be one string, as in NAME:TAG" }}
+{{- end }}
+{{- $own := dict }}
+{{- range $key := list "global" "image" }}
+{{- $value := index $.Values $key }}
+{{- $_ := set $own $key (kindIs "map" $value | ternary $value dict) }}
+{{- end }}
+{{- $labels := dict }}
+{{- range hasKey $values "labels" | ternary (list $values.labels) (list $own.global.commonLabels .Values.commonLabels) }}
+{{- if kindIs "map" . }}
+{{- $labels = mergeOverwrite $labels (omit . "app.kubernetes.io/name" "app.kubernetes.io/component") }}
+{{- end }}
+{{- end }}
+{{- $pullSecrets := list }}
+{{- range hasKey $values "imagePullSecrets" | ternary (list $values.imagePullSecrets) (list $own.global.imagePullSecrets .Values.imagePullSecrets $own.image.pullSecrets) }}
+{{- range kindIs "slice" . | ternary . list }}
+{{- $pullSecrets = append $pullSecrets (kindIs "string" . | ternary (dict "name" .) .) | uniq }}
+{{- end }}
+{{- end }}
+{{- /* Values are merged over the defaults. A null takes one out, and a default gives way where it would contradict a value. */}}
+{{- $given := $values.resources | default dict }}
+{{- $resources := omit $given "requests" "limits" }}
+{{- $defaults := dict "requests" (dict "cpu" "100m" "memory" "128Mi") "limits" (dict "cpu" "1" "memory" "512Mi") }}
+{{- $units := dict "m" 1e-3 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 }}
+{{- $sizes := dict }}
+{{- range $part, $merged := $defaults }}
+{{- range $key, $value := get $given $part | default dict }}
+{{- $_ := set $merged $key $value }}
+{{- if kindIs "invalid" $value }}
+{{- $_ := unset $merged $key }}
+{{- end }}
+{{- end }}
+{{- range $key, $value := $merged }}
+{{- $unit := regexFind "[A-Za-z]+$" (toString $value) }}
+{{- $_ := set $sizes (print $part $key) (mulf (trimSuffix $unit (toString $value)) (get $units $unit | default 1)) }}
+{{- end }}
+{{- $_ := set $resources $part $merged }}
+{{- end }}
+{{- range $key, $limit := $resources.limits }}
+{{- if and (hasKey $resources.requests $key) (gt (float64 (get $sizes (print "requests" $key))) (get $sizes (print "limits" $key))) }}
+{{- if not (hasKey ($given.limits | default dict) $key) }}
+{{- $_ := set $resources.limits $key (get $resources.requests $key) }}
+{{- else if not (hasKey ($given.requests | default dict) $key) }}
+{{- $_ := set $resources.requests $key $limit }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- $crds := "" }}
+{{- range $path, $_ := .Files.Glob "crds/**" }}
+{{- if regexMatch `(?i)\.(ya?ml|json)$` $path }}
+{{- $crds = print $crds "\n---\n" ($.Files.Get $path | trimPrefix "\ufeff") }}
+{{- end }}
+{{- end }}
+{{- if not $crds }}
+{{- fail "the hook is to apply the chart's crds/, and that has no manifest. Put the CRDs there, or print this template without --apply-crds" }}
+{{- end }}
+{{- if gt (len $crds) 1048576 }}
+{{- fail "the CRDs are too large for a ConfigMap, which holds 1 MiB. Copy them into the image, as crds/ in the folder of the migrations, and name that folder with `upgrade manifests --image-dir`" }}
 {{- end }}
 {{- $params := dict "namespace" .Release.Namespace }}
 {{- range $key, $value := $values.params }}
@@ -75,8 +132,11 @@ metadata:
   labels:
     app.kubernetes.io/name: widgets-upgrade
     app.kubernetes.io/component: migration
+    {{- range $key, $value := $labels }}
+    {{ toJson $key }}: {{ toString $value | toJson }}
+    {{- end }}
   annotations:
-    helm.sh/hook: pre-upgrade
+    helm.sh/hook: pre-install,pre-upgrade
     helm.sh/hook-weight: {{ sub $weight 1 | quote }}
     helm.sh/hook-delete-policy: before-hook-creation
 ---
@@ -87,14 +147,34 @@ metadata:
   labels:
     app.kubernetes.io/name: widgets-upgrade
     app.kubernetes.io/component: migration
+    {{- range $key, $value := $labels }}
+    {{ toJson $key }}: {{ toString $value | toJson }}
+    {{- end }}
   annotations:
-    helm.sh/hook: pre-upgrade
+    helm.sh/hook: pre-install,pre-upgrade
     helm.sh/hook-weight: {{ sub $weight 1 | quote }}
     helm.sh/hook-delete-policy: before-hook-creation
 rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingadmissionpolicies]
+    verbs: [list]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    verbs: [list]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [widgets.example.com]
+    verbs: [create, get, patch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions/status]
+    resourceNames: [widgets.example.com]
+    verbs: [patch]
   - apiGroups: [example.com]
     resources: [widgets]
-    verbs: [list]
+    verbs: [get, list, patch]
+  - apiGroups: [example.com]
+    resources: [widgets/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -103,8 +183,11 @@ metadata:
   labels:
     app.kubernetes.io/name: widgets-upgrade
     app.kubernetes.io/component: migration
+    {{- range $key, $value := $labels }}
+    {{ toJson $key }}: {{ toString $value | toJson }}
+    {{- end }}
   annotations:
-    helm.sh/hook: pre-upgrade
+    helm.sh/hook: pre-install,pre-upgrade
     helm.sh/hook-weight: {{ sub $weight 1 | quote }}
     helm.sh/hook-delete-policy: before-hook-creation
 roleRef:
@@ -124,8 +207,11 @@ metadata:
   labels:
     app.kubernetes.io/name: widgets-upgrade
     app.kubernetes.io/component: migration
+    {{- range $key, $value := $labels }}
+    {{ toJson $key }}: {{ toString $value | toJson }}
+    {{- end }}
   annotations:
-    helm.sh/hook: pre-upgrade
+    helm.sh/hook: pre-install,pre-upgrade
     helm.sh/hook-weight: {{ sub $weight 1 | quote }}
     helm.sh/hook-delete-policy: before-hook-creation
 rules:
@@ -155,8 +241,11 @@ metadata:
   labels:
     app.kubernetes.io/name: widgets-upgrade
     app.kubernetes.io/component: migration
+    {{- range $key, $value := $labels }}
+    {{ toJson $key }}: {{ toString $value | toJson }}
+    {{- end }}
   annotations:
-    helm.sh/hook: pre-upgrade
+    helm.sh/hook: pre-install,pre-upgrade
     helm.sh/hook-weight: {{ sub $weight 1 | quote }}
     helm.sh/hook-delete-policy: before-hook-creation
 roleRef:
@@ -176,8 +265,11 @@ metadata:
   labels:
     app.kubernetes.io/name: widgets-upgrade
     app.kubernetes.io/component: migration
+    {{- range $key, $value := $labels }}
+    {{ toJson $key }}: {{ toString $value | toJson }}
+    {{- end }}
   annotations:
-    helm.sh/hook: pre-upgrade
+    helm.sh/hook: pre-install,pre-upgrade
     helm.sh/hook-weight: {{ sub $weight 1 | quote }}
     helm.sh/hook-delete-policy: before-hook-creation
 {{- range $key, $files := dict "data" $data "binaryData" $binaryData }}
@@ -189,6 +281,26 @@ metadata:
 {{- end }}
 {{- end }}
 ---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: widgets-upgrade-crds
+  namespace: {{ toJson .Release.Namespace }}
+  labels:
+    app.kubernetes.io/name: widgets-upgrade
+    app.kubernetes.io/component: migration
+    {{- range $key, $value := $labels }}
+    {{ toJson $key }}: {{ toString $value | toJson }}
+    {{- end }}
+  annotations:
+    helm.sh/hook: pre-install,pre-upgrade
+    helm.sh/hook-weight: {{ sub $weight 1 | quote }}
+    helm.sh/hook-delete-policy: before-hook-creation
+    argocd.argoproj.io/sync-options: ServerSideApply=true
+    kustomize.toolkit.fluxcd.io/substitute: disabled
+data:
+  crds.yaml: {{ toJson $crds }}
+---
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -197,8 +309,11 @@ metadata:
   labels:
     app.kubernetes.io/name: widgets-upgrade
     app.kubernetes.io/component: migration
+    {{- range $key, $value := $labels }}
+    {{ toJson $key }}: {{ toString $value | toJson }}
+    {{- end }}
   annotations:
-    helm.sh/hook: pre-upgrade
+    helm.sh/hook: pre-install,pre-upgrade
     helm.sh/hook-weight: {{ quote $weight }}
     # A failed Job stays, with its logs, until the next release replaces it.
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
@@ -221,9 +336,9 @@ spec:
         onPodConditions: [{type: DisruptionTarget, status: "True"}]
   template:
     metadata:
-      {{- $labels := dict "app.kubernetes.io/name" "widgets-upgrade" "app.kubernetes.io/component" "migration" }}
+      {{- $podLabels := dict "app.kubernetes.io/name" "widgets-upgrade" "app.kubernetes.io/component" "migration" }}
       labels:
-        {{- range $key, $value := mergeOverwrite $labels ($values.podLabels | default dict) }}
+        {{- range $key, $value := mergeOverwrite $podLabels $labels ($values.podLabels | default dict) }}
         {{ toJson $key }}: {{ toString $value | toJson }}
         {{- end }}
       {{- $annotations := dict "config.linkerd.io/proxy-admin-shutdown" "enabled" }}
@@ -237,12 +352,15 @@ spec:
       serviceAccountName: widgets-upgrade-pre
       # A Service whose name begins with "upgrade" would set UPGRADE_* variables.
       enableServiceLinks: false
-      {{- range $key, $value := pick $values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- with $pullSecrets }}
+      imagePullSecrets: {{ toJson . }}
+      {{- end }}
+      {{- range $key, $value := pick $values "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
       {{- if $value }}
       {{ $key }}: {{ toJson $value }}
       {{- end }}
       {{- end }}
-      {{- $security := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+      {{- $security := dict "seccompProfile" (dict "type" "RuntimeDefault") }}
       securityContext: {{ mergeOverwrite $security ($values.podSecurityContext | default dict) | toJson }}
       containers:
         - name: upgrade
@@ -254,6 +372,8 @@ spec:
             - run
             - --name=widgets
             - --dir=/migrations
+            - --apply-crds=/crds/crds.yaml
+            - --plan-first
             - --phase=pre
             {{- if $timeout }}
             - --timeout={{ $timeout }}s
@@ -270,7 +390,7 @@ spec:
             - name: JOB_UID
               valueFrom: {fieldRef: {fieldPath: "metadata.labels['controller-uid']"}}
             - name: GOMEMLIMIT
-              {{- if $values.resources }}
+              {{- if ne (toString $resources.limits.memory) "512Mi" }}
               valueFrom: {resourceFieldRef: {resource: limits.memory}}
               {{- else }}
               value: 400MiB
@@ -278,14 +398,10 @@ spec:
             {{- range $values.env }}
             - {{ toJson . }}
             {{- end }}
-          {{- with $values.resources }}
-          resources: {{ toJson . }}
-          {{- else }}
-          resources:
-            requests: {cpu: 100m, memory: 128Mi}
-            limits: {memory: 512Mi}
-          {{- end }}
+          resources: {{ toJson $resources }}
           securityContext:
+            # Not on the pod, where it would stop a mesh's init container that runs as root.
+            runAsNonRoot: {{ dig "runAsNonRoot" true $security | toJson }}
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
@@ -293,6 +409,7 @@ spec:
           volumeMounts:
             - {name: podinfo, mountPath: /etc/podinfo, readOnly: true}
             - {name: migrations, mountPath: /migrations, readOnly: true}
+            - {name: crds, mountPath: /crds, readOnly: true}
       volumes:
         # What a mesh's injector wrote on the pod tells which sidecar it has.
         - name: podinfo
@@ -303,6 +420,9 @@ spec:
         - name: migrations
           configMap:
             name: widgets-upgrade-pre
+        - name: crds
+          configMap:
+            name: widgets-upgrade-crds
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -312,6 +432,12 @@ metadata:
   labels:
     app.kubernetes.io/name: widgets-upgrade
     app.kubernetes.io/component: migration
+    {{- range $key, $value := $labels }}
+    {{ toJson $key }}: {{ toString $value | toJson }}
+    {{- end }}
+  annotations:
+    # Argo CD compares no hook, and would not sync for a new image alone.
+    upgrade.github.io/upgrade-image: {{ toJson $image }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -320,6 +446,9 @@ metadata:
   labels:
     app.kubernetes.io/name: widgets-upgrade
     app.kubernetes.io/component: migration
+    {{- range $key, $value := $labels }}
+    {{ toJson $key }}: {{ toString $value | toJson }}
+    {{- end }}
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingadmissionpolicies]
@@ -330,7 +459,7 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames: [widgets.example.com]
-    verbs: [get]
+    verbs: [create, get, patch]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions/status]
     resourceNames: [widgets.example.com]
@@ -349,6 +478,9 @@ metadata:
   labels:
     app.kubernetes.io/name: widgets-upgrade
     app.kubernetes.io/component: migration
+    {{- range $key, $value := $labels }}
+    {{ toJson $key }}: {{ toString $value | toJson }}
+    {{- end }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -366,6 +498,9 @@ metadata:
   labels:
     app.kubernetes.io/name: widgets-upgrade
     app.kubernetes.io/component: migration
+    {{- range $key, $value := $labels }}
+    {{ toJson $key }}: {{ toString $value | toJson }}
+    {{- end }}
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -400,6 +535,9 @@ metadata:
   labels:
     app.kubernetes.io/name: widgets-upgrade
     app.kubernetes.io/component: migration
+    {{- range $key, $value := $labels }}
+    {{ toJson $key }}: {{ toString $value | toJson }}
+    {{- end }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -417,6 +555,9 @@ metadata:
   labels:
     app.kubernetes.io/name: widgets-upgrade
     app.kubernetes.io/component: migration
+    {{- range $key, $value := $labels }}
+    {{ toJson $key }}: {{ toString $value | toJson }}
+    {{- end }}
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -431,6 +572,9 @@ metadata:
   labels:
     app.kubernetes.io/name: widgets-upgrade
     app.kubernetes.io/component: migration
+    {{- range $key, $value := $labels }}
+    {{ toJson $key }}: {{ toString $value | toJson }}
+    {{- end }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -448,6 +592,9 @@ metadata:
   labels:
     app.kubernetes.io/name: widgets-upgrade
     app.kubernetes.io/component: migration
+    {{- range $key, $value := $labels }}
+    {{ toJson $key }}: {{ toString $value | toJson }}
+    {{- end }}
 {{- range $key, $files := dict "data" $data "binaryData" $binaryData }}
 {{- if $files }}
 {{ $key }}:
@@ -465,6 +612,9 @@ metadata:
   labels:
     app.kubernetes.io/name: widgets-upgrade
     app.kubernetes.io/component: migration
+    {{- range $key, $value := $labels }}
+    {{ toJson $key }}: {{ toString $value | toJson }}
+    {{- end }}
   annotations:
     helm.sh/hook: post-install,post-upgrade
     helm.sh/hook-weight: {{ quote $weight }}
@@ -489,9 +639,9 @@ spec:
         onPodConditions: [{type: DisruptionTarget, status: "True"}]
   template:
     metadata:
-      {{- $labels := dict "app.kubernetes.io/name" "widgets-upgrade" "app.kubernetes.io/component" "migration" }}
+      {{- $podLabels := dict "app.kubernetes.io/name" "widgets-upgrade" "app.kubernetes.io/component" "migration" }}
       labels:
-        {{- range $key, $value := mergeOverwrite $labels ($values.podLabels | default dict) }}
+        {{- range $key, $value := mergeOverwrite $podLabels $labels ($values.podLabels | default dict) }}
         {{ toJson $key }}: {{ toString $value | toJson }}
         {{- end }}
       {{- $annotations := dict "config.linkerd.io/proxy-admin-shutdown" "enabled" }}
@@ -505,12 +655,15 @@ spec:
       serviceAccountName: widgets-upgrade
       # A Service whose name begins with "upgrade" would set UPGRADE_* variables.
       enableServiceLinks: false
-      {{- range $key, $value := pick $values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- with $pullSecrets }}
+      imagePullSecrets: {{ toJson . }}
+      {{- end }}
+      {{- range $key, $value := pick $values "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
       {{- if $value }}
       {{ $key }}: {{ toJson $value }}
       {{- end }}
       {{- end }}
-      {{- $security := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+      {{- $security := dict "seccompProfile" (dict "type" "RuntimeDefault") }}
       securityContext: {{ mergeOverwrite $security ($values.podSecurityContext | default dict) | toJson }}
       containers:
         - name: upgrade
@@ -522,6 +675,8 @@ spec:
             - run
             - --name=widgets
             - --dir=/migrations
+            - --apply-crds=/crds/crds.yaml
+            - --plan-first
             - --wait-for=deployment/widget-webhook
             {{- if $timeout }}
             - --timeout={{ $timeout }}s
@@ -538,7 +693,7 @@ spec:
             - name: JOB_UID
               valueFrom: {fieldRef: {fieldPath: "metadata.labels['controller-uid']"}}
             - name: GOMEMLIMIT
-              {{- if $values.resources }}
+              {{- if ne (toString $resources.limits.memory) "512Mi" }}
               valueFrom: {resourceFieldRef: {resource: limits.memory}}
               {{- else }}
               value: 400MiB
@@ -546,14 +701,10 @@ spec:
             {{- range $values.env }}
             - {{ toJson . }}
             {{- end }}
-          {{- with $values.resources }}
-          resources: {{ toJson . }}
-          {{- else }}
-          resources:
-            requests: {cpu: 100m, memory: 128Mi}
-            limits: {memory: 512Mi}
-          {{- end }}
+          resources: {{ toJson $resources }}
           securityContext:
+            # Not on the pod, where it would stop a mesh's init container that runs as root.
+            runAsNonRoot: {{ dig "runAsNonRoot" true $security | toJson }}
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
@@ -561,6 +712,7 @@ spec:
           volumeMounts:
             - {name: podinfo, mountPath: /etc/podinfo, readOnly: true}
             - {name: migrations, mountPath: /migrations, readOnly: true}
+            - {name: crds, mountPath: /crds, readOnly: true}
       volumes:
         # What a mesh's injector wrote on the pod tells which sidecar it has.
         - name: podinfo
@@ -571,4 +723,7 @@ spec:
         - name: migrations
           configMap:
             name: widgets-upgrade
+        - name: crds
+          configMap:
+            name: widgets-upgrade-crds
 {{- end }}
