@@ -3,6 +3,9 @@
 .DEFAULT_GOAL := help
 .PHONY: help build tools test test-short test-versions test-real lint lint-real demo
 
+# kustomize can load Go plugins, which no build here uses. Left in, that keeps the linker from dropping dead code.
+export GOFLAGS += -tags=kustomize_disable_go_plugin_support
+
 # The tests often wait for servers, so more packages and tests run at once than there are cores.
 # -vet=off, because lint runs vet. GOGC reaches the linker, the tests, etcd and the API servers, but not cmd/upgrade.
 CACHED_GO_TEST = GOGC=400 go test -vet=off -p=3 -parallel=6 -timeout=20m

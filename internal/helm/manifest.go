@@ -89,11 +89,11 @@ func rewriteManifest(text, namespace string, change func(object.Object) (object.
 			out.WriteString(d.text)
 			continue
 		}
-		rewritten, err := d.file.Rewrite(changes)
+		rewritten, err := d.file.Rewrite(changes, yamlfile.Hints{})
 		if err != nil {
 			return "", "", fault.Refusedf("its manifest cannot be rewritten so that it reads back as it should")
 		}
-		out.Write(rewritten.After.Data)
+		out.Write(rewritten.Data)
 	}
 	return out.String(), kind, nil
 }

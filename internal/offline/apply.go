@@ -16,29 +16,33 @@ import (
 func pending(m *spec.Migration) report.Migration {
 	outcome := report.Migration{Version: m.Version, Name: m.Name, Description: m.Description, Phase: string(m.Phase), State: report.Pending}
 	for i := range m.Steps {
-		outcome.Steps = append(outcome.Steps, report.Step{Verb: string(m.Steps[i].Verb), Target: step.Target(&m.Steps[i]), State: report.Pending})
+		outcome.Steps = append(outcome.Steps, step.Pending(&m.Steps[i]))
 	}
 	return outcome
 }
 
-// apply runs a bound migration on each of the stores, and adds up the counts.
-func apply(ctx context.Context, m *spec.Migration, method replace.Method, stores ...*memory.Store) (report.Migration, error) {
+// execute runs a step on a store, and adds its counts to total.
+func execute(ctx context.Context, m *spec.Migration, s *spec.Step, method replace.Method, objects *memory.Store, total *report.Step) (report.Step, error) {
+	env := step.Env{Store: objects, Replace: method, Migration: m, Findings: objects.Findings}
+	env.Confidential = step.FollowSecrets(objects.Secrets, m, s)
+	result, err := step.Execute(ctx, env, s)
+	if total.State != report.Failed {
+		total.State = result.State
+	}
+	total.Matched += result.Matched
+	total.Changed += result.Changed
+	total.Failed += result.Failed
+	return result, err
+}
+
+// apply runs a bound migration on the objects of a test case.
+func apply(ctx context.Context, m *spec.Migration, objects *memory.Store) (report.Migration, error) {
 	outcome := pending(m)
 	outcome.Ran, outcome.State = true, report.Applied
 	for i := range m.Steps {
-		s, total := &m.Steps[i], &outcome.Steps[i]
-		for _, objects := range stores {
-			env := step.Env{Store: objects, Replace: method, Migration: m, Findings: objects.Findings}
-			env.Confidential = step.FollowSecrets(objects.Secrets, m, s)
-			result, err := step.Execute(ctx, env, s)
-			total.State = result.State
-			total.Matched += result.Matched
-			total.Changed += result.Changed
-			total.Failed += result.Failed
-			if err != nil {
-				outcome.State, outcome.Error = report.Failed, err.Error()
-				return outcome, err
-			}
+		if _, err := execute(ctx, m, &m.Steps[i], replace.InCase, objects, &outcome.Steps[i]); err != nil {
+			outcome.State, outcome.Error = report.Failed, err.Error()
+			return outcome, err
 		}
 	}
 	return outcome, nil

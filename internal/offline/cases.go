@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/upgrade/upgrade/internal/api/crd"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/migrate/replace"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/migrate/step"
 	"github.com/upgrade/upgrade/internal/store/memory"
@@ -19,9 +19,10 @@ import (
 )
 
 // Test runs the test cases at the root of fsys, which is where the set was loaded from. dir is the path to show for it.
-// The report has Migrations, Cases and Findings, also with an error.
-func Test(ctx context.Context, set spec.Set, fsys fs.FS, dir string) (report.Report, error) {
+// crds, if any, are those of the next release. The report has Migrations, Cases and Findings, also with an error.
+func Test(ctx context.Context, set spec.Set, fsys fs.FS, dir string, crds []*crd.Definition) (report.Report, error) {
 	run := &testRun{set: set, fsys: fsys, dir: dir}
+	run.next = newRelease(crds, set, &run.findings)
 	run.report.Migrations = []report.Migration{}
 	err := run.all(ctx)
 	run.report.Findings = run.findings.List()
@@ -32,6 +33,7 @@ type testRun struct {
 	set      spec.Set
 	fsys     fs.FS
 	dir      string
+	next     release
 	cases    []testCase
 	findings fault.Findings
 	report   report.Report
@@ -58,6 +60,9 @@ func (r *testRun) all(ctx context.Context) error {
 			result := c.run(ctx, &outcome)
 			if result.State == report.Passed && c.Refused == "" {
 				r.replay(ctx, c)
+				if problems := r.problemsOf(ctx, c); len(problems) > 0 {
+					result.State, result.Message = report.Failed, "the CRDs would refuse its result:\n"+strings.Join(problems, "\n")
+				}
 			}
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
@@ -166,7 +171,7 @@ func (c testCase) run(ctx context.Context, total *report.Migration) report.Case 
 	diff := func(fromName, toName string, from []object.Object) string {
 		return yamlfile.DiffObjects(fromName, toName, canonical(from), canonical(objects.Objects()), objects.Secrets.Hider())
 	}
-	outcome, err := apply(ctx, c.bound, replace.InCase, objects)
+	outcome, err := apply(ctx, c.bound, objects)
 	for i, s := range outcome.Steps {
 		sum := &total.Steps[i]
 		sum.Matched, sum.Changed, sum.Failed = sum.Matched+s.Matched, sum.Changed+s.Changed, sum.Failed+s.Failed
@@ -193,7 +198,7 @@ func (c testCase) run(ctx context.Context, total *report.Migration) report.Case 
 	}
 	const why = "A run that is killed starts again, so a migration must leave its own result alone"
 	objects.Written = nil
-	if _, err := apply(ctx, c.bound, replace.InCase, objects); err != nil {
+	if _, err := apply(ctx, c.bound, objects); err != nil {
 		return fail("", "a second run is refused: %v\n%s", err, why)
 	}
 	if len(objects.Written) > 0 {

@@ -2,6 +2,7 @@ package offline
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -12,8 +13,6 @@ import (
 type placed struct {
 	*memory.Record
 	way []string
-	// concerned says that a step matches, reads or makes its kind.
-	concerned bool
 }
 
 // wayTo puts "." before the file's name, so that the files of a folder stay together for as long as they can.
@@ -24,14 +23,10 @@ func wayTo(path string) []string {
 	return append(strings.Split(filepath.Dir(path), string(filepath.Separator)), ".", filepath.Base(path))
 }
 
-// duplicate returns two records of one object, if there are any. The files of one folder often each declare their
-// Namespace, so at that depth only a kind that a step is concerned with counts.
-func duplicate(all []placed, depth int) (first, second *memory.Record) {
+// duplicate returns two records of one object, if there are any.
+func duplicate(all []placed) (first, second *memory.Record) {
 	seen := map[object.Key]*memory.Record{}
 	for _, p := range all {
-		if !p.concerned && depth >= len(p.way)-1 {
-			continue
-		}
 		if first := seen[p.Object.Key()]; first != nil && p.Object.Name() != "" {
 			return first, p.Record
 		}
@@ -42,33 +37,36 @@ func duplicate(all []placed, depth int) (first, second *memory.Record) {
 
 // groups parts the records into sets that could each be in one cluster. A repository often holds an object once for
 // each environment, so a folder that has one twice is parted into its subfolders and its own files, as far down as it takes.
-func groups(all []placed, depth int) [][]*memory.Record {
-	if first, _ := duplicate(all, depth); first == nil {
-		records := make([]*memory.Record, len(all))
-		for i, p := range all {
-			records[i] = p.Record
-		}
-		return [][]*memory.Record{records}
+// Those that share no object with another stay together.
+func groups(all []placed, depth int) [][]placed {
+	if first, _ := duplicate(all); first == nil {
+		return [][]placed{all}
 	}
 	var order []string
-	parts := map[string][]placed{}
-	seen := map[object.Key]bool{}
+	parts, partsOf := map[string][]placed{}, map[object.Key][]string{}
 	for _, p := range all {
 		part := "first"
 		if depth < len(p.way) {
 			part = p.way[depth]
-		} else if seen[p.Object.Key()] {
+		} else if partsOf[p.Object.Key()] != nil {
 			part = "again"
 		}
-		seen[p.Object.Key()] = true
 		if parts[part] == nil {
 			order = append(order, part)
 		}
-		parts[part] = append(parts[part], p)
+		parts[part], partsOf[p.Object.Key()] = append(parts[part], p), append(partsOf[p.Object.Key()], part)
 	}
-	var result [][]*memory.Record
+	var result [][]placed
+	var common []placed
 	for _, part := range order {
-		result = append(result, groups(parts[part], depth+1)...)
+		if slices.ContainsFunc(parts[part], func(p placed) bool { return len(partsOf[p.Object.Key()]) > 1 }) {
+			result = append(result, groups(parts[part], depth+1)...)
+		} else {
+			common = append(common, parts[part]...)
+		}
+	}
+	if common != nil {
+		result = append(result, common)
 	}
 	return result
 }

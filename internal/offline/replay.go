@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 
-	"github.com/upgrade/upgrade/internal/migrate/replace"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/store/memory"
 )
@@ -23,14 +23,14 @@ func (r *testRun) replay(ctx context.Context, c testCase) {
 		}
 		// A case has the objects for one migration. Another may rightly refuse them, and then has no part in the replay.
 		trial := memory.OfCase(objects)
-		if _, err := apply(ctx, bound, replace.InCase, trial); err == nil {
+		if _, err := apply(ctx, bound, trial); err == nil {
 			objects, ran = trial.Objects(), append(ran, bound)
 		}
 	}
 	const advice = "That would happen on a cluster that lost its ledger. Give the step a `where` that migrated objects do not meet"
 	again := memory.OfCase(objects)
 	for _, m := range ran {
-		_, err := apply(ctx, m, replace.InCase, again)
+		_, err := apply(ctx, m, again)
 		switch {
 		case err != nil:
 			r.findings.Warn("replay-refused", c.Position, "", fmt.Sprintf("replayed over the output of the whole set, migration %s refuses: %v\n%s", m, err, advice))
@@ -55,4 +55,23 @@ func (r *testRun) paramsFor(m *spec.Migration, c testCase) map[string]string {
 	}
 	maps.Copy(params, c.Params)
 	return params
+}
+
+// problemsOf returns what the next release holds against a case's objects. It meets them after the later migrations too.
+func (r *testRun) problemsOf(ctx context.Context, c testCase) (problems []string) {
+	objects := c.given
+	for _, m := range r.set[slices.Index(r.set, c.Migration):] {
+		trial := memory.OfCase(objects)
+		if bound, err := m.Bind(r.paramsFor(m, c)); err == nil && len(r.next.defs) > 0 {
+			if _, err := apply(ctx, bound, trial); err == nil {
+				objects = trial.Objects()
+			}
+		}
+	}
+	for _, obj := range objects {
+		for _, problem := range r.next.problems(ctx, obj) {
+			problems = append(problems, fmt.Sprintf("%s: %s: %s", obj, problem.path, problem.text))
+		}
+	}
+	return problems
 }

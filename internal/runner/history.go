@@ -141,11 +141,21 @@ func (h history) report() []report.Migration {
 			case s.state == report.Failed && !slices.ContainsFunc(list[i].Steps, func(earlier report.Step) bool { return earlier.State == report.Failed }):
 				state = report.Failed
 			}
-			list[i].Steps = append(list[i].Steps, report.Step{Verb: recorded.Verb, Target: recorded.Target, State: state,
+			list[i].Steps = append(list[i].Steps, report.Step{Name: stepName(s.Migration, recorded.Hash), Verb: recorded.Verb, Target: recorded.Target, State: state,
 				Matched: recorded.Matched, Changed: recorded.Changed, Failed: recorded.Failed})
 		}
 	}
 	return list
+}
+
+// stepName returns the name that a recorded step has in its file now. m may be nil.
+func stepName(m *spec.Migration, hash string) string {
+	for i := 0; m != nil && i < len(m.Steps); i++ {
+		if m.Steps[i].Hash == hash {
+			return m.Steps[i].Name
+		}
+	}
+	return ""
 }
 
 // newEntry is the record of a migration that has not begun.

@@ -1,6 +1,7 @@
 package yamlfile
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"sort"
@@ -16,8 +17,11 @@ import (
 // the scalars for which hide, which may be nil, is true.
 func (r Rewritten) Diff(hide Hider) string {
 	m := &masker{hide: hide, ids: map[string]int{}}
-	return unified(r.Before.Path, r.After.Path, m.file(r.Before), m.file(r.After), r.stretches)
+	return unified(r.before.Path, r.after.Path, m.file(r.before), m.file(r.after), r.stretches, udiff.DefaultContextLines)
 }
+
+// DiffText returns a unified diff of a file that cannot be parsed. It cannot be masked either, so it has no context.
+func DiffText(name, from, to string) string { return unified(name, name, from, to, nil, 0) }
 
 // DiffObjects returns a unified diff between two lists of objects as YAML, masked as Diff masks.
 // The objects are in order of name, and no list may have one twice.
@@ -28,7 +32,7 @@ func DiffObjects(fromName, toName string, from, to []object.Object, hide Hider) 
 		for _, o := range objects {
 			name := o.String() + " " + o.GroupKind().Group
 			pair := pairs[name]
-			pair[side] = m.file(&File{Objects: []Found{{Object: o}}, docs: []*doc{{marker: "---\n", body: Render(o), value: map[string]any(o), count: 1}}})
+			pair[side] = m.file(&File{docs: []*doc{{marker: "---\n", body: Render(o), value: map[string]any(o)}}})
 			pairs[name] = pair
 		}
 	}
@@ -42,32 +46,66 @@ func DiffObjects(fromName, toName string, from, to []object.Object, hide Hider) 
 		}
 		stretches = append(stretches, end)
 	}
-	return unified(fromName, toName, texts[0].String(), texts[1].String(), stretches)
+	return unified(fromName, toName, texts[0].String(), texts[1].String(), stretches, udiff.DefaultContextLines)
 }
 
 // stretch is where a document ends in the old text and in the new, in lines. Documents are compared one by one,
 // since their lines are so alike that a diff would otherwise join the start of one to the end of another.
 type stretch [2]int
 
-// unified returns a unified diff of masked texts with three lines of context, or "" for equal texts.
-func unified(fromName, toName, from, to string, stretches []stretch) string {
+// unified returns a unified diff of masked texts with some lines of context, or "" for equal texts.
+func unified(fromName, toName, from, to string, stretches []stretch, context int) string {
 	before, after := slices.Collect(strings.Lines(from)), slices.Collect(strings.Lines(to))
-	offsets := []int{0}
-	for i, line := range before {
-		offsets = append(offsets, offsets[i]+len(line))
-	}
-	var edits []udiff.Edit
+	var hunks [][]lcs.Diff
 	var start stretch
+	lastEnd := 0
 	for _, end := range slices.Concat(stretches, []stretch{{len(before), len(after)}}) {
-		added, starts := after[start[1]:end[1]], offsets[start[0]:]
-		for _, d := range diffLines(before[start[0]:end[0]], added) {
-			edits = append(edits, udiff.Edit{Start: starts[d.Start], End: starts[d.End], New: strings.Join(added[d.ReplStart:d.ReplEnd], "")})
+		for _, d := range diffLines(before[start[0]:end[0]], after[start[1]:end[1]]) {
+			d = lcs.Diff{Start: start[0] + d.Start, End: start[0] + d.End, ReplStart: start[1] + d.ReplStart, ReplEnd: start[1] + d.ReplEnd}
+			if hunks == nil || d.Start-lastEnd > 2*context {
+				hunks = append(hunks, nil)
+			}
+			hunks[len(hunks)-1], lastEnd = append(hunks[len(hunks)-1], d), d.End
 		}
 		start = end
 	}
-	// It fails only on edits that overlap or lie outside the text.
-	diff, _ := udiff.ToUnified(fromName, toName, from, edits, udiff.DefaultContextLines)
-	return maskMarks.ReplaceAllString(diff, "")
+	if hunks == nil {
+		return ""
+	}
+	// udiff prints hunks too, but counts the lines from the top for each, which takes minutes in a large file.
+	var out strings.Builder
+	fmt.Fprintf(&out, "--- %s\n+++ %s\n", fromName, toName)
+	for _, hunk := range hunks {
+		writeHunk(&out, hunk, before, after, context)
+	}
+	return maskMarks.ReplaceAllString(out.String(), "")
+}
+
+func writeHunk(out *strings.Builder, hunk []lcs.Diff, before, after []string, context int) {
+	span := func(start, end int) string {
+		if end-start == 1 {
+			return fmt.Sprint(end)
+		}
+		return fmt.Sprintf("%d,%d", min(start+1, end), end-start)
+	}
+	write := func(sign string, lines []string) {
+		for _, line := range lines {
+			if out.WriteString(sign + line); !strings.HasSuffix(line, "\n") {
+				out.WriteString("\n\\ No newline at end of file\n")
+			}
+		}
+	}
+	first, last := hunk[0], hunk[len(hunk)-1]
+	above, below := min(context, first.Start), min(context, len(before)-last.End)
+	fmt.Fprintf(out, "@@ -%s +%s @@\n", span(first.Start-above, last.End+below), span(first.ReplStart-above, last.ReplEnd+below))
+	at := first.Start - above
+	for _, d := range hunk {
+		write(" ", before[at:d.Start])
+		write("-", before[d.Start:d.End])
+		write("+", after[d.ReplStart:d.ReplEnd])
+		at = d.End
+	}
+	write(" ", before[at:at+below])
 }
 
 // diffLines compares the stretches between lines that both sides have just once. On its own, lcs gives up after

@@ -19,8 +19,6 @@ type editor struct {
 	coarse bool
 	// renamed holds what is known to become of entries. Others are paired by their values.
 	renamed map[*entry]slot
-	// reused holds the entries whose text the new body has taken over.
-	reused map[*entry]bool
 
 	// anchors has the new value of each anchored node that was written so far.
 	anchors map[*node]any
@@ -35,7 +33,6 @@ func (ed *editor) document(root *node, want any) string {
 	var body string
 	for range 3 {
 		ed.anchors, ed.dropped, ed.moved, ed.taken = map[*node]any{}, nil, ed.taken, map[*entry]bool{}
-		ed.reused = map[*entry]bool{}
 		if root.isBlock() {
 			body = ed.text[:root.entries[0].gap] + ed.block(root, want) + ed.text[root.end:]
 		} else {
@@ -126,7 +123,7 @@ func (ed *editor) block(n *node, want any) string {
 // head returns an entry's text up to its colon or dash.
 func (ed *editor) head(s slot, inFlow bool) string {
 	e := s.old
-	if ed.reused[e] = true; s.key == e.key {
+	if s.key == e.key {
 		return ed.text[e.start:e.mark]
 	}
 	start := e.start

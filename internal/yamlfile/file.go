@@ -5,8 +5,9 @@
 package yamlfile
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -25,6 +26,8 @@ type Found struct {
 	Source string
 	// Comment is the first line of its document, if that is a comment.
 	Comment string
+	// Place is where it is in its File.
+	Place Place
 }
 
 // Skipped is a file, a folder or one document that was left alone.
@@ -34,8 +37,6 @@ type Skipped struct {
 	Reason string
 	// Opaque means that it may well describe objects, which cannot be read or safely edited.
 	Opaque bool
-	// Text is that of the document, if the rest of its file was read.
-	Text string
 }
 
 // File is a parsed file.
@@ -52,22 +53,36 @@ type File struct {
 	form text.Form
 	json bool
 	docs []*doc
+	// inParts says that its documents are let go once they are read, and count how many objects they hold.
+	inParts bool
+	count   int
+	// isSigned says that SOPS has encrypted it.
+	isSigned bool
+	// lines finds the lines in the document linesOf. A syntax tree takes 30 times its text, so only one is kept.
+	lines   func(object.Path) int
+	linesOf *doc
 }
 
 // doc is a stretch of the file's text with at most one value. The stretches, joined, are the whole text.
 type doc struct {
 	// marker is the "---" line, if there is one, and tail starts at a "..." line. In JSON they are white space.
 	marker, body, tail string
-	// line is that of the body's start, from 1.
-	line  int
-	value any
-	// lineOf returns the line in the body, from 0, on which the map at a path starts.
-	lineOf func(object.Path) int
+	// line is that of the body's start, from 1, and start that of its value.
+	line, start int
+	value       any
 	// first and count say which of the file's Objects are here.
 	first, count int
 }
 
 func (d *doc) text() string { return d.marker + d.body + d.tail }
+
+// load parses the body.
+func (d *doc) load(isJSON bool) error {
+	if isJSON {
+		return d.loadJSON()
+	}
+	return d.loadYAML()
+}
 
 func (d *doc) isEncrypted() bool { return asItem(d.value, nil).Map("sops")["mac"] != nil }
 
@@ -78,7 +93,7 @@ func unparsable(name string, broken *text.Error) error {
 
 // ParseObjects reads data that must hold objects and nothing else. It may hold none.
 func ParseObjects(name string, data []byte) ([]Found, error) {
-	file, err := parse(name, data)
+	file, err := parse(name, data, false)
 	if broken, ok := errors.AsType[*text.Error](err); ok {
 		return nil, unparsable(name, broken)
 	}
@@ -97,11 +112,19 @@ var (
 	yttSign       = regexp.MustCompile(`(?m)^#@ ?(load\(|overlay/|data/)`)
 )
 
-const templateReason = "a template, not a manifest: change it by hand"
+const templateReason = "a template, not a manifest"
+
+// IsTemplate reports a file that was skipped as one.
+func (f *File) IsTemplate() bool { return len(f.Skipped) > 0 && f.Skipped[0].Reason == templateReason }
 
 // Parse reads a file that may or may not be a manifest. One that is broken is an error only if it plainly is one.
-func Parse(name string, data []byte) (*File, error) {
-	file, err := parse(name, data)
+func Parse(name string, data []byte) (*File, error) { return classify(name, data, false) }
+
+func classify(name string, data []byte, inParts bool) (*File, error) {
+	if name != Stdin && bytes.Contains(data, []byte("{{")) && inChart(name) {
+		return skippedFile(name, data, templateReason, kindKey.Match(data)), nil
+	}
+	file, err := parse(name, data, inParts)
 	if broken, ok := errors.AsType[*text.Error](err); ok {
 		narrow := strings.ReplaceAll(string(data), "\x00", "")
 		versioned, kinded := apiVersionKey.MatchString(narrow), kindKey.MatchString(narrow)
@@ -111,19 +134,20 @@ func Parse(name string, data []byte) (*File, error) {
 		case isTemplate(file.text, broken.Line) && (name != Stdin || !manifest):
 			return skippedFile(name, data, templateReason, manifest), nil
 		// Without its kustomization, a patch would be taken for an object.
-		case !manifest && !isKustomization(name):
+		case !manifest && !IsKustomization(name):
 			return skippedFile(name, data, "not a manifest ("+broken.Error()+")", false), nil
 		}
 		return nil, unparsable(name, broken)
 	}
 	switch {
-	case isKustomization(name):
+	// Flux's own Kustomizations are often saved under that name.
+	case IsKustomization(name) && file.count == 0:
 		file.Objects, file.Skipped = nil, []Skipped{{Path: name, Reason: kustomizationReason, Opaque: true}}
 	case yttSign.MatchString(file.text):
 		return skippedFile(name, data, templateReason, true), nil
-	case len(file.Objects) == 0 && len(file.Skipped) == 0:
+	case file.count == 0 && len(file.Skipped) == 0:
 		file.Skipped = []Skipped{{Path: name, Reason: "holds no object"}}
-	case len(file.Objects) == 0:
+	case file.count == 0:
 		file.Skipped = file.Skipped[:1]
 		file.Skipped[0].Path = name
 	}
@@ -141,7 +165,8 @@ func isTemplate(content string, brokenLine int) bool {
 	return templateSign.MatchString(content) || strings.Contains(strings.Join(near, "\n"), "{{")
 }
 
-func isKustomization(name string) bool {
+// IsKustomization reports whether a file is named as kustomize wants its own to be, whatever the case.
+func IsKustomization(name string) bool {
 	base := strings.ToLower(filepath.Base(name))
 	return strings.TrimSuffix(base, filepath.Ext(base)) == "kustomization"
 }
@@ -153,88 +178,92 @@ const (
 )
 
 // parse returns a file even with an error, which is a *text.Error.
-func parse(name string, data []byte) (*File, error) {
-	file := &File{Path: name, Data: data}
-	var err error
-	file.text, file.form, err = text.Decode(data)
-	if err != nil {
-		return file, err
-	}
-	if err := file.split(); err != nil {
-		return file, err
-	}
-	for _, d := range file.docs {
-		// SOPS signs the whole file, so no part of it may change. A stream is many files, joined.
-		if d.isEncrypted() && name != Stdin {
-			file.Skipped = []Skipped{{Path: name, Reason: encryptedReason, Opaque: true}}
-			return file, nil
-		}
-	}
-	source := ""
-	for _, d := range file.docs {
+func parse(name string, data []byte, inParts bool) (*File, error) {
+	file, err := cut(name, data)
+	file.inParts = inParts
+	isEncrypted, source := false, ""
+	var notWhole error
+	for n := 0; err == nil && n < len(file.docs); n++ {
+		d := file.docs[n]
 		// A file of crds/ has one such line, however many documents it holds.
 		if match := helmSource.FindStringSubmatch(d.body); match != nil {
 			source = match[1]
 		}
-		d.first = len(file.Objects)
-		if d.isEncrypted() {
-			file.Skipped = append(file.Skipped, Skipped{fmt.Sprintf("%s:%d", name, d.line+d.lineOf(nil)), encryptedReason, true, d.body})
-		} else if d.value != nil {
-			if err := file.collect(d, nil, d.value, nil); err != nil {
-				return file, err
-			}
+		if err = d.load(file.json); err == nil {
+			isEncrypted, notWhole = isEncrypted || d.isEncrypted(), cmp.Or(notWhole, file.collectDocument(n, source))
 		}
-		d.count = len(file.Objects) - d.first
-		for i := range d.count {
-			file.Objects[d.first+i].Source = source
-			if line, _, _ := strings.Cut(d.body, "\n"); strings.HasPrefix(line, "#") {
-				file.Objects[d.first+i].Comment = strings.TrimSpace(line)
-			}
+		if file.count += d.count; inParts {
+			d.value, file.Objects = nil, nil
 		}
 	}
-	return file, nil
+	// SOPS signs the whole file, so no part of it may change. A stream is many files, joined.
+	if file.lines, file.linesOf = nil, nil; err == nil && isEncrypted && name != Stdin {
+		file.Objects, file.count, file.isSigned, file.Skipped = nil, 0, true, []Skipped{{Path: name, Reason: encryptedReason, Opaque: true}}
+		return file, nil
+	}
+	return file, cmp.Or(file.explain(err), notWhole)
 }
 
-// split fills in docs. Text that starts with "{" is JSON if it parses as such, and may otherwise be flow-style YAML.
-func (f *File) split() error {
-	var jsonErr, err error
-	if strings.HasPrefix(strings.TrimSpace(f.text), "{") {
-		if f.docs, jsonErr = splitJSON(f.text); jsonErr == nil {
-			f.json = true
-			return nil
-		}
-		if strings.EqualFold(filepath.Ext(f.Path), ".json") {
-			return jsonErr
-		}
-	}
-	f.docs, err = splitYAML(f.text)
+func (f *File) explain(err error) error {
 	if start := strings.TrimSpace(f.text); err != nil && (strings.HasPrefix(start, "//") || strings.HasPrefix(start, "/*")) {
 		return text.Errorf(1, "a comment in the style of JavaScript, which neither JSON nor YAML has. Remove it")
 	}
 	return err
 }
 
+// collectDocument adds the objects of a document that is loaded.
+func (f *File) collectDocument(n int, source string) error {
+	d := f.docs[n]
+	d.first = len(f.Objects)
+	err := f.collect(Place{Document: n}, d.value, nil)
+	d.count = len(f.Objects) - d.first
+	for i := range d.count {
+		f.Objects[d.first+i].Source = source
+		if line, _, _ := strings.Cut(d.body, "\n"); strings.HasPrefix(line, "#") {
+			f.Objects[d.first+i].Comment = strings.TrimSpace(line)
+		}
+	}
+	return err
+}
+
+// cut returns a file with docs that are not loaded. Text that starts with a bracket is JSON if it parses as such,
+// and may otherwise be flow-style YAML.
+func cut(name string, data []byte) (file *File, err error) {
+	file = &File{Path: name, Data: data}
+	if file.text, file.form, err = text.Decode(data); err != nil {
+		return file, err
+	}
+	if start := strings.TrimSpace(file.text); strings.HasPrefix(start, "{") || strings.HasPrefix(start, "[") {
+		file.docs, err = splitJSON(file.text)
+		if file.json = err == nil; file.json || strings.EqualFold(filepath.Ext(name), ".json") {
+			return file, err
+		}
+	}
+	file.docs, err = splitYAML(file.text)
+	return file, err
+}
+
 // collect adds the objects in a value, which is an item of list unless that is nil.
-func (f *File) collect(d *doc, path object.Path, value any, list object.Object) error {
-	line := d.line + d.lineOf(path)
-	position := fmt.Sprintf("%s:%d", f.Path, line)
+func (f *File) collect(at Place, value any, list object.Object) error {
 	o := asItem(value, list)
 	if isList(o) {
 		for i, item := range o.List("items") {
-			if err := f.collect(d, path.Key("items").Index(i), item, o); err != nil {
+			if err := f.collect(Place{at.Document, at.Path.Key("items").Index(i)}, item, o); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
-	reason, broken := whyNoObject(o)
-	switch {
+	switch reason, broken := whyNoObject(o); {
+	case value == nil && list == nil:
+	case list == nil && f.docs[at.Document].isEncrypted():
+		f.Skipped = append(f.Skipped, Skipped{f.Position(at), encryptedReason, true})
 	case broken:
-		return text.Errorf(line, "%s", reason)
+		return text.Errorf(f.Line(at), "%s", reason)
 	case reason != "":
-		f.Skipped = append(f.Skipped, Skipped{position, reason, reason == namelessReason, d.body})
+		f.Skipped = append(f.Skipped, Skipped{f.Position(at), reason, reason == namelessReason})
 	default:
-		f.Objects = append(f.Objects, Found{Object: o, Position: position})
+		f.Objects = append(f.Objects, Found{Object: o, Position: f.Position(at), Place: at})
 	}
 	return nil
 }

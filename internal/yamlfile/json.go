@@ -8,7 +8,6 @@ import (
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/yamlfile/text"
 	"github.com/upgrade/upgrade/internal/yamlfile/yaml12"
 )
@@ -35,19 +34,20 @@ func splitJSON(content string) ([]*doc, error) {
 				"the JSON ends too early. Close its braces, or restore the file")
 		}
 		end := int(decoder.InputOffset())
-		d := &doc{marker: content[offset : end-len(raw)], body: string(raw)}
+		d := &doc{marker: content[offset : end-len(raw)], body: content[end-len(raw) : end]}
 		d.line = line + strings.Count(d.marker, "\n")
-		if kjson.Unmarshal(raw, &d.value) != nil {
-			return nil, text.Errorf(d.line, "this object holds a number that is too large. Put it in quotes")
-		}
-		scan := jsonScanner{text: d.body, line: d.line}
-		root := scan.value(d.value)
-		if scan.err != nil {
-			return nil, scan.err
-		}
-		d.lineOf = func(path object.Path) int { return root.at(path).line - d.line }
-		docs, offset, line = append(docs, d), end, scan.line
+		d.start = d.line
+		docs, offset, line = append(docs, d), end, d.line+strings.Count(d.body, "\n")
 	}
+}
+
+func (d *doc) loadJSON() error {
+	if kjson.Unmarshal([]byte(d.body), &d.value) != nil {
+		return text.Errorf(d.line, "this object holds a number that is too large. Put it in quotes")
+	}
+	scan := jsonScanner{text: d.body, line: d.line}
+	scan.value(d.value)
+	return scan.err
 }
 
 // jsonScanner finds where the values are in text that is known to be valid JSON.

@@ -43,41 +43,69 @@ func (m *masker) comments(source string) string {
 	return anyComment.ReplaceAllStringFunc(source, func(comment string) string { return "# " + m.mask(comment) })
 }
 
+// maySpellSecret matches each text that may hold a Secret or a patch of one, if only in escapes.
+var maySpellSecret = regexp.MustCompile(`[sS]ecret|patch|\\`)
+
 func (m *masker) file(f *File) string {
 	var out strings.Builder
 	for _, d := range f.docs {
-		body := d.body
-		if !f.json {
-			body = ended(body)
-		}
-		secret := holdsSecret(d.value)
-		if !secret && m.hide == nil || d.value == nil {
-			out.WriteString(d.text())
-			continue
-		}
-		w := &maskWalk{masker: m, text: body, secret: secret}
-		if root := treeOf(body, d.value, f.json); root != nil {
-			w.node(root, nil, false)
-			w.copyTo(len(body))
-			body = w.out.String()
-		} else if secret || slices.ContainsFunc(f.Objects[d.first:d.first+d.count], m.hidesAny) {
-			body = m.mask(body)
-		}
-		if !strings.HasSuffix(d.body, "\n") {
-			body = strings.TrimSuffix(body, "\n")
-		}
-		out.WriteString(d.marker + body + d.tail)
+		out.WriteString(d.marker + m.body(*d, f.json) + d.tail)
 	}
 	return out.String()
 }
 
-func (m *masker) hidesAny(found Found) bool {
-	return slices.ContainsFunc(object.Leaves(nil, found.Object), func(leaf object.Leaf) bool { return m.hide(found.Object, leaf.Value) })
+// body takes a copy of the document, so that what it loads is let go again.
+func (m *masker) body(d doc, isJSON bool) string {
+	if m.hide == nil && !maySpellSecret.MatchString(d.body) {
+		return d.body
+	}
+	if d.value == nil && d.load(isJSON) == nil && d.value == nil {
+		return d.body
+	}
+	body := d.body
+	if !isJSON {
+		body = ended(body)
+	}
+	w := &maskWalk{masker: m, text: body, secret: holdsSecret(d.value)}
+	if root := treeOf(body, d.value, isJSON); root != nil {
+		w.node(root, nil, false)
+		w.copyTo(len(body))
+		body = w.out.String()
+	} else if w.secret || secretInText.MatchString(body) || m.hidesAny(d.value) {
+		body = m.mask(body)
+	}
+	if !strings.HasSuffix(d.body, "\n") {
+		body = strings.TrimSuffix(body, "\n")
+	}
+	return body
+}
+
+func (m *masker) hidesAny(value any) bool {
+	return m.hide != nil && slices.ContainsFunc(object.Leaves(nil, value), func(leaf object.Leaf) bool { return m.hide(asItem(value, nil), leaf.Value) })
+}
+
+// secretInText matches a text that may hold a Secret or a patch of one.
+var secretInText = regexp.MustCompile(`(?m)(^|[\s{,"'])kind["']? *: *["']?Secret(Generator)?\b|^\s*secretGenerator:`)
+
+var namesData = regexp.MustCompile(`\b(data|stringData)\b`)
+
+// maySelectSecret takes the target of a patch, whose kind is a pattern, and may be unset.
+func maySelectSecret(target object.Object) bool {
+	matches, _ := regexp.MatchString("^(?:"+target.Kind()+")$", "Secret")
+	return matches || target != nil && target.Kind() == ""
+}
+
+// isSecretEntry reports an entry that holds a Secret's values, in a Secret or in a kustomization.
+func isSecretEntry(e *entry, parent, owner object.Object) bool {
+	text, _ := e.value.value.(string)
+	return (owner.Kind() == "Secret" || parent.Kind() == "Secret") && redact.IsSecretKey(e.key) ||
+		e.key == "secretGenerator" || e.key == "literals" && parent.Kind() == "SecretGenerator" || secretInText.MatchString(text) ||
+		e.key == "patch" && (parent.Text("target", "kind") == "Secret" || maySelectSecret(parent.Map("target")) && namesData.MatchString(text))
 }
 
 func holdsSecret(value any) bool {
 	o := asItem(value, nil)
-	return o.Kind() == "Secret" || o.Kind() == "SecretList" || slices.ContainsFunc(o.List("items"), holdsSecret)
+	return o.Kind() == "Secret" || o.Kind() == "SecretList" || o.Kind() == "SecretGenerator" || o["secretGenerator"] != nil || slices.ContainsFunc(o.List("items"), holdsSecret)
 }
 
 type maskWalk struct {
@@ -106,7 +134,7 @@ func (w *maskWalk) node(n *node, owner object.Object, hidden bool) {
 	// An alias may carry an anchored value into the Secret.
 	hidden = hidden || w.secret && n.anchor != ""
 	for _, e := range n.entries {
-		w.node(e.value, owner, hidden || owner.Kind() == "Secret" && redact.IsSecretKey(e.key))
+		w.node(e.value, owner, hidden || isSecretEntry(e, asItem(n.value, nil), owner))
 	}
 	if n.kind != scalarNode || n.content == n.end {
 		return

@@ -159,16 +159,16 @@ func FuzzRewrite(f *testing.F) {
 		if err != nil || len(file.Objects) == 0 {
 			return
 		}
-		if same, err := file.Rewrite(nil); err != nil || !slices.Equal(same.After.Data, data) {
+		if same, err := file.Rewrite(nil, yamlfile.Hints{}); err != nil || !slices.Equal(same.Data, data) {
 			t.Fatalf("no change gave another file: %v", err)
 		}
 		want := mutate(rand.New(rand.NewPCG(seed, 0)), file.Objects[0].Object)
-		result, err := file.Rewrite(map[int]yamlfile.Change{0: {Object: want, After: []object.Object{named("a")}[:seed%2]}})
+		result, err := file.Rewrite(map[int]yamlfile.Change{0: {Object: want, After: []object.Object{named("a")}[:seed%2]}}, yamlfile.Hints{})
 		if err != nil {
 			return
 		}
-		if !object.Equal(result.After.Objects[0].Object, want) {
-			t.Fatalf("another object came back:\n%s", result.After.Data)
+		if !object.Equal(parse(t, "a.yaml", string(result.Data)).Objects[0].Object, want) {
+			t.Fatalf("another object came back:\n%s", result.Data)
 		}
 		if strings.Contains(result.Diff(func(object.Object, any) bool { return true }), "\x00") {
 			t.Fatal("the diff has a mark of the mask in it")

@@ -1,9 +1,6 @@
 package yamlfile
 
 import (
-	"regexp"
-	"strings"
-
 	"github.com/upgrade/upgrade/internal/api/object"
 )
 
@@ -19,15 +16,14 @@ func renamedEntries(root *node, want any, renames []object.Rename) map[*entry]sl
 			}
 		}
 		for i, rename := range renames {
-			to := rename.To
-			for _, later := range renames[i+1:] {
-				to, _ = to.Renamed([]object.Rename{later})
-			}
-			_, arrived := after.Get(to)
-			_, stayed := after.Get(rename.From)
-			if e := n.entryAt(rename.From); e != nil && arrived && !stayed && n.entryAt(to) == nil {
-				parent, _ := after.Get(to[:len(to)-1])
-				found[e] = slot{key: to[len(to)-1].Key, in: asItem(parent, nil)}
+			for _, from := range asItem(n.value, nil).Expand(rename.From) {
+				to := from.RenamedInTurn(renames[i:])
+				_, arrived := after.Get(to)
+				_, stayed := after.Get(from)
+				if e := n.entryAt(from); e != nil && arrived && !stayed && n.entryAt(to) == nil {
+					parent, _ := after.Get(to[:len(to)-1])
+					found[e] = slot{key: to[len(to)-1].Key, in: asItem(parent, nil)}
+				}
 			}
 		}
 	}
@@ -35,10 +31,12 @@ func renamedEntries(root *node, want any, renames []object.Rename) map[*entry]sl
 	return found
 }
 
-// entryAt returns the entry at a path of keys, or nil.
+// entryAt returns the entry at a path, or nil.
 func (n *node) entryAt(path object.Path) (e *entry) {
 	for _, segment := range path {
-		if e = n.find(segment.Key); e == nil {
+		if e = n.find(segment.Key); n.kind == listNode && segment.Is == object.IsIndex && segment.Index < len(n.entries) {
+			e = n.entries[segment.Index]
+		} else if e == nil {
 			return nil
 		}
 		n = e.value
@@ -50,21 +48,4 @@ func (n *node) entryAt(path object.Path) (e *entry) {
 func (ed *editor) becomes(e *entry, to slot) (known, yes bool) {
 	target, known := ed.renamed[e]
 	return known, known && target.key == to.key && object.SameMap(target.in, to.in)
-}
-
-var commentText = regexp.MustCompile(`(?m)(?:^|[ \t])(#.*)$`)
-
-// losesComments reports whether a comment of a renamed entry is not in the new body, as when it moves into brackets.
-func (ed *editor) losesComments(body string) bool {
-	for e := range ed.renamed {
-		if ed.reused[e] {
-			continue
-		}
-		for _, match := range commentText.FindAllStringSubmatch(ed.text[e.start:e.end], -1) {
-			if strings.Count(body, match[1]) < strings.Count(ed.text, match[1]) {
-				return true
-			}
-		}
-	}
-	return false
 }

@@ -1,6 +1,7 @@
 package yamlfile
 
 import (
+	"crypto/sha256"
 	"regexp"
 	"slices"
 	"strconv"
@@ -18,23 +19,88 @@ type Change struct {
 	After []object.Object
 }
 
+// Hints say what may have been done to the objects. They help comments to stay with their keys.
+type Hints struct {
+	// Renames are in order.
+	Renames []object.Rename
+	// Removes are the places whose comments go with them.
+	Removes []object.Path
+}
+
 // Rewritten is a file's new content.
 type Rewritten struct {
-	Before, After *File
-	// Reformatted has the position of each document whose layout could not be kept.
-	Reformatted []string
+	Data []byte
+	// Objects counts those that it holds.
+	Objects int
+	// Reformatted has the position of each document whose layout could not be kept, and Uncommented of each that lost a comment.
+	Reformatted, Uncommented []string
 
-	stretches []stretch
+	// The documents of after are not loaded.
+	before, after *File
+	stretches     []stretch
 }
 
 // Rewrite returns the file with the changes made. Their keys are indexes into Objects. Nothing is written.
 // The result is parsed again and compared with what was asked for: if it differs, Rewrite refuses.
-// renames are those that may have taken place, in order. They help comments to stay with their keys.
-func (f *File) Rewrite(changes map[int]Change, renames ...object.Rename) (Rewritten, error) {
-	r := &rewriter{file: f, changes: changes, renames: renames, added: map[*doc]string{}}
-	texts := make([]string, len(f.docs))
+func (f *File) Rewrite(changes map[int]Change, hints Hints) (Rewritten, error) {
+	return f.RewriteParts(func(*File) map[int]Change { return changes }, hints)
+}
+
+// RewriteParts is Rewrite with the changes of each of the Parts.
+func (f *File) RewriteParts(changesOf func(part *File) map[int]Change, hints Hints) (Rewritten, error) {
+	r := &rewriter{file: f, Hints: hints, added: map[*doc]string{}}
+	for part := range f.Parts() {
+		r.changes = changesOf(part)
+		for i, found := range part.Objects {
+			change, changed := r.changes[i]
+			if !changed {
+				change.Object = found.Object
+			}
+			for _, o := range append([]object.Object{change.Object}, change.After...) {
+				r.wanted.add(map[string]any(o))
+			}
+		}
+		for _, d := range part.docs {
+			want, after, next := d.value, []object.Object(nil), d.first
+			if d.count > 0 && len(r.changes) > 0 {
+				want, after = r.rebuild(d.value, nil, &next)
+			}
+			r.texts = append(r.texts, r.document(d, want, after))
+		}
+	}
+	return r.finish()
+}
+
+// RewriteValues is Rewrite with a new value for each of Values.
+func (f *File) RewriteValues(values []any, hints Hints) (Rewritten, error) {
+	r := &rewriter{file: f, Hints: hints, added: map[*doc]string{}, byValues: true}
 	for i, d := range f.docs {
-		texts[i] = r.document(d)
+		r.wanted.add(values[i])
+		r.texts = append(r.texts, r.document(d, values[i], nil))
+	}
+	return r.finish()
+}
+
+type rewriter struct {
+	Hints
+	file *File
+	// changes are those of the part at hand.
+	changes map[int]Change
+	// texts has the new text of each document so far, and wanted their objects or, byValues, their values.
+	texts                    []string
+	wanted                   digests
+	byValues, isChanged      bool
+	reformatted, uncommented []string
+	// added has the text of the new documents that follow one.
+	added map[*doc]string
+	// fileStyle is what the documents show, once it is needed.
+	fileStyle *style
+}
+
+func (r *rewriter) finish() (Rewritten, error) {
+	f, texts := r.file, r.texts
+	if !r.isChanged {
+		return Rewritten{Data: f.Data, Objects: f.count, before: f, after: f}, nil
 	}
 	if !f.json {
 		r.tidyEnds(texts)
@@ -51,41 +117,44 @@ func (f *File) Rewrite(changes map[int]Change, renames ...object.Rename) (Rewrit
 		line += strings.Count(d.text(), "\n")
 		stretches = append(stretches, stretch{line, len(origin)})
 	}
-	after, err := parse(f.Path, f.form.Encode(strings.Join(texts, ""), origin))
-	if err != nil || !slices.Equal(f.sortedJSON(changes), after.sortedJSON(nil)) {
+	after, err := cut(f.Path, f.form.Encode(strings.Join(texts, ""), origin))
+	if err != nil || !r.readsBack(after) {
 		return Rewritten{}, fault.Refusedf("%s: cannot be rewritten so that it reads back as the migrated objects. "+
 			"Nothing was written. Change this file by hand, or leave it out", f.Path)
 	}
-	return Rewritten{f, after, r.reformatted, stretches}, nil
+	return Rewritten{after.Data, len(r.wanted), r.reformatted, r.uncommented, f, after, stretches}, nil
 }
 
-type rewriter struct {
-	file        *File
-	changes     map[int]Change
-	renames     []object.Rename
-	reformatted []string
-	// added has the text of the new documents that follow one.
-	added map[*doc]string
-	// fileStyle is what all the documents show, once it is needed.
-	fileStyle *style
-}
+// digests stand for values in any order, in little memory.
+type digests []string
 
-// sortedJSON returns the objects of a file with the changes made, in a form that compares.
-func (f *File) sortedJSON(changes map[int]Change) []string {
-	var texts []string
-	for i, found := range f.Objects {
-		change, changed := changes[i]
-		if !changed {
-			change.Object = found.Object
-		}
-		for _, o := range append([]object.Object{change.Object}, change.After...) {
-			if o != nil {
-				texts = append(texts, string(object.JSON(o)))
-			}
-		}
+func (list *digests) add(value any) {
+	if content, isMap := value.(map[string]any); value != nil && (!isMap || content != nil) {
+		sum := sha256.Sum256(object.JSON(value))
+		*list = append(*list, string(sum[:]))
 	}
-	slices.Sort(texts)
-	return texts
+}
+
+// readsBack loads one document at a time, and lets it go again.
+func (r *rewriter) readsBack(after *File) bool {
+	var list digests
+	for i, d := range after.docs {
+		if d.load(after.json) != nil {
+			return false
+		}
+		if r.byValues {
+			list.add(d.value)
+		} else if after.collect(Place{Document: i}, d.value, nil) != nil {
+			return false
+		}
+		for _, found := range after.Objects {
+			list.add(map[string]any(found.Object))
+		}
+		d.value, after.Objects, after.lines, after.linesOf = nil, nil, nil, nil
+	}
+	slices.Sort(list)
+	slices.Sort(r.wanted)
+	return slices.Equal(list, r.wanted)
 }
 
 // rebuild returns the values that take the place of one, which is a document or an item of list.
@@ -145,17 +214,11 @@ func retyped(list object.Object) object.Object {
 var aboutNext = regexp.MustCompile(`\n(\n+(#.*\n)+)$`)
 
 // document returns the new text of a document, with the new documents that follow it.
-func (r *rewriter) document(d *doc) string {
-	touched := false
-	for i := range d.count {
-		_, changed := r.changes[d.first+i]
-		touched = touched || changed
-	}
-	if !touched {
+func (r *rewriter) document(d *doc, want any, after []object.Object) string {
+	if len(after) == 0 && object.Equal(want, d.value) {
 		return d.text()
 	}
-	next := d.first
-	want, after := r.rebuild(d.value, nil, &next)
+	r.isChanged = true
 	if r.file.json {
 		return r.jsonDocument(d, want, after)
 	}
@@ -192,9 +255,13 @@ func (r *rewriter) styleFor(body string, root *node) style {
 	if root != nil {
 		own.learn(body, root)
 	}
+	if len(r.file.docs) == 1 {
+		return own.completed()
+	}
 	if r.fileStyle == nil {
 		r.fileStyle = &style{}
-		for _, d := range r.file.docs {
+		const enough = 100
+		for _, d := range r.file.docs[:min(len(r.file.docs), enough)] {
 			if other := treeOf(ended(d.body), d.value, false); other != nil {
 				r.fileStyle.learn(ended(d.body), other)
 			}
@@ -208,23 +275,33 @@ func (r *rewriter) edit(ed editor, d *doc, root *node, want any) string {
 	if object.Equal(d.value, want) {
 		return ed.text
 	}
-	position := r.file.Path + ":" + strconv.Itoa(d.line+d.lineOf(nil))
+	if kindOf(want) == scalarNode {
+		return leadingFiller(ed.text) + ed.inline(want, 0, false) + "\n"
+	}
+	position := r.file.Path + ":" + strconv.Itoa(d.start)
 	for _, way := range []struct{ quoteAll, coarse bool }{{false, false}, {true, false}, {true, true}} {
 		if root == nil {
 			break
 		}
 		attempt := ed
-		attempt.quoteAll, attempt.coarse, attempt.renamed = way.quoteAll, way.coarse, renamedEntries(root, want, r.renames)
-		body := attempt.document(root, want)
-		if top, value, err := parseYAML(body); err == nil && checkKeys(top, 0) == nil && object.Equal(value, want) {
-			if way.coarse || attempt.losesComments(body) {
+		attempt.quoteAll, attempt.coarse, attempt.renamed = way.quoteAll, way.coarse, renamedEntries(root, want, r.Renames)
+		if body := attempt.document(root, want); bodyReadsAs(body, want) {
+			body, kept := r.keepComments(ed.text, root, body, want)
+			if way.coarse {
 				r.reformatted = append(r.reformatted, position)
+			} else if !kept {
+				r.uncommented = append(r.uncommented, position)
 			}
 			return body
 		}
 	}
 	r.reformatted = append(r.reformatted, position)
 	return leadingFiller(ed.text) + ed.newBlock(want, 0)
+}
+
+func bodyReadsAs(body string, want any) bool {
+	top, value, err := parseYAML(body)
+	return err == nil && checkKeys(top, 0) == nil && object.Equal(value, want)
 }
 
 func leadingFiller(body string) string {

@@ -22,11 +22,11 @@ func parse(t testing.TB, name, content string) *yamlfile.File {
 
 func rewrite(t testing.TB, file *yamlfile.File, changes map[int]yamlfile.Change) string {
 	t.Helper()
-	result, err := file.Rewrite(changes)
+	result, err := file.Rewrite(changes, yamlfile.Hints{})
 	if err != nil || len(result.Reformatted) > 0 {
 		t.Fatalf("reformatted %v, error %v, rewriting\n%s\nwith %s", result.Reformatted, err, file.Data, object.JSON(changes))
 	}
-	return string(result.After.Data)
+	return string(result.Data)
 }
 
 func named(name string) object.Object {
@@ -134,15 +134,15 @@ func TestObjectsComeAndGo(t *testing.T) {
 
 func TestUnusualSyntaxIsReformattedAndReported(t *testing.T) {
 	file := parse(t, "a.yaml", "# top\n"+header+"m: {a, b: 1}\n")
-	result, err := file.Rewrite(map[int]yamlfile.Change{0: {Object: file.Objects[0].Object.With(object.Keys("m", "b"), int64(2))}})
+	result, err := file.Rewrite(map[int]yamlfile.Change{0: {Object: file.Objects[0].Object.With(object.Keys("m", "b"), int64(2))}}, yamlfile.Hints{})
 	want := "# top\napiVersion: v1\nkind: Widget\nmetadata:\n  name: w\nm:\n  a: null\n  b: 2\n"
-	if err != nil || string(result.After.Data) != want || fmt.Sprint(result.Reformatted) != "[a.yaml:2]" {
+	if err != nil || string(result.Data) != want || fmt.Sprint(result.Reformatted) != "[a.yaml:2]" {
 		t.Errorf("got %+v, %v", result, err)
 	}
 }
 
 func TestWhatWouldNotReadBackIsRefused(t *testing.T) {
-	_, err := parse(t, "a.yaml", header).Rewrite(map[int]yamlfile.Change{0: {Object: object.Object{"kind": "Widget"}}})
+	_, err := parse(t, "a.yaml", header).Rewrite(map[int]yamlfile.Change{0: {Object: object.Object{"kind": "Widget"}}}, yamlfile.Hints{})
 	if err == nil || !strings.Contains(err.Error(), "Nothing was written") {
 		t.Errorf("got %v", err)
 	}
@@ -162,7 +162,7 @@ stringData:
   block: |
     hunter4
 `)
-	result, err := file.Rewrite(map[int]yamlfile.Change{0: {Object: file.Objects[0].Object.With(object.Keys("stringData", "changed"), "hunter5")}})
+	result, err := file.Rewrite(map[int]yamlfile.Change{0: {Object: file.Objects[0].Object.With(object.Keys("stringData", "changed"), "hunter5")}}, yamlfile.Hints{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -185,9 +185,35 @@ func TestADiffWithManyChangesStaysMinimal(t *testing.T) {
 
 func TestADiffShowsARemovedDocumentWhole(t *testing.T) {
 	file := parse(t, "f", header+"---\n"+yamlfile.Render(named("a"))+"---\n"+yamlfile.Render(named("b")))
-	result, err := file.Rewrite(map[int]yamlfile.Change{1: {}})
+	result, err := file.Rewrite(map[int]yamlfile.Change{1: {}}, yamlfile.Hints{})
 	must(t, err)
 	if diff := result.Diff(nil); !strings.Contains(diff, "\n----\n-apiVersion: v1\n-kind: ConfigMap\n-metadata:\n-  name: a\n ---\n") {
 		t.Errorf("got\n%s", diff)
+	}
+}
+
+func TestAFileInPartsIsRewrittenAsAWholeOne(t *testing.T) {
+	var content strings.Builder
+	for i := range 40 {
+		fmt.Fprintf(&content, "# %s\r\napiVersion: v1\r\nkind: Widget\r\nmetadata: {name: w%d}\r\n---\r\n", strings.Repeat("long ", 4000), i)
+	}
+	changesOf := func(part *yamlfile.File) map[int]yamlfile.Change {
+		changes := map[int]yamlfile.Change{}
+		for i, found := range part.Objects {
+			if name := found.Object.Name(); strings.HasSuffix(name, "3") {
+				changes[i] = yamlfile.Change{}
+			} else if !strings.HasSuffix(name, "7") {
+				changes[i] = yamlfile.Change{Object: found.Object.With(object.Keys("at"), found.Position), After: []object.Object{named(name)}}
+			}
+		}
+		return changes
+	}
+	whole := parse(t, "a.yaml", content.String())
+	file, err := yamlfile.Open("a.yaml", []byte(content.String()))
+	must(t, err)
+	parts := 0
+	result, err := file.RewriteParts(func(part *yamlfile.File) map[int]yamlfile.Change { parts++; return changesOf(part) }, yamlfile.Hints{})
+	if err != nil || parts < 3 || file.Count() != 40 || string(result.Data) != rewrite(t, whole, changesOf(whole)) {
+		t.Errorf("%d parts and %d objects give another file: %v", parts, file.Count(), err)
 	}
 }

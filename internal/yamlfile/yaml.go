@@ -58,20 +58,19 @@ func splitYAML(content string) ([]*doc, error) {
 		offset += len(line)
 	}
 	finish()
-	for _, d := range docs {
-		root, value, err := parseYAML(d.body)
-		if err != nil {
-			return nil, yaml12.Explain(d.body, d.line, err, func(body string) error {
-				_, _, err := parseYAML(body)
-				return err
-			})
-		}
-		if err := checkKeys(root, d.line-1); err != nil {
-			return nil, err
-		}
-		d.value, d.lineOf = value, func(path object.Path) int { return max(nodeAt(root, path).Line-1, 0) }
-	}
 	return docs, nil
+}
+
+func (d *doc) loadYAML() error {
+	root, value, err := parseYAML(d.body)
+	if err != nil {
+		return yaml12.Explain(d.body, d.line, err, func(body string) error {
+			_, _, err := parseYAML(body)
+			return err
+		})
+	}
+	d.value, d.start = value, d.line+max(root.Line-1, 0)
+	return checkKeys(root, d.line-1)
 }
 
 // isFiller reports whether a line is blank or a comment.
@@ -115,21 +114,32 @@ func readValue(body string) (any, error) {
 	return value, err
 }
 
-// nodeAt returns the node at a path, or the nearest above it.
-func nodeAt(n *yaml.Node, path object.Path) *yaml.Node {
-	for _, segment := range path {
-		if segment.Is == object.IsIndex && n.Kind == yaml.SequenceNode && segment.Index < len(n.Content) {
-			n = n.Content[segment.Index]
-			continue
+// yamlLines returns a function that finds the line, from 0, of the key or the item at a path, or of the nearest above it.
+func yamlLines(body string) func(object.Path) int {
+	var top yaml.Node
+	_ = yaml.Unmarshal([]byte(body), &top) // It has been parsed before.
+	return func(path object.Path) int {
+		if len(top.Content) == 0 {
+			return 0
 		}
-		for i := 0; n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
-			if n.Content[i].Value == segment.Key {
-				n = n.Content[i+1]
+		n := top.Content[0]
+		line := n.Line
+		for _, segment := range path {
+			above := n
+			if segment.Is == object.IsIndex && n.Kind == yaml.SequenceNode && segment.Index < len(n.Content) {
+				n, line = n.Content[segment.Index], n.Content[segment.Index].Line
+			}
+			for i := 0; n == above && n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
+				if n.Content[i].Value == segment.Key {
+					n, line = n.Content[i+1], n.Content[i].Line
+				}
+			}
+			if n == above {
 				break
 			}
 		}
+		return line - 1
 	}
-	return n
 }
 
 var mayNotBeString = regexp.MustCompile(`^(?i:[-+.0-9~].*|y|n|yes|no|on|off|true|false|null|)$`)
@@ -149,22 +159,32 @@ func keyOf(key *yaml.Node) string {
 	return key.Value
 }
 
-// oddSpaces pass for indentation, but YAML takes them for the start of a key.
+// oddSpaces pass for spaces, but YAML takes them for letters.
 const oddSpaces = "\u00a0\u2002\u2003\u2009\u200b\u202f\u3000\ufeff"
+
+var (
+	oddKey = regexp.MustCompile(`^[` + oddSpaces + `]|[` + oddSpaces + `]$|:[` + oddSpaces + `]`)
+	// oddEntry matches a key and its value, or a dash and its item, that such a space has joined into one text.
+	oddEntry = regexp.MustCompile(`^(?:[\w./-]+:|-)?[` + oddSpaces + `]`)
+)
 
 // checkKeys refuses keys that would parse, but not as their author meant.
 func checkKeys(n *yaml.Node, linesBefore int) error {
 	seen := map[string]int{}
 	for i, child := range n.Content {
-		if n.Kind == yaml.MappingNode && i%2 == 0 && child.Tag != "!!merge" {
-			key, line := keyOf(child), linesBefore+child.Line
+		line, isInMap := linesBefore+child.Line, n.Kind == yaml.MappingNode
+		switch isPlain := child.Kind == yaml.ScalarNode && child.Style == 0; {
+		case isInMap && i%2 == 0 && child.Tag != "!!merge":
+			key := keyOf(child)
 			if first, twice := seen[key]; twice {
 				return yaml12.DuplicateKey(key, first, line)
 			}
-			if child.Style == 0 && strings.IndexAny(key, oddSpaces) == 0 {
+			if seen[key] = line; isPlain && oddKey.MatchString(key) {
 				return yaml12.CheckVisible(key, line)
 			}
-			seen[key] = line
+		// After a key on the same line, such a text is prose: French puts that space beside a colon.
+		case isPlain && oddEntry.MatchString(child.Value) && (!isInMap || i%2 == 1 && child.Line > n.Content[i-1].Line):
+			return yaml12.CheckVisible(child.Value, line)
 		}
 		if err := checkKeys(child, linesBefore); err != nil {
 			return err

@@ -4,10 +4,15 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/upgrade/upgrade/internal/api/crd"
+	"github.com/upgrade/upgrade/internal/crds/check"
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/gitops/repo"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/offline"
 	"github.com/upgrade/upgrade/pkg/report"
@@ -15,11 +20,13 @@ import (
 
 func (a *app) filesCommand() *cobra.Command {
 	var opts offline.FilesOptions
+	var crds []string
 	command := &cobra.Command{
 		Use:   "files PATH...",
 		Short: "Apply the migrations to manifests on disk",
 		Long: `Files applies migrations to the YAML and JSON manifests in files and folders, and prints a diff. It needs no cluster.
-Comments and layout stay. --write changes all of the files or none.
+Comments and layout stay. Patches and selectors of kustomize follow, and each kustomization must render what it did, migrated.
+What is left to change by hand is listed by file and line. --write changes all of the files or none.
 
 With - it reads standard input and prints the migrated manifests.`,
 		Example: `  upgrade files --from 6 deploy/
@@ -27,7 +34,7 @@ With - it reads standard input and prints the migrated manifests.`,
   helm template shop ./chart | upgrade files -`,
 		RunE: a.action(func(ctx context.Context, args []string) error {
 			opts.Paths = args
-			return a.files(ctx, opts)
+			return a.files(ctx, opts, crds)
 		}),
 	}
 	set := command.Flags()
@@ -36,11 +43,13 @@ With - it reads standard input and prints the migrated manifests.`,
 	a.flags.addExitCode(set)
 	set.Var(single(&opts.From, "VERSION", "", spec.ParseVersion), "from", "the last migration that the files have already")
 	set.Var(versionValue(&opts.To), "to", "the last migration to apply")
+	addNextCRDs(set, &crds)
+	set.Var(each(&opts.Exclude, "GLOB", checked(repo.CheckGlob)), "exclude", "leave out the files and folders that match, as in .gitignore; repeatable")
 	set.BoolVar(&opts.Write, "write", false, "change the files")
 	return command
 }
 
-func (a *app) files(ctx context.Context, opts offline.FilesOptions) error {
+func (a *app) files(ctx context.Context, opts offline.FilesOptions, crds []string) (err error) {
 	if len(opts.Paths) == 0 {
 		return fault.Usagef("name the files or folders to migrate, or - for standard input")
 	}
@@ -53,28 +62,51 @@ func (a *app) files(ctx context.Context, opts offline.FilesOptions) error {
 	}
 	// Standard output is the diff or the manifests and nothing else, so that it can be piped.
 	a.ownsStdout = a.flags.output != outputJSON
-	result, migrated, err := offline.Files(ctx, opts)
+	if a.ownsStdout {
+		opts.Show = func(data []byte) error { return a.show(data, opts.Paths[0] != "-") }
+	}
+	if opts.CRDs, err = a.nextCRDs(crds); err != nil {
+		return err
+	}
+	// What is live is one file and its results, so collecting more often costs little.
+	if os.Getenv("GOGC") == "" {
+		defer debug.SetGCPercent(debug.SetGCPercent(50))
+	}
+	result, err := offline.Files(ctx, opts)
 	a.adopt(result)
 	if err != nil {
 		return err
-	}
-	if opts.Paths[0] != "-" {
-		p := &printer{colored: isTerminal(a.stdout) && os.Getenv("NO_COLOR") == ""}
-		for _, file := range result.Files {
-			p.diff("", file.Diff)
-		}
-		migrated = p.Bytes()
-	}
-	if a.ownsStdout {
-		if _, err := a.stdout.Write(migrated); err != nil {
-			return fmt.Errorf("writing to standard output: %w", err)
-		}
 	}
 	a.render = func(p *printer) { p.files(opts.Write, opts.Paths[0] == "-") }
 	if changed := countFiles(result.Files, report.Changed); changed > 0 && a.flags.run.ExitCode {
 		return fault.Refusedf("the migrations change %s, and --exit-code is set", fault.Count(changed, "file"))
 	}
 	return nil
+}
+
+// show prints a diff, or manifests as they are.
+func (a *app) show(data []byte, isDiff bool) error {
+	if isDiff {
+		p := &printer{colored: isTerminal(a.stdout) && os.Getenv("NO_COLOR") == ""}
+		p.diff("", string(data))
+		data = p.Bytes()
+	}
+	if _, err := a.stdout.Write(data); err != nil {
+		return fmt.Errorf("writing to standard output: %w", err)
+	}
+	return nil
+}
+
+func addNextCRDs(set *pflag.FlagSet, paths *[]string) {
+	set.Var(each(paths, "PATH", parseText), "crds", "the next release's CRD manifests, which must take the results; repeatable")
+}
+
+func (a *app) nextCRDs(paths []string) ([]*crd.Definition, error) {
+	if len(paths) == 0 {
+		return nil, nil
+	}
+	input, err := check.Read(paths, a.stdin, &fault.Findings{}, false)
+	return input.Definitions(), err
 }
 
 // adopt makes the results of a command that needs no cluster those of the program.

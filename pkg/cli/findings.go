@@ -65,7 +65,7 @@ func (p *printer) finding(finding report.Finding) {
 	p.labelled("why", advice.Why)
 	p.labelled("by", advice.By)
 	switch {
-	case len(names) > mostNames && !p.verbose:
+	case len(names) > mostNames && !p.verbose && finding.Code != "not-migrated" && finding.Code != "build-unchecked": // Those are lists to work through.
 		p.labelled("e.g.", strings.Join(names[:mostNames], ", ")+" (-v lists all)")
 	case len(names) > 0 && len(names) < finding.Count:
 		p.labelled("in", fmt.Sprintf("%s\nand %d more", strings.Join(names, "\n"), finding.Count-len(names)))

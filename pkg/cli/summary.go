@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/migrate/step"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -15,7 +16,7 @@ import (
 func (p *printer) work() {
 	rows := [][]string{{"MIGRATION", "STEP", "STATE", "MATCHED", "CHANGED", "FAILED", "TIME"}}
 	add := func(name string, s report.Step) {
-		row := []string{name, s.Verb + " " + s.Target, string(s.State), "-", "-", "-", "-"}
+		row := []string{name, step.Title(s), string(s.State), "-", "-", "-", "-"}
 		if s.State != report.Pending && s.State != report.Skipped {
 			copy(row[3:], []string{strconv.Itoa(s.Matched), strconv.Itoa(s.Changed), strconv.Itoa(s.Failed), fmt.Sprintf("%.1fs", s.Seconds)})
 		}
@@ -32,7 +33,7 @@ func (p *printer) work() {
 		for i, s := range m.Steps {
 			if m.Ran {
 				ran = true
-				p.changes(fmt.Sprintf("%s, step %d: %s %s", title(m), i+1, s.Verb, s.Target), s)
+				p.changes(fmt.Sprintf("%s, step %d: %s", title(m), i+1, step.Title(s)), s)
 				add(title(m), s)
 			}
 		}

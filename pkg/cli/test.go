@@ -11,19 +11,24 @@ import (
 )
 
 func (a *app) testCommand() *cobra.Command {
+	var paths []string
 	command := &cobra.Command{
 		Use:   "test",
 		Short: "Validate the migrations and run their test cases",
 		Long: `Test validates every migration, and runs the cases in its .test.yaml file twice: the second run must write nothing.
 It also replays the whole set over its own output, and warns of any change. It needs no cluster.`,
 		Example: `  upgrade test
-  upgrade test --dir config/migrations --strict`,
+  upgrade test --dir config/migrations --crds config/crd --strict`,
 		Args: cobra.NoArgs,
 		RunE: a.action(func(ctx context.Context, _ []string) error {
 			if err := a.loadSet(false); err != nil {
 				return err
 			}
-			result, err := offline.Test(ctx, a.flags.run.Set, a.migrationFiles(), a.flags.dir)
+			crds, err := a.nextCRDs(paths)
+			if err != nil {
+				return err
+			}
+			result, err := offline.Test(ctx, a.flags.run.Set, a.migrationFiles(), a.flags.dir, crds)
 			a.adopt(result)
 			if fault.ExitCode(err) == fault.ExitDone || fault.ExitCode(err) == fault.ExitRefused {
 				a.render = (*printer).cases
@@ -32,6 +37,7 @@ It also replays the whole set over its own output, and warns of any change. It n
 		}),
 	}
 	a.flags.addDir(command.Flags())
+	addNextCRDs(command.Flags(), &paths)
 	return command
 }
 

@@ -218,7 +218,7 @@ func parseRename(text string) (object.Rename, error) {
 			to, errTo := object.ParsePath(text[i+1:])
 			if errFrom == nil && errTo == nil {
 				rename := object.Rename{From: from, To: to}
-				return rename, spec.CheckRename(rename)
+				return rename, rename.Check()
 			}
 		}
 	}

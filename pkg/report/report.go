@@ -108,6 +108,8 @@ type Migration struct {
 
 // Step is the outcome of one step.
 type Step struct {
+	// Name is the one that the migration gives it, if any.
+	Name string `json:"name,omitempty"`
 	Verb string `json:"verb"`
 	// Target is the kind or the resource that the step works on.
 	Target string `json:"target"`

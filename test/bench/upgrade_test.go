@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"testing"
 	"time"
 
 	"github.com/upgrade/upgrade/internal/testenv"
@@ -15,31 +16,36 @@ import (
 
 var highWater = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
 
-// upgrade times a command and finds its peak resident memory. That comes from /proc while it runs,
+// peakOf runs a command and returns its peak resident memory in MiB. That comes from /proc while it runs,
 // since what the kernel reports at its end includes the memory of the process that started it.
-func (f *fixture) upgrade(want string, command testenv.Command) measured {
-	pidFile := filepath.Join(f.b.TempDir(), "pid")
+func peakOf(b *testing.B, env *testenv.Env, command testenv.Command) (peak float64) {
+	pidFile := filepath.Join(b.TempDir(), "pid")
 	command.Args = append([]string{"-c", `echo $$ >"$0" && exec "$@"`, pidFile, os.Getenv("TESTENV_BINARY")}, command.Args...)
-	command.Path, command.Kubeconfig = "sh", f.kubeconfig
-	peak := 0.0
-	m := f.measure(want, func() {
-		process, err := f.env.StartProcess(command)
-		f.check(err)
-		for {
-			select {
-			case <-process.Done():
-				process.Wait().Want(f.b, 0)
-				return
-			case <-time.After(50 * time.Millisecond):
-			}
-			pid, _ := os.ReadFile(pidFile)
-			status, _ := os.ReadFile("/proc/" + strings.TrimSpace(string(pid)) + "/status")
-			if match := highWater.FindSubmatch(status); match != nil {
-				kib, _ := strconv.ParseFloat(string(match[1]), 64)
-				peak = kib / 1024
-			}
+	command.Path = "sh"
+	process, err := env.StartProcess(command)
+	if err != nil {
+		b.Fatal(err)
+	}
+	for {
+		select {
+		case <-process.Done():
+			process.Wait().Want(b, 0)
+			return peak
+		case <-time.After(50 * time.Millisecond):
 		}
-	})
+		pid, _ := os.ReadFile(pidFile)
+		status, _ := os.ReadFile("/proc/" + strings.TrimSpace(string(pid)) + "/status")
+		if match := highWater.FindSubmatch(status); match != nil {
+			kib, _ := strconv.ParseFloat(string(match[1]), 64)
+			peak = kib / 1024
+		}
+	}
+}
+
+func (f *fixture) upgrade(want string, command testenv.Command) measured {
+	command.Kubeconfig = f.kubeconfig
+	peak := 0.0
+	m := f.measure(want, func() { peak = peakOf(f.b, f.env, command) })
 	m.peakMiB = peak
 	return m
 }

@@ -188,6 +188,24 @@ func (p Path) Under(patterns []Path) bool { return slices.ContainsFunc(patterns,
 // Rename says that what one version holds at From, the next holds at To. Both have as many "[]".
 type Rename struct{ From, To Path }
 
+// Check refuses two paths whose items could not be paired.
+func (r Rename) Check() error {
+	if r.From.Wildcards() != r.To.Wildcards() {
+		return fmt.Errorf(`%s and %s must have the same number of "[]"`, r.From, r.To)
+	}
+	return nil
+}
+
+// Wildcards counts the "[]" of a path.
+func (p Path) Wildcards() (n int) {
+	for _, segment := range p {
+		if segment.Is == IsAny {
+			n++
+		}
+	}
+	return n
+}
+
 // Renamed maps the path by the rename with the longest From that covers it, if there is one.
 func (p Path) Renamed(renames []Rename) (Path, bool) {
 	var best Rename
@@ -212,6 +230,14 @@ func (p Path) Renamed(renames []Rename) (Path, bool) {
 		}
 	}
 	return append(mapped, p[len(best.From):]...), true
+}
+
+// RenamedInTurn maps the path by each of the renames, in their order.
+func (p Path) RenamedInTurn(renames []Rename) Path {
+	for i := range renames {
+		p, _ = p.Renamed(renames[i : i+1])
+	}
+	return p
 }
 
 // Get returns the value at a path, and whether there is one.

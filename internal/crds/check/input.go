@@ -3,6 +3,7 @@ package check
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"io"
 	"os"
 	"path/filepath"
@@ -39,6 +40,7 @@ func Read(paths []string, stdin io.Reader, findings *fault.Findings, mayBeEmpty 
 	if err != nil {
 		return input, err
 	}
+	built := buildCRDs(paths, findings)
 	for _, file := range files {
 		for _, skipped := range file.Skipped {
 			if skipped.Opaque && len(file.Objects) == 0 && bytes.Contains(file.Data, []byte("\nkind: "+kube.CRDs.Kind)) {
@@ -48,9 +50,14 @@ func Read(paths []string, stdin io.Reader, findings *fault.Findings, mayBeEmpty 
 			}
 		}
 		for _, found := range file.Objects {
-			if err := input.add(found, file.Path); err != nil {
+			if err := input.add(built.take(found), file, findings); err != nil {
 				return input, err
 			}
+		}
+	}
+	for _, found := range built.rest() {
+		if err := input.add(found, &yamlfile.File{Path: found.Position}, findings); err != nil {
+			return input, err
 		}
 	}
 	if len(input.CRDs) == 0 && (!mayBeEmpty || len(input.Others) == 0) {
@@ -60,22 +67,50 @@ func Read(paths []string, stdin io.Reader, findings *fault.Findings, mayBeEmpty 
 	return input, nil
 }
 
-func (in *Input) add(found yamlfile.Found, file string) error {
+func (in *Input) add(found yamlfile.Found, file *yamlfile.File, findings *fault.Findings) error {
 	if found.Object.GroupKind() != kube.CRDs.GroupKind() {
 		in.Others = append(in.Others, found)
 		return nil
 	}
 	def, err := crd.Parse(object.JSON(found.Object))
 	switch {
+	case isFragment(found.Object):
+		findings.Info("file-skipped", found.Position, "", "a part of a CRD, such as a patch that is not in use")
+		return nil
 	case err != nil:
-		return fault.Usagef("%s: %w", found.Position, err)
+		return explain(found, file, err)
 	case found.Object.APIVersion() != kube.CRDs.APIVersion:
 		return fault.Usagef("%s: Kubernetes no longer serves %s. Convert the CRD to %s", found.Position, found.Object.APIVersion(), kube.CRDs.APIVersion)
 	case def.Name == "" || def.Storage() == "":
 		return fault.Usagef("%s: the CRD lacks a name or a storage version. If it is a patch, pass the rendered manifests", found.Position)
 	}
-	in.CRDs = append(in.CRDs, Manifest{def, found, isInCRDsFolder(found.Source, file)})
+	in.CRDs = append(in.CRDs, Manifest{def, found, isInCRDsFolder(found.Source, file.Path)})
 	return nil
+}
+
+// isFragment reports what has nothing by which a CRD defines its kind.
+func isFragment(obj object.Object) bool {
+	spec := obj.Map("spec")
+	return spec["group"] == nil && spec["names"] == nil && spec["scope"] == nil
+}
+
+// explain finds the value that has the wrong type. The decoder's error has no line, and leaves out the keys of maps.
+func explain(found yamlfile.Found, file *yamlfile.File, err error) error {
+	for _, leaf := range object.Leaves(nil, found.Object) {
+		text, isText := leaf.Value.(string)
+		var plain any
+		if !isText || json.Unmarshal([]byte(text), &plain) != nil || len(file.Values()) == 0 {
+			continue
+		}
+		alone := func(value any) error {
+			_, err := crd.Parse(object.JSON(object.Object{}.With(leaf.Path, value)))
+			return err
+		}
+		if alone(text) != nil && alone(plain) == nil {
+			return fault.Usagef("%s: %s is in quotes, which makes it text. Take them off", file.Position(found.Place.Below(leaf.Path)), leaf.Path[len(leaf.Path)-1].Key)
+		}
+	}
+	return fault.Usagef("%s: %w", found.Position, err)
 }
 
 // Definitions returns the CRDs. Of two that have one name it has the later, as a cluster would.

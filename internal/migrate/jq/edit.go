@@ -140,7 +140,7 @@ func (e *Edit) RemovedOnConversion() (removed []object.Path) {
 	return removed
 }
 
-// Renames lists the renames between plain paths.
+// Renames lists the renames between paths of keys and "[]".
 func (e *Edit) Renames() []object.Rename {
 	var renames []object.Rename
 	for _, op := range e.operations {
@@ -159,4 +159,47 @@ func (e *Edit) MayTouchStatus() bool {
 		}
 	}
 	return false
+}
+
+// SetsOnlyVersion reports an edit that gives .apiVersion a value, and does nothing else.
+func (e *Edit) SetsOnlyVersion() bool {
+	return !slices.ContainsFunc(e.operations, func(op Operation) bool {
+		return len(op.places) != 1 || !slices.Equal(op.places[0], object.Keys("apiVersion"))
+	})
+}
+
+// VersionAfter returns the apiVersion that the edit gives an object that is only a type and a name.
+// An operation that fails on so little is passed over.
+func (e *Edit) VersionAfter(ctx context.Context, env Env, stub object.Object) string {
+	for _, op := range e.operations {
+		if result, err := op.apply(ctx, env, stub); err == nil && result.APIVersion() != "" {
+			stub = result
+		}
+	}
+	return stub.APIVersion()
+}
+
+// Vacated lists the places that no object has after the edit: those of a rename, and of a remove with no filter.
+func (e *Edit) Vacated() (places []object.Path) {
+	for _, op := range e.operations {
+		places = append(places, op.removesAll...)
+		for _, rename := range op.renames {
+			places = append(places, rename.From)
+		}
+		// It may fill one again, as a rename into itself does.
+		for _, set := range op.sets {
+			places = slices.DeleteFunc(places, set.HasPrefix)
+		}
+	}
+	return places
+}
+
+// Removed lists what remove names, each as far as it is literal.
+func (e *Edit) Removed() (places []object.Path) {
+	for _, op := range e.operations {
+		if len(op.sets) == 0 {
+			places = append(places, op.removes...)
+		}
+	}
+	return places
 }

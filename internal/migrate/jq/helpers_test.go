@@ -30,7 +30,7 @@ func widget(t testing.TB, spec string) object.Object {
 
 func compile(t testing.TB, text string, use Use) *Program {
 	t.Helper()
-	program, err := Compile(text, use)
+	program, err := Defs{}.Compile(text, use)
 	if err != nil {
 		t.Fatalf("%s: %v", text, err)
 	}

@@ -2,7 +2,6 @@ package jq
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -24,7 +23,7 @@ type Operation struct {
 	sets, removes []object.Path
 	// removesAll holds the path of a remove that has no filter, so that every place of it goes.
 	removesAll []object.Path
-	// renames holds the two paths of a rename, if both are plain.
+	// renames holds the two paths of a rename, if both are of keys and "[]".
 	renames []object.Rename
 }
 
@@ -94,64 +93,6 @@ func Remove(line int, path *Program) Operation {
 		}), removed{}), nil
 	}
 	return op
-}
-
-// Rename moves a value from one place to another. It fails if the two are plainly the same.
-func Rename(line int, from, to *Program, overwrite bool) (Operation, error) {
-	if from.plain != nil && slices.Equal(from.plain, to.plain) {
-		return Operation{}, errors.New("from and to are the same path")
-	}
-	r := rename{Site{"rename", line}, from, to, overwrite}
-	op := pathOperation(r.site, from, to)
-	op.apply, op.sets, op.removes = r.apply, to.places, from.places
-	if from.plain != nil && to.plain != nil {
-		op.renames = []object.Rename{{From: from.plain, To: to.plain}}
-	}
-	return op, nil
-}
-
-type rename struct {
-	site      Site
-	from, to  *Program
-	overwrite bool
-}
-
-func (r rename) apply(ctx context.Context, env Env, obj object.Object) (object.Object, error) {
-	sources, err := r.from.locate(ctx, env, r.site, obj)
-	if err != nil || len(sources) == 0 {
-		return obj, err
-	}
-	if len(sources) > 1 {
-		return nil, r.site.refusef("from names %d places, and must name one; use a jq operation for the items of a list", len(sources))
-	}
-	value, _ := obj.Get(sources[0])
-	if object.IsEmpty(value, object.Unset) {
-		return obj, nil
-	}
-	targets, err := r.to.locate(ctx, env, r.site, obj)
-	if err != nil {
-		return nil, err
-	}
-	if len(targets) != 1 {
-		return nil, r.site.refusef("to names %d places, and must name one", len(targets))
-	}
-	return r.move(obj, sources[0], targets[0], value)
-}
-
-func (r rename) move(obj object.Object, from, to object.Path, value any) (object.Object, error) {
-	if to.HasPrefix(from) {
-		obj = obj.With(from, nil)
-	}
-	if held, _ := obj.Get(to); !r.overwrite && !object.IsEmpty(held, object.Unset) && !object.Equal(held, value) {
-		return nil, r.site.refusef("%s holds another value than %s; remove one of them, or set overwrite: true", to, from)
-	}
-	if err := checkRoom(r.site, obj, to); err != nil {
-		return nil, err
-	}
-	if obj = obj.With(to, value); to.HasPrefix(from) || from.HasPrefix(to) {
-		return obj, nil
-	}
-	return obj.Without(from), nil
 }
 
 // JQ replaces the object with what a program yields.

@@ -35,6 +35,7 @@ type Program struct {
 	plain object.Path
 	// pattern is set where it is a path of literal keys and "[]", with no filter.
 	pattern object.Path
+	called  []string
 
 	// evaluators holds compiled copies. gojq's functions take no argument of ours, and its delpaths writes to
 	// every map that it walks, the program's own constants among them: so a copy serves one evaluation at a time.
@@ -51,8 +52,7 @@ type SyntaxError struct {
 
 func (e *SyntaxError) Error() string { return e.Message }
 
-// Compile checks and compiles an expression.
-func Compile(text string, use Use) (*Program, error) {
+func parseQuery(text string) (*gojq.Query, error) {
 	if len(text) > maxSource {
 		return nil, fmt.Errorf("the expression is longer than the limit of %d KiB", maxSource>>10)
 	}
@@ -66,11 +66,26 @@ func Compile(text string, use Use) (*Program, error) {
 	if query.Meta != nil || len(query.Imports) > 0 {
 		return nil, errors.New("modules are not available: an expression reads no files")
 	}
-	if query.Term == nil && query.Op == 0 {
+	return query, nil
+}
+
+func isEmpty(query *gojq.Query) bool { return query.Term == nil && query.Op == 0 }
+
+// Compile checks and compiles an expression, which may call the definitions.
+func (d Defs) Compile(text string, use Use) (*Program, error) {
+	query, err := parseQuery(text)
+	if err != nil {
+		return nil, err
+	}
+	if isEmpty(query) {
 		return nil, errors.New("the expression is empty")
 	}
-
 	p := &Program{query: query}
+	called := d.calledBy(query)
+	for _, def := range called {
+		p.called = append(p.called, def.String())
+	}
+	query.FuncDefs = append(called, query.FuncDefs...)
 	shape := shapeOf(query)
 	if use == ForValues {
 		p.places = shape.writes(query)
@@ -110,6 +125,9 @@ func (p *Program) Reads(params map[string]string) []Read {
 	}
 	return reads
 }
+
+// Called returns the text of each of the Defs that the expression calls, without comments and layout.
+func (p *Program) Called() []string { return p.called }
 
 // Params lists the names that the expression reads as $params.name.
 func (p *Program) Params() []string { return p.params }

@@ -92,7 +92,7 @@ func TestCompileRefusesWhatReachesOutside(t *testing.T) {
 		`lookup("v1", "A", "", "a")`: "semicolons", `list("apps"; "A"; ""; "")`: "not an apiVersion", "nope": "not defined",
 		strings.Repeat(".|", maxSource) + ".": "limit of 64 KiB",
 	} {
-		if _, err := Compile(text, ForValues); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := (Defs{}).Compile(text, ForValues); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40s: got %v, want %q", text, err, want)
 		}
 	}

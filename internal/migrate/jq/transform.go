@@ -8,6 +8,7 @@ package jq
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -70,6 +71,9 @@ type Condition struct {
 
 // NewCondition makes a condition of a program.
 func NewCondition(site Site, program *Program) *Condition { return &Condition{site, program} }
+
+// Mentions reports whether the condition's text has a key in it.
+func (c *Condition) Mentions(key string) bool { return strings.Contains(c.program.query.String(), key) }
 
 // Test evaluates the condition on an object.
 func (c *Condition) Test(ctx context.Context, env Env, obj object.Object) (bool, error) {

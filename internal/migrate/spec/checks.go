@@ -6,8 +6,6 @@ import (
 	"regexp"
 
 	"k8s.io/apimachinery/pkg/util/validation"
-
-	"github.com/upgrade/upgrade/internal/api/object"
 )
 
 // This file checks the values that a key of a migration, a flag and an option of the library have in common.
@@ -58,21 +56,4 @@ func CheckParamName(text string) error {
 			"use letters, digits, underscores and dashes, and start with a letter", text)
 	}
 	return nil
-}
-
-// CheckRename refuses two paths whose items could not be paired.
-func CheckRename(rename object.Rename) error {
-	if wildcards(rename.From) != wildcards(rename.To) {
-		return fmt.Errorf(`%s and %s must have the same number of "[]"`, rename.From, rename.To)
-	}
-	return nil
-}
-
-func wildcards(p object.Path) (n int) {
-	for _, segment := range p {
-		if segment.Is == object.IsAny {
-			n++
-		}
-	}
-	return n
 }

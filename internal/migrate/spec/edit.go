@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/migrate/jq"
 	"github.com/upgrade/upgrade/internal/yamlfile/yaml12"
 	"github.com/upgrade/upgrade/pkg/report"
@@ -64,12 +63,6 @@ func (b *builder) rename(r record) jq.Operation {
 	overwrite := b.boolean(r.optional("overwrite"))
 	if b.failed {
 		return jq.Operation{}
-	}
-	for _, e := range []entry{r.required("from"), r.required("to")} {
-		// This would pass on every list of one item, and fail on the first longer one in production.
-		if path, err := object.ParsePath(e.Value.Text); err == nil && wildcards(path) > 0 {
-			b.failf(e.Line, `%s must name one place, and "[]" names many; use a jq operation for the items of a list`, e.Key)
-		}
 	}
 	operation, err := jq.Rename(r.Line, from, to, overwrite)
 	if err != nil {
@@ -137,7 +130,7 @@ func (b *builder) program(e entry, use jq.Use) *jq.Program {
 	program := b.programs[key]
 	if program == nil {
 		var err error
-		if program, err = jq.Compile(text, use); err != nil {
+		if program, err = b.defs.Compile(text, use); err != nil {
 			b.failCompile(e, use, err)
 			return nil
 		}
@@ -149,8 +142,19 @@ func (b *builder) program(e entry, use jq.Use) *jq.Program {
 	if program.AssignsAlternative() {
 		b.warn(e.Line, "jq-alternative-assign", `"//=" overwrites false as well as null; use the default operation, or test for == null`)
 	}
-	b.reads = append(b.reads, program.Reads(b.params)...)
+	b.reads, b.called = append(b.reads, program.Reads(b.params)...), append(b.called, program.Called()...)
 	return program
+}
+
+// define reads the key defs.
+func (b *builder) define(e entry) {
+	if text := b.literal(e); e.Value != nil && !b.failed {
+		b.checkNoPlaceholder(e)
+		var err error
+		if b.defs, err = jq.Define(text); err != nil {
+			b.failCompile(e, jq.ForValues, err)
+		}
+	}
 }
 
 // checkNoPlaceholder refuses "${name}" in jq, where it would stay as it is and match nothing.

@@ -4,9 +4,9 @@ import "slices"
 
 // The words of the format. A test holds the schemas in schema/ and the manual to them.
 var (
-	migrationKeys  = []string{"description", "phase", "params", "undo", "steps"}
+	migrationKeys  = []string{"description", "phase", "params", "undo", "defs", "steps"}
 	verbKeys       = []string{"edit", "create", "delete", "move", "recreate", "wait", "assert", "storage"}
-	stepKeys       = slices.Concat([]string{"match"}, verbKeys, []string{"ignore", "accept", "unverified", "retryDenied"})
+	stepKeys       = slices.Concat([]string{"name", "match"}, verbKeys, []string{"ignore", "accept", "unverified", "retryDenied"})
 	matchKeys      = []string{"apiVersion", "kind", "namespace", "name", "labelSelector", "where", "optional"}
 	operationKeys  = []string{"set", "default", "rename", "remove", "jq", "func"}
 	assignKeys     = []string{"path", "value"}

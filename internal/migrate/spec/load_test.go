@@ -27,6 +27,7 @@ const everyKey = `description: All of it
 phase: pre
 undo: false
 params: {release: null, ns: shop}
+defs: "def one: 1;"
 steps:
   - match:
       apiVersion: [example.com/v2, old.example.com/v1]
@@ -63,6 +64,9 @@ steps:
       via: status
       force: true
       optional: true
+  - name: regroup
+    match: {apiVersion: a.io/v1, kind: [A, B]}
+    move: {apiVersion: b.io/v1}
 `
 
 var withFix = Options{Funcs: map[string]jq.Func{"fix": func(context.Context, map[string]any) error { return nil }}}

@@ -74,10 +74,12 @@ const (
 )
 
 // Step is a match and one verb. Of the fields named after verbs, only that of Verb is set.
+// A step of the file that lists several kinds is one Step for each.
 type Step struct {
-	// Position is "file:line".
-	Position string
+	// Position is "file:line", and Name is what reports show. It may be empty.
+	Position, Name string
 	// Hash is of the step's parsed tree before params are filled in, so comments and layout do not count.
+	// Nor does its name, but the defs that it calls do.
 	// Ledgers store it: it must never change for the same tree.
 	Hash string
 	Verb Verb

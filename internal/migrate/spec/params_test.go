@@ -20,7 +20,7 @@ func TestBindFillsInACopyAndEveryKeyArrives(t *testing.T) {
 	for i, pair := range [][2]any{
 		{[]any{m.Description, m.Phase, m.Params}, []any{"All of it", Pre, map[string]string{"release": "demo", "ns": "shop"}}},
 		{fmt.Sprint(first.Match.APIVersions, first.Match.Labels, first.Match.Optional), "[example.com/v2 old.example.com/v1] app=demo true"},
-		{[]string{first.Position, first.Match.Kind, first.Match.Namespace, first.Match.Name}, []string{"m/0001_a.yaml:6", "Widget", "shop", "demo-a"}},
+		{[]string{first.Position, first.Match.Kind, first.Match.Namespace, first.Match.Name}, []string{"m/0001_a.yaml:7", "Widget", "shop", "demo-a"}},
 		{fmt.Sprint(first.Ignore, first.Unverified, first.RetryDenied), "[.spec.old] true 3"},
 		{first.Reads, []jq.Read{{APIVersion: "v1", Kind: "ConfigMap", Namespace: new("shop"), Name: new("c")}}},
 		{string(object.JSON(edited)), `{"spec":{"a":{"shop":["${ns} demo",1]},"b":"on","d":true,"f":"demo"}}`},

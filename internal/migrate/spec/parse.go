@@ -3,6 +3,7 @@ package spec
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -39,8 +40,10 @@ type builder struct {
 	// params is nil while loading.
 	params   map[string]string
 	warnings []report.Finding
-	// reads are those of the step at hand.
-	reads []jq.Read
+	defs     jq.Defs
+	// reads and called are those of the step at hand.
+	reads  []jq.Read
+	called []string
 }
 
 // parse fills in a migration that has its File and Source.
@@ -67,6 +70,7 @@ func (m *Migration) decode() []error {
 	m.Description, _ = b.text(top.optional("description"))
 	m.Phase = Phase(b.choice(top.optional("phase"), phases))
 	m.Undo = b.boolean(top.optional("undo"))
+	b.define(top.optional("defs"))
 	steps := b.nonEmptyList(top.required("steps"), "a step")
 	if len(steps) > maxSteps {
 		b.failf(steps[maxSteps].Line, "a migration may have at most %d steps; split it", maxSteps)
@@ -74,12 +78,19 @@ func (m *Migration) decode() []error {
 	if b.failed {
 		return b.errs
 	}
-	m.Steps = make([]Step, len(steps))
-	for i, e := range steps {
+	m.Steps = nil
+	for _, listed := range steps {
 		b.nextSection()
-		m.Steps[i] = b.step(e)
-		if m.Undo {
-			b.checkUndo(e.Line, m.Steps[i])
+		for _, e := range b.forEachKind(listed) {
+			step := b.step(e)
+			if m.Undo {
+				b.checkUndo(e.Line, step)
+			}
+			m.Steps = append(m.Steps, step)
+		}
+		if len(m.Steps) > maxSteps {
+			b.failf(listed.Line, "a migration may have at most %d steps, and a step counts once for each kind; split it", maxSteps)
+			break
 		}
 	}
 	m.Warnings = b.warnings
@@ -116,8 +127,8 @@ func digest[T any](value T) string {
 func (b *builder) step(e entry) Step {
 	r := b.record(e, stepKeys)
 	verb := r.one("verb", verbKeys)
-	step := Step{Position: b.position(e.Line), Hash: digest(e.Value.Value()), Verb: Verb(verb.Key)}
-	b.reads = nil
+	step := Step{Position: b.position(e.Line), Name: b.checked(r.optional("name"), checkStepName), Verb: Verb(verb.Key)}
+	b.reads, b.called = nil, nil
 	if step.Verb != VerbStorage {
 		step.Match = b.match(r.required("match"))
 	} else if match := r.optional("match"); match.Value != nil {
@@ -149,6 +160,25 @@ func (b *builder) step(e entry) Step {
 	step.Accept = b.accepted(beside("accept", rewriting...))
 	step.Unverified = b.boolean(beside("unverified", rewriting...))
 	step.RetryDenied = b.integer(beside("retryDenied", append(rewriting, "create", "delete")...), maxRetryDenied)
-	step.Reads = b.reads
+	step.Reads, step.texts = b.reads, append(step.texts, b.called...)
+	step.Hash = hashOf(e.Value, b.called)
 	return step
+}
+
+// hashOf returns the Hash of a step that calls some defs.
+func hashOf(step *node, defs []string) string {
+	content, _ := step.Value().(map[string]any)
+	delete(content, "name")
+	if len(defs) > 0 {
+		content["defs"] = slices.Compact(slices.Sorted(slices.Values(defs)))
+	}
+	return digest(content)
+}
+
+func checkStepName(text string) error {
+	const most = 100
+	if strings.TrimSpace(text) == "" || strings.Contains(text, "\n") || len(text) > most {
+		return fmt.Errorf("it must be one line of 1 to %d bytes; a longer text belongs in a comment", most)
+	}
+	return nil
 }

@@ -151,7 +151,7 @@ func (b *builder) renamed(e entry) []object.Rename {
 		from := b.plainPath(entry{Key: "renamed", Line: field.Line, Value: &node{Text: field.Key, Scalar: field.Key}})
 		to := b.plainPath(entry{Key: "renamed", Line: field.Line, Value: field.Value})
 		rename := object.Rename{From: from, To: to}
-		if err := CheckRename(rename); err != nil && from != nil && to != nil {
+		if err := rename.Check(); err != nil && from != nil && to != nil {
 			b.failf(field.Line, "renamed: %v", err)
 		}
 		renames = append(renames, rename)

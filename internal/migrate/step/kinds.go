@@ -4,12 +4,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/upgrade/upgrade/internal/api/object"
+	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/migrate/spec"
 	"github.com/upgrade/upgrade/internal/redact"
 )
 
-// kindsOf returns the kinds that a step matches or makes.
-func kindsOf(s *spec.Step) []schema.GroupKind {
+// KindsOf returns the kinds that a step matches or makes.
+func KindsOf(s *spec.Step) []schema.GroupKind {
 	var kinds []schema.GroupKind
 	add := func(apiVersion, kind string) {
 		kinds = append(kinds, schema.GroupKind{Group: object.Group(apiVersion), Kind: kind})
@@ -30,7 +31,7 @@ func kindsOf(s *spec.Step) []schema.GroupKind {
 
 // kindsSeen adds those that its expressions read.
 func kindsSeen(s *spec.Step) []schema.GroupKind {
-	kinds := kindsOf(s)
+	kinds := KindsOf(s)
 	for _, read := range s.Reads {
 		kinds = append(kinds, schema.GroupKind{Group: object.Group(read.APIVersion), Kind: read.Kind})
 	}
@@ -52,7 +53,15 @@ func Concerns(s *spec.Step) []schema.GroupKind {
 func FollowSecrets(flow *redact.Flow, m *spec.Migration, s *spec.Step) bool {
 	var copied []schema.GroupKind
 	if s.Wait == nil && s.Assert == nil && s.Delete == nil {
-		copied = kindsOf(s)
+		copied = KindsOf(s)
 	}
 	return flow.Begin(kindsSeen(s), copied, m.Source)
+}
+
+// SeesOthers reports a step whose result for one object depends on other objects of the kinds that it Concerns.
+func SeesOthers(s *spec.Step) bool { return len(s.Reads) > 0 || s.Create != nil || s.Move != nil }
+
+// SeesAll reports one for which that may be objects of any kind.
+func SeesAll(s *spec.Step) bool {
+	return s.Delete != nil && !s.Delete.WithContents && (s.Match.Kind == namespaceKind.Kind || s.Match.Kind == kube.CRDs.Kind)
 }

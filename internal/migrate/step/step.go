@@ -93,6 +93,19 @@ func Target(s *spec.Step) string {
 	return s.Match.Kind
 }
 
+// Pending returns the result of a step that has not run.
+func Pending(s *spec.Step) report.Step {
+	return report.Step{Name: s.Name, Verb: string(s.Verb), Target: Target(s), State: report.Pending}
+}
+
+// Title names a step for people: "edit Widget (spelling)".
+func Title(s report.Step) string {
+	if s.Name == "" {
+		return s.Verb + " " + s.Target
+	}
+	return fmt.Sprintf("%s %s (%s)", s.Verb, s.Target, s.Name)
+}
+
 // NeedsCluster reports a step that files and test cases skip.
 func NeedsCluster(s *spec.Step) bool { return verbs[s.Verb].needsCluster }
 
@@ -119,7 +132,7 @@ func Execute(ctx context.Context, env Env, s *spec.Step) (report.Step, error) {
 	}
 
 	result := r.tally.Step(env.Findings, start)
-	result.Verb, result.Target, result.State = string(s.Verb), Target(s), report.Applied
+	result.Name, result.Verb, result.Target, result.State = s.Name, string(s.Verb), Target(s), report.Applied
 	if err != nil {
 		result.State = report.Failed
 	} else if r.skipped {
@@ -133,7 +146,7 @@ func Blame(s *spec.Step, err error) error {
 	if err == nil {
 		return nil
 	}
-	err = fmt.Errorf("%s %s: %w", s.Verb, Target(s), err)
+	err = fmt.Errorf("%s: %w", Title(Pending(s)), err)
 	if s.Position == "" { // A flag made the step.
 		return err
 	}

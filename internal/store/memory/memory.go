@@ -23,6 +23,8 @@ type Record struct {
 	Object object.Object
 	// Position is "file:line", of its source if it was created. It is empty in a test case.
 	Position string
+	// Refusal is why a step has refused it. Later steps pass it by.
+	Refusal error
 	// made are the objects that were created from it.
 	made []*Record
 }
@@ -52,6 +54,8 @@ type Store struct {
 	Secrets  *redact.Flow
 	// Written names the objects that were changed, created or deleted.
 	Written []string
+	// Elsewhere, if set, returns another store in which a lookup may find what this one lacks, or nil.
+	Elsewhere func(object.Key) *Store
 
 	// whole says that it stands for a cluster, and its objects are all there are. Manifests are only a part of one,
 	// have no uids, and do not set status.
@@ -168,7 +172,15 @@ func (c *Collection) At(context.Context, kube.Item, string) (store.Collection, k
 // Lookup implements store.Collection.
 func (c *Collection) Lookup(ctx context.Context, namespace, name string) (kube.Item, error) {
 	item, err := c.Get(ctx, namespace, name)
-	if err == nil && !item.Exists() && !c.whole {
+	if err != nil || item.Exists() || c.whole {
+		return item, err
+	}
+	if c.Elsewhere != nil {
+		if other := c.Elsewhere(c.keyOf(c.query.APIVersions[0], namespace, name)); other != nil {
+			item, err = (&Collection{other, c.query}).Get(ctx, namespace, name)
+		}
+	}
+	if err == nil && !item.Exists() {
 		err = store.ErrUnknown
 	}
 	return item, err
@@ -211,7 +223,7 @@ func (c *Collection) Walk(ctx context.Context, s store.Selection, visit kube.Vis
 			return context.Cause(ctx)
 		}
 		obj := r.Object
-		if obj == nil {
+		if obj == nil || r.Refusal != nil {
 			continue
 		}
 		c.warnOfMisspelling(r)
@@ -226,6 +238,7 @@ func (c *Collection) Walk(ctx context.Context, s store.Selection, visit kube.Vis
 		if slices.Contains(c.query.APIVersions, obj.APIVersion()) && s.Admits(kube.Item{Object: obj}) {
 			err = visit(ctx, kube.Item{Object: obj})
 		}
+		r.Refusal = err
 		if err := s.Tally.Absorb(name, err); err != nil {
 			return err
 		}
@@ -245,13 +258,16 @@ func (c *Collection) Get(_ context.Context, namespace, name string) (kube.Item, 
 	return kube.Item{Object: found[0].Object}, nil
 }
 
-func (c *Collection) find(namespace, name string) (found []*Record) {
+func (c *Collection) keyOf(apiVersion, namespace, name string) object.Key {
 	if !c.Resource().Namespaced {
 		namespace = ""
 	}
+	return object.Key{GroupKind: schema.GroupKind{Group: object.Group(apiVersion), Kind: c.query.Kind}, Namespace: namespace, Name: name}
+}
+
+func (c *Collection) find(namespace, name string) (found []*Record) {
 	for _, apiVersion := range c.query.APIVersions {
-		kind := schema.GroupKind{Group: object.Group(apiVersion), Kind: c.query.Kind}
-		found = append(found, c.named[object.Key{GroupKind: kind, Namespace: namespace, Name: name}]...)
+		found = append(found, c.named[c.keyOf(apiVersion, namespace, name)]...)
 	}
 	return found
 }

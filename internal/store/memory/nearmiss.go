@@ -12,7 +12,8 @@ import (
 // warnOfMisspelling warns of a type that differs from the step's only in case, width, spaces or punctuation.
 func (c *Collection) warnOfMisspelling(r *Record) {
 	obj := r.Object
-	if c.whole || obj.Kind() == c.query.Kind && slices.Contains(c.query.APIVersions, obj.APIVersion()) || letters(obj.Kind()) != letters(c.query.Kind) {
+	if c.whole || obj.Kind() == c.query.Kind && slices.Contains(c.query.APIVersions, obj.APIVersion()) ||
+		obj.Kind() != c.query.Kind && letters(obj.Kind()) != letters(c.query.Kind) {
 		return
 	}
 	for _, apiVersion := range c.query.APIVersions {

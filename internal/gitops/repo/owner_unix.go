@@ -1,6 +1,6 @@
 //go:build unix
 
-package yamlfile
+package repo
 
 import (
 	"io/fs"
