@@ -1,7 +1,7 @@
 # Go and make are all that these need: hack/tool.sh installs the other programs under .cache/.
 
 .DEFAULT_GOAL := help
-.PHONY: help build tools test test-short test-versions test-real lint lint-real demo
+.PHONY: help build tools test test-short test-versions test-lagging test-real lint lint-real demo
 
 # kustomize can load Go plugins, which no build here uses. Left in, that keeps the linker from dropping dead code.
 export GOFLAGS += -tags=kustomize_disable_go_plugin_support
@@ -35,9 +35,13 @@ test-short: build ## Run the tests that need no control plane
 	$(CACHED_GO_TEST) -short $(UNIT)
 	TESTENV_BINARY="$${TESTENV_BINARY:-$(CURDIR)/bin/upgrade}" $(GO_TEST) -short ./test/offline ./test/compat ./test/layout
 
-test-versions: ## The same tests on Kubernetes 1.29 and 1.25
+test-versions: ## The same tests on Kubernetes 1.37, 1.29 and 1.25
+	KUBEBUILDER_ASSETS= K8S_VERSION=1.37.2 $(MAKE) test
 	KUBEBUILDER_ASSETS= K8S_VERSION=1.29.4 $(MAKE) test
 	KUBEBUILDER_ASSETS= K8S_VERSION=1.25.3 $(MAKE) test
+
+test-lagging: ## The storage tests on two API servers over one etcd, of which one lags
+	TESTENV_LAG=500ms $(MAKE) test PACKAGES=./test/storage
 
 test-real: build tools ## Test on the conversions of MetalLB, prometheus-operator and Tekton
 	cd test/real && TESTENV_BINARY="$${TESTENV_BINARY:-$(CURDIR)/bin/upgrade}" $(GO_TEST) -v ./...

@@ -1,7 +1,9 @@
 .PHONY: docs dist dist-test
 
-docs: ## Write the command reference again
+docs: ## Write the command reference, the index of findings and the walkthrough's output again
 	go test ./pkg/cli -run TestTheCommandReferenceIsCurrent -update
+	go test ./test/layout -run TestTheIndexOfFindingsIsCurrent -update
+	go test ./test/cli -run TestTheWalkthrough -update
 
 dist: ## Build the archives, the image and the sample chart into dist/ (VERSION and PLATFORMS override)
 	hack/dist.sh

@@ -20,10 +20,11 @@ for platform in $platforms; do
 	mkdir "$work/$name"
 	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go build -trimpath -o "$work/$name/" \
 		-ldflags="-s -w -X github.com/upgrade/upgrade/internal/version.stamped=$version" ./cmd/upgrade
+	go run ./hack/licenses "$work/$name"/upgrade* >"$work/$name/THIRD_PARTY_LICENSES"
 	cp -R README.md docs schema "$work/$name/"
 	go run ./hack/archive "$work/$name" "dist/$name.$([ "$os" = windows ] && echo zip || echo tar.gz)"
 	if [ "$os" = linux ]; then
-		go run ./hack/image -arch "$arch" -tag "$image" -o "dist/upgrade_${version#v}_image_$arch.tar" "$work/$name/upgrade"
+		go run ./hack/image -arch "$arch" -tag "$image" -text "$work/$name/THIRD_PARTY_LICENSES" -o "dist/upgrade_${version#v}_image_$arch.tar" "$work/$name/upgrade"
 	fi
 done
 

@@ -9,7 +9,8 @@ WRAP = go run ./hack/image -arch $(ARCH)
 
 image: ## Write the image to dist/upgrade.tar, with no Docker daemon (IMAGE names it, ARCH may be arm64)
 	$(STATIC) -o dist/upgrade ./cmd/upgrade
-	$(WRAP) -tag $(IMAGE) -o dist/upgrade.tar dist/upgrade
+	go run ./hack/licenses dist/upgrade >dist/THIRD_PARTY_LICENSES
+	$(WRAP) -tag $(IMAGE) -text dist/THIRD_PARTY_LICENSES -o dist/upgrade.tar dist/upgrade
 
 manifests: build ## Write manifests/ again from migrations/
 	manifests/generate.sh bin/upgrade manifests

@@ -28,7 +28,7 @@ within() {
 # Unpacks containerd, runc and the CNI plugins. The package lists are private too.
 fetch_runtime() {
 	[ ! -e "$runtime/.complete" ] || return 0
-	command -v apt-get >/dev/null || die "this needs apt-get, to fetch containerd. Elsewhere use kind: see docs/deploy.md."
+	command -v apt-get >/dev/null || die "this needs apt-get, to fetch containerd. Elsewhere use kind: see CONTRIBUTING.md."
 	rm -rf "$runtime"
 	mkdir -p "$runtime/apt/lists/partial" "$runtime/apt/cache"
 	local apt=(apt-get -qq -o APT::Sandbox::User=root -o "Dir::State::Lists=$runtime/apt/lists" -o "Dir::Cache=$runtime/apt/cache") package
@@ -65,7 +65,7 @@ takes_pods() {
 }
 
 up() {
-	[ "$(id -u)" = 0 ] || die "this needs root. Without it, use kind: see docs/deploy.md."
+	[ "$(id -u)" = 0 ] || die "this needs root. Without it, use kind: see CONTRIBUTING.md."
 	! init_pid >/dev/null || die "a cluster is running already. Remove it with: hack/node.sh down"
 	case $root/:$state/ in /run/* | /var/lib/* | /var/log/* | *:/run/* | *:/var/lib/* | *:/var/log/*)
 		die "the node hides /run, /var/lib and /var/log. Move the checkout out of them." ;;
@@ -75,7 +75,7 @@ up() {
 		PATH=$PATH:/usr/sbin:/sbin command -v $program >/dev/null || die "$program is missing. Install iproute2, util-linux, openssl and procps."
 	done
 	servers=$(dirname "$(KUBEBUILDER_ASSETS='' "$root/hack/tool.sh" kube-apiserver)")
-	[ -x "$servers/kubelet" ] || die "there is no kubelet in $servers. Install micromamba, which brings one, or use kind: see docs/deploy.md."
+	[ -x "$servers/kubelet" ] || die "there is no kubelet in $servers. Install micromamba, which brings one, or use kind: see CONTRIBUTING.md."
 	etcd=$("$root/hack/tool.sh" etcd)
 	fetch_runtime
 	make -s -C "$root" .cache/e2e/standin.tar

@@ -7,7 +7,8 @@
 #   1. the folder KUBEBUILDER_ASSETS
 #   2. conda-forge, through micromamba, mamba or conda
 #   3. setup-envtest (kube-apiserver and kubectl), or a build from source (the others)
-# so Go alone is enough. K8S_VERSION selects Kubernetes 1.34.3 (the default), 1.29.4 or 1.25.3.
+# so Go alone is enough. K8S_VERSION selects Kubernetes 1.34.3 (the default), 1.29.4 or 1.25.3,
+# or 1.37.2, which is always built from source.
 set -euo pipefail
 
 K8S_VERSION=${K8S_VERSION:-1.34.3}
@@ -69,16 +70,18 @@ setup_envtest() {
 
 # Kubernetes names its own libraries at v0.0.0 and replaces them with folders that its module leaves out,
 # so `go install` cannot build it. A scratch module points each one at its published version.
-build_controller_manager() {
-	local gomod module
-	say "building kube-controller-manager, once; this is slow (with micromamba it takes seconds)"
-	mkdir -p "$1" && cd "$1" && go mod init scratch || return
+build_kubernetes() {
+	local dir=$1 gomod module stamp=k8s.io/component-base/version minor=${K8S_VERSION#1.}
+	shift
+	say "building $* $K8S_VERSION, once; this is slow"
+	mkdir -p "$dir" && cd "$dir" && go mod init scratch || return
 	gomod=$(go list -m -f '{{.GoMod}}' "k8s.io/kubernetes@v$K8S_VERSION") || return
 	for module in $(awk '$2 == "=>" && $3 ~ /^\.\/staging/ { print $1 }' "$gomod"); do
 		go mod edit -replace "$module=$module@v0.${K8S_VERSION#1.}" || return
 	done
 	go mod edit -require "k8s.io/kubernetes@v$K8S_VERSION" &&
-		go build -mod=mod -o bin/ k8s.io/kubernetes/cmd/kube-controller-manager
+		go build -mod=mod -o bin/ -ldflags "-s -w -X $stamp.gitVersion=v$K8S_VERSION -X $stamp.gitMajor=1 -X $stamp.gitMinor=${minor%.*}" \
+			"${@/#/k8s.io/kubernetes/cmd/}"
 }
 
 # provide DIR 'CONDA PACKAGES' FALLBACK [ARGUMENT] prints the program's path in DIR, or in the fallback's folder.
@@ -96,8 +99,8 @@ provide() {
 }
 
 case $K8S_VERSION in
-1.34.3 | 1.29.4 | 1.25.3) ;;
-*) die "K8S_VERSION is $K8S_VERSION. Use 1.34.3, 1.29.4 or 1.25.3, or set KUBEBUILDER_ASSETS for any other." ;;
+1.37.2 | 1.34.3 | 1.29.4 | 1.25.3) ;;
+*) die "K8S_VERSION is $K8S_VERSION. Use 1.37.2, 1.34.3, 1.29.4 or 1.25.3, or set KUBEBUILDER_ASSETS for any other." ;;
 esac
 
 if [ -n "${KUBEBUILDER_ASSETS:-}" ]; then
@@ -112,10 +115,17 @@ if [ -n "${KUBEBUILDER_ASSETS:-}" ]; then
 	fi
 fi
 
+# conda-forge has no such release yet.
+if [ "$K8S_VERSION" = 1.37.2 ] && [[ $name = kube* ]]; then
+	dir=$cache/kubernetes-$K8S_VERSION
+	once "$dir" build_kubernetes "$dir" kube-apiserver kube-controller-manager kubectl || die "could not build Kubernetes $K8S_VERSION."
+	found "$dir/bin/$name"
+fi
+
 kubernetes="kubernetes-server=$K8S_VERSION kubernetes-client=$K8S_VERSION"
 case $name in
 kube-apiserver | kubectl) provide "kubernetes-$K8S_VERSION" "$kubernetes" setup_envtest ;;
-kube-controller-manager) provide "kubernetes-$K8S_VERSION" "$kubernetes" build_controller_manager ;;
+kube-controller-manager) provide "kubernetes-$K8S_VERSION" "$kubernetes" build_kubernetes kube-controller-manager ;;
 helm) provide "helm-$HELM_VERSION" "kubernetes-helm=$HELM_VERSION" go_install "helm.sh/helm/v4/cmd/helm@v$HELM_VERSION" ;;
 golangci-lint)
 	path=$(provide "golangci-lint-$LINT_VERSION" "golangci-lint=$LINT_VERSION" \

@@ -1,8 +1,8 @@
 // Command image wraps static programs in a container image, with no daemon and no base image.
 //
-//	image -tag NAME:TAG -o FILE [-arch ARCH] PROGRAM...
+//	image -tag NAME:TAG -o FILE [-arch ARCH] [-text FILE] PROGRAM...
 //
-// The programs go into the root folder, and the first is the entry point. The tarball is an OCI layout that also has
+// The programs and the text go into the root folder, and the first program is the entry point. The tarball is an OCI layout that also has
 // Docker's manifest, so docker, podman, skopeo, ctr and kind all load it. The same input gives the same bytes.
 package main
 
@@ -44,16 +44,17 @@ func main() {
 	tag := flag.String("tag", "", "the image's full name, such as localhost/upgrade:dev")
 	out := flag.String("o", "", "the tarball to write")
 	arch := flag.String("arch", runtime.GOARCH, "the architecture of the programs")
+	text := flag.String("text", "", "a file that is no program, such as the licences")
 	flag.Parse()
-	if err := run(*tag, *out, *arch, flag.Args()); err != nil {
+	if err := run(*tag, *out, *arch, *text, flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "image:", err)
 		os.Exit(1)
 	}
 }
 
-func run(tag, out, arch string, paths []string) error {
+func run(tag, out, arch, text string, paths []string) error {
 	if !strings.Contains(tag[strings.LastIndex(tag, "/")+1:], ":") || out == "" || len(paths) == 0 {
-		return errors.New("usage: image -tag NAME:TAG -o FILE [-arch ARCH] PROGRAM...")
+		return errors.New("usage: image -tag NAME:TAG -o FILE [-arch ARCH] [-text FILE] PROGRAM...")
 	}
 	var programs []file
 	for _, path := range paths {
@@ -66,6 +67,13 @@ func run(tag, out, arch string, paths []string) error {
 			return fmt.Errorf("%s is not a static Linux program. Build it with CGO_ENABLED=0 GOOS=linux", path)
 		}
 		programs = append(programs, file{filepath.Base(path), data})
+	}
+	if text != "" {
+		data, err := os.ReadFile(text)
+		if err != nil {
+			return err
+		}
+		programs = append(programs, file{filepath.Base(text), data})
 	}
 	return os.WriteFile(out, image(tag, arch, programs), 0o644)
 }

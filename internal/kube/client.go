@@ -22,6 +22,7 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
 )
 
@@ -38,6 +39,8 @@ const (
 type Options struct {
 	// WaitTimeout is how long any one wait or outage may last.
 	WaitTimeout time.Duration
+	// RequestTimeout, if set, limits each try of a request. Otherwise that follows WaitTimeout.
+	RequestTimeout time.Duration
 	// Concurrency is the most requests in flight. Below it, the client follows the server's latency.
 	Concurrency int
 	// QPS caps requests a second. Zero means no cap.
@@ -53,13 +56,15 @@ type Client struct {
 	base        string
 	waitTimeout time.Duration
 	timeout     time.Duration
-	once        bool
-	urgent      bool
-	dryOnly     bool
-	fence       func() error
-	load        *limiter
-	rate        *rate.Limiter
-	server      *serverState
+	// givenTimeout is Options.RequestTimeout.
+	givenTimeout time.Duration
+	once         bool
+	urgent       bool
+	dryOnly      bool
+	fence        func() error
+	load         *limiter
+	rate         *rate.Limiter
+	server       *serverState
 }
 
 // New makes a client. It sends nothing.
@@ -72,15 +77,18 @@ func New(config *rest.Config, opts Options) (*Client, error) {
 		return nil, fault.Usagef("the cluster's connection settings cannot be used: %w", err)
 	}
 	base, _, err := rest.DefaultServerUrlFor(config)
-	if err != nil {
-		return nil, fault.Usagef("the cluster's address cannot be used: %w", err)
+	if err != nil { // That error quotes the address, and so any password in it.
+		return nil, fault.Usagef("the cluster's address is neither a URL nor HOST:PORT. Check --server or the kubeconfig")
 	}
+	base.RawQuery, base.Fragment = "", "" // Nor does kubectl send them.
 	c := &Client{
 		Log:    cmp.Or(opts.Log, slog.New(slog.DiscardHandler)),
 		http:   httpClient,
 		base:   strings.TrimSuffix(base.String(), "/"),
 		load:   newLimiter(cmp.Or(opts.Concurrency, DefaultConcurrency)),
 		server: &serverState{},
+
+		givenTimeout: opts.RequestTimeout,
 	}
 	if opts.QPS > 0 {
 		c.rate = rate.NewLimiter(rate.Limit(opts.QPS), 1)
@@ -93,7 +101,7 @@ func (c *Client) WithWaitTimeout(d time.Duration) *Client {
 	// The server ends a request after 60 s. One that takes longer was lost on the way.
 	const longest, shortest = 65 * time.Second, 5 * time.Second
 	variant := *c
-	variant.waitTimeout, variant.timeout = d, min(longest, max(d/2, shortest))
+	variant.waitTimeout, variant.timeout = d, cmp.Or(c.givenTimeout, min(longest, max(d/2, shortest)))
 	return &variant
 }
 
@@ -124,6 +132,25 @@ func (c *Client) Fenced(fence func() error) *Client {
 	variant.fence = fence
 	return &variant
 }
+
+// Server is the API server's address, with no credentials in it.
+func (c *Client) Server() string {
+	address, _ := url.Parse(c.base) // It was a URL a moment ago.
+	address.User = nil
+	return address.String()
+}
+
+// User asks the server whom it takes the client for. It returns "" where that cannot be asked, as before Kubernetes 1.28.
+func (c *Client) User(ctx context.Context) string {
+	const group = "authentication.k8s.io/v1"
+	body, _ := c.Do(ctx, Request{Method: http.MethodPost, Path: "/apis/" + group + "/selfsubjectreviews", Review: true,
+		Body: []byte(`{"apiVersion":"` + group + `","kind":"SelfSubjectReview"}`)})
+	review, _ := object.Decode(body)
+	return review.Text("status", "userInfo", "username")
+}
+
+// HasAnswered reports that the server has taken the client's credentials.
+func (c *Client) HasAnswered() bool { return c.server.accepted.Load() }
 
 // WaitTimeout is how long any one wait or outage may last.
 func (c *Client) WaitTimeout() time.Duration { return c.waitTimeout }
@@ -275,11 +302,11 @@ func (c *Client) unanswered(ctx, timed context.Context, err error) error {
 	case timed.Err() != nil:
 		err = fmt.Errorf("no answer within %s", c.timeout)
 	case isSetupError(err):
-		return fault.Fatalf("cannot connect to the API server at %s: %w. Check the kubeconfig", c.base, err)
+		return fault.Fatalf("cannot connect to the API server at %s: %w. Check the kubeconfig", c.Server(), err)
 	case isDialError(err):
 		c.server.down.Store(true)
 	}
-	return NotYet(fmt.Errorf("the API server at %s: %w", c.base, err))
+	return NotYet(fmt.Errorf("the API server at %s: %w", c.Server(), err))
 }
 
 const readyPath = "/readyz"

@@ -151,3 +151,46 @@ func TestAClientForPlansSendsNoRealWrite(t *testing.T) {
 		t.Errorf("a dry-run: %d requests, and the error %v", requests.Load(), err)
 	}
 }
+
+func TestTheServersWordsAreExplained(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		request       Request
+		message, want string
+	}{
+		{Request{Method: http.MethodGet, Path: readyPath}, "[+]ping ok\n[-]etcd failed: reason withheld\n[+]log ok\n[-]informer-sync failed", "/readyz fail: etcd, informer-sync"},
+		{patch, "StorageError: corrupt object, Code: 7: conversion webhook for example.com/v1, Kind=Widget failed: no", "only its conversion has failed: do not delete it"},
+	} {
+		client, _ := failing(t, 100, http.StatusInternalServerError, c.message)
+		_, err := client.Once().Do(t.Context(), c.request)
+		if err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(Cause(err), c.want) {
+			t.Errorf("got %v, want %s in it and in its cause", err, c.want)
+		}
+	}
+}
+
+func TestNoErrorHoldsTheCredentialsOfAnAddress(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewTLSServer(http.NotFoundHandler()) // The client does not trust it.
+	defer server.Close()
+	client, err := New(&rest.Config{Host: strings.Replace(server.URL, "//", "//user:hidden@", 1) + "?token=hidden"}, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err = client.Once().Do(t.Context(), patch); err == nil || !strings.Contains(err.Error(), server.URL) || strings.Contains(err.Error(), "hidden") {
+		t.Errorf("got %v", err)
+	}
+	if _, err := New(&rest.Config{Host: "https://user:hid^den@127.0.0.1"}, Options{}); err == nil || strings.Contains(err.Error(), "hid^den") {
+		t.Errorf("for an address that is no URL, got %v", err)
+	}
+}
+
+func TestACureIsToldOnlyOnGivingUp(t *testing.T) {
+	t.Parallel()
+	client, _ := failing(t, 0, 0, "")
+	pending := NotYetOr(errors.New("it has not gone"), "Check the collector")
+	err := client.WithWaitTimeout(time.Millisecond).Await(t.Context(), func() error { return pending })
+	if strings.Contains(pending.Error(), "Check") || err == nil || !strings.Contains(err.Error(), "it has not gone. Check the collector") {
+		t.Errorf("it waits with %q, and gives up with %v", pending, err)
+	}
+}

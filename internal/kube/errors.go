@@ -54,10 +54,15 @@ var (
 	unreachable = []string{`failed: Post "`, "failed: the server ", "failed: an error on the server", "failed: Timeout",
 		"no endpoints available", "failed: service ", "context deadline exceeded", "context canceled"}
 
-	deniedBy    = regexp.MustCompile(`(admission webhook "[^"]*"|ValidatingAdmissionPolicy '[^']*').*? denied (the )?request`)
-	calledHook  = regexp.MustCompile(`failed calling webhook "[^"]*"`)
+	deniedBy   = regexp.MustCompile(`(admission webhook "[^"]*"|ValidatingAdmissionPolicy '[^']*'|\bpolicy '[^']*' with binding '[^']*').*? denied (the )?request`)
+	calledHook = regexp.MustCompile(`failed calling webhook "[^"]*"`)
+	// failedCheck matches a line of /readyz, which lists some thirty that pass too.
+	failedCheck = regexp.MustCompile(`\[-\]([^\s\\"]+)`)
 	secretsPath = regexp.MustCompile(`^/api/v1/(namespaces/[^/]+/)?secrets(/|$)`)
 )
+
+// longest bounds what is quoted of a message.
+const longest = 700
 
 // refusalTries tells a webhook that refuses an object from one that fails now and then.
 const refusalTries = 12
@@ -105,14 +110,19 @@ func (e *Error) says(phrases ...string) bool {
 
 // describe words the error: the server's own cause where it gave one, and what to do where that is known.
 func (e *Error) describe(req Request, sensitive bool) string {
-	const longest = 700
 	code, message := int(e.status.Code), e.status.Message
 	answered := fmt.Sprintf("%s %s answered %d %s", req.Method, req.Path, code, http.StatusText(code))
 	switch {
 	case lacksPermission(e):
-		return fault.Cut(message, longest) + ". Grant that right; `upgrade manifests` prints the rules that a set needs"
+		return fault.Cut(message, longest) + ". Grant that permission; `upgrade manifests` prints the rules that a set needs"
 	case code == http.StatusUnauthorized:
 		return "the API server does not accept these credentials (401 Unauthorized). Log in again, or check the kubeconfig"
+	case req.Path == readyPath && failedCheck.MatchString(message):
+		var names []string
+		for _, match := range failedCheck.FindAllStringSubmatch(message, -1) {
+			names = append(names, match[1])
+		}
+		return "the API server is not ready. These checks of /readyz fail: " + fault.Cut(strings.Join(names, ", "), longest)
 	case isTooLarge(e):
 		return "the object is too large to store. Make it smaller"
 	case sensitive:
@@ -125,6 +135,16 @@ func (e *Error) describe(req Request, sensitive bool) string {
 			"Put that version back in spec.versions, run `upgrade storage --force`, and only then remove it"
 	case e.status.Kind != "Status" || message == "" || e.says("for an unknown reason", "due to an error in our request"):
 		return strings.TrimSuffix(answered+": "+fault.Cut(message, longest), ": ")
+	}
+	return e.words()
+}
+
+// words is the server's message. Since 1.37 that calls an object corrupt if it cannot be converted,
+// which invites a forced delete of a sound one.
+func (e *Error) words() string {
+	message := e.status.Message
+	if at := strings.Index(message, "conversion webhook for"); at >= 0 && e.says("corrupt object") {
+		return fault.Cut(message[at:], longest) + ". The server calls the object corrupt, but only its conversion has failed: do not delete it"
 	}
 	return fault.Cut(message, longest)
 }
@@ -158,7 +178,7 @@ func Code(err error) int { return int(answer(err).status.Code) }
 // Cause returns an error's text with no advice added: the server's own words, where it gave any.
 func Cause(err error) string {
 	if e := answer(err); lacksPermission(e) || IsConversion(err) {
-		return fault.Cut(e.status.Message, 700)
+		return e.words()
 	}
 	return err.Error()
 }
@@ -167,7 +187,7 @@ func Cause(err error) string {
 func Says(err error, phrases ...string) bool { return answer(err).says(phrases...) }
 
 // IsNotFound reports a 404 that is no denial. For a write it does not prove that the object is gone:
-// admission answers so for an object whose namespace is.
+// before 1.37, admission answers so for an object whose namespace is.
 func IsNotFound(err error) bool { return Code(err) == http.StatusNotFound && !IsDenied(err) }
 
 // IsConflict reports a failed precondition, or a name that is taken.

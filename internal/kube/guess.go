@@ -10,14 +10,14 @@ import (
 // builtInGroups are the groups with a dot that Kubernetes serves itself. Others under k8s.io,
 // such as gateway.networking.k8s.io, come from CRDs.
 var builtInGroups = strings.Fields(`admissionregistration apiextensions apiregistration authentication authorization
-	certificates coordination discovery events flowcontrol.apiserver internal.apiserver networking node
+	certificates coordination discovery events flowcontrol.apiserver internal.apiserver lifecycle networking node
 	rbac.authorization resource scheduling storage storagemigration`)
 
 // clusterKinds are the built-in kinds that have no namespace.
 var clusterKinds = strings.Fields(`APIService CertificateSigningRequest ClusterRole ClusterRoleBinding ClusterTrustBundle
-	CSIDriver CSINode CustomResourceDefinition DeviceClass FlowSchema IngressClass IPAddress MutatingAdmissionPolicy
+	CSIDriver CSINode CustomResourceDefinition DeviceClass DeviceTaintRule FlowSchema IngressClass IPAddress MutatingAdmissionPolicy
 	MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Namespace Node PersistentVolume PodSecurityPolicy
-	PriorityClass PriorityLevelConfiguration ResourceSlice RuntimeClass ServiceCIDR StorageClass ValidatingAdmissionPolicy
+	PriorityClass PriorityLevelConfiguration ResourceSlice RuntimeClass ServiceCIDR StorageClass StorageVersionMigration ValidatingAdmissionPolicy
 	ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment VolumeAttributesClass`)
 
 // statuslessKinds are the common built-in kinds that have no status subresource.
@@ -25,7 +25,7 @@ var statuslessKinds = strings.Fields(`ClusterRole ClusterRoleBinding ConfigMap C
 	EndpointSlice Event IngressClass Lease LimitRange MutatingWebhookConfiguration NetworkPolicy PodTemplate PriorityClass
 	Role RoleBinding RuntimeClass Secret ServiceAccount StorageClass ValidatingWebhookConfiguration`)
 
-// NamespacedBuiltIns returns the built-in kinds that a namespace can hold, as of Kubernetes 1.34.
+// NamespacedBuiltIns returns the built-in kinds that count as the contents of a namespace, for when no cluster can say.
 func NamespacedBuiltIns() []Resource {
 	var resources []Resource
 	for _, group := range []string{

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
@@ -10,9 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apimachinery/pkg/version"
@@ -32,7 +29,16 @@ type Resource struct {
 	StorageHash string
 	// Persistent is set by discovery for a resource that can be listed and deleted.
 	Persistent bool
+	// aliases has the other names by which kubectl knows it, and isNative says that discovery shows it to be no CRD's.
+	aliases  string
+	isNative bool
 }
+
+// IsBuiltIn reports whether Kubernetes itself serves the resource. Of one that was discovered, it knows that for a new group too.
+func (r Resource) IsBuiltIn() bool { return r.isNative || IsBuiltIn(r.Group()) }
+
+// KeepsStatus reports whether a new object needs a write of its own for its status. Controllers rebuild that of built-in kinds.
+func (r Resource) KeepsStatus() bool { return r.HasStatus && !r.IsBuiltIn() }
 
 // The built-in resources that upgrade uses for its own ends.
 var (
@@ -104,73 +110,6 @@ func versionPath(apiVersion string) string {
 	return "/apis/" + apiVersion
 }
 
-// discover returns the resources of one group version, and none if the server does not serve it.
-// It asks for that one alone: client-go's discovery hides partial failures, so an outage looks like absence.
-func (c *Client) discover(ctx context.Context, apiVersion string) ([]Resource, error) {
-	var list metav1.APIResourceList
-	if err := c.getJSON(ctx, versionPath(apiVersion), &list); err != nil {
-		return nil, fmt.Errorf("discovering %s: %w", apiVersion, err)
-	}
-	var resources []Resource
-	for _, found := range list.APIResources {
-		if strings.Contains(found.Name, "/") {
-			continue
-		}
-		resources = append(resources, Resource{
-			APIVersion: apiVersion, Kind: found.Kind, Plural: found.Name, Namespaced: found.Namespaced,
-			StorageHash: found.StorageVersionHash,
-			Persistent:  slices.Contains(found.Verbs, "list") && slices.Contains(found.Verbs, "delete"),
-			HasStatus:   slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == found.Name+"/status" }),
-		})
-	}
-	return resources, nil
-}
-
-// Find returns the resource of a kind at one version, and whether it is served.
-func (c *Client) Find(ctx context.Context, apiVersion, kind string) (Resource, bool, error) {
-	resources, err := c.discover(ctx, apiVersion)
-	if i := slices.IndexFunc(resources, func(r Resource) bool { return r.Kind == kind }); i >= 0 {
-		return resources[i], true, nil
-	}
-	return Resource{}, false, err
-}
-
-// DiscoverGroup returns the resources of every served version of a group, the preferred version first.
-func (c *Client) DiscoverGroup(ctx context.Context, group string) ([]Resource, error) {
-	if group == "" {
-		return c.discover(ctx, "v1")
-	}
-	var found metav1.APIGroup
-	if err := c.getJSON(ctx, "/apis/"+group, &found); err != nil {
-		return nil, fmt.Errorf("discovering %s: %w", group, err)
-	}
-	var all []Resource
-	for _, version := range found.Versions {
-		resources, err := c.discover(ctx, version.GroupVersion)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, resources...)
-	}
-	return all, nil
-}
-
-// PersistentKinds returns every kind that can be listed and deleted, each at its preferred version. With an error,
-// it still returns those of the groups that answered.
-func (c *Client) PersistentKinds(ctx context.Context) (kinds []Resource, err error) {
-	groups, err := c.Groups(ctx)
-	for _, group := range groups {
-		resources, failure := c.DiscoverGroup(ctx, group)
-		err = cmp.Or(err, failure)
-		for _, r := range resources {
-			if r.Persistent && !slices.ContainsFunc(kinds, func(known Resource) bool { return known.GroupKind() == r.GroupKind() }) {
-				kinds = append(kinds, r)
-			}
-		}
-	}
-	return kinds, err
-}
-
 // HasEndpoints reports whether a Service leads anywhere: to a name, or to an endpoint that is ready.
 func (c *Client) HasEndpoints(ctx context.Context, namespace, name string) (ready bool, err error) {
 	service, err := c.Get(ctx, Guess("v1", "Service"), namespace, name)
@@ -195,19 +134,6 @@ func (c *Client) Version(ctx context.Context) (*utilversion.Version, error) {
 		return nil, err
 	}
 	return utilversion.ParseGeneric(info.GitVersion)
-}
-
-// Groups returns the name of every API group, the core group first.
-func (c *Client) Groups(ctx context.Context) ([]string, error) {
-	var list metav1.APIGroupList
-	if err := c.getJSON(ctx, "/apis", &list); err != nil {
-		return nil, fmt.Errorf("discovering API groups: %w", err)
-	}
-	groups := []string{""}
-	for _, group := range list.Groups {
-		groups = append(groups, group.Name)
-	}
-	return groups, nil
 }
 
 // getJSON decodes the answer to a GET into a typed value, which a 404 leaves as it is.

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -11,12 +12,25 @@ import (
 	"github.com/upgrade/upgrade/internal/fault"
 )
 
-type notYet struct{ error }
+type notYet struct {
+	error
+	cure string
+}
 
 func (n notYet) Unwrap() error { return n.error }
 
 // NotYet marks an error as passing, so that Await tries again.
-func NotYet(err error) error { return notYet{err} }
+func NotYet(err error) error { return notYet{error: err} }
+
+// NotYetOr is NotYet with a cure, which is told only on giving up. Until then it would alarm a run that is healthy.
+func NotYetOr(err error, cure string) error { return notYet{err, cure} }
+
+func withCure(err error) error {
+	if pending, ok := errors.AsType[notYet](err); ok && pending.cure != "" {
+		return fmt.Errorf("%w. %s", err, pending.cure)
+	}
+	return err
+}
 
 // gaveUp ends a wait. It stops an outer wait from starting the same one again.
 type gaveUp struct{ error }
@@ -72,7 +86,7 @@ func Await(ctx context.Context, timeout time.Duration, waiting func(error), try 
 		}
 		left := timeout - time.Since(start)
 		if left <= 0 {
-			return gaveUp{fault.Retryf("gave up after %s: %w", timeout, err)}
+			return gaveUp{fault.Retryf("gave up after %s: %w", timeout, withCure(err))}
 		}
 		if schedule == nil {
 			schedule = newBackOff()
@@ -91,7 +105,7 @@ func Await(ctx context.Context, timeout time.Duration, waiting func(error), try 
 }
 
 func stopped(ctx context.Context, last error) error {
-	return gaveUp{fault.Retryf("%w; it was waiting on this: %s", context.Cause(ctx), last.Error())}
+	return gaveUp{fault.Retryf("%w; it was waiting on this: %s", context.Cause(ctx), withCure(last).Error())}
 }
 
 // Await is the package's Await with the client's timeout, and with what it waits on in the log.

@@ -145,7 +145,7 @@ func (r *filesRun) noteRender(b *build, found kustomize.Rendered) {
 
 // isMigrated reports an object of a build whose source this run changes.
 func (r *filesRun) isMigrated(found kustomize.Rendered) bool {
-	return r.isManifest(found.Source.File) && found.Object.Map("sops")["mac"] == nil
+	return r.isManifest(found.Source.File) && !found.Object.IsEncrypted()
 }
 
 // name is that of a build in messages.

@@ -50,7 +50,7 @@ func Files(ctx context.Context, opts FilesOptions) (report.Report, error) {
 
 type filesRun struct {
 	FilesOptions
-	*survey
+	*inputs
 	migrator *migrator
 	next     release
 	scanner  *leftover.Scanner
@@ -85,7 +85,7 @@ func (r *filesRun) all(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.survey, err = newSurvey(r.FilesOptions); err != nil {
+	if r.inputs, err = newInputs(r.FilesOptions); err != nil {
 		return err
 	}
 	if r.Paths[0] == "-" {

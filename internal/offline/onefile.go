@@ -314,10 +314,7 @@ func (r *filesRun) migrateParts(s *subject) error {
 		return err
 	}
 	values := r.tree.Edited(s.path, file.Values())
-	isEncrypted := slices.ContainsFunc(file.Values(), func(value any) bool {
-		content, _ := value.(map[string]any)
-		return object.Object(content).Map("sops")["mac"] != nil
-	})
+	isEncrypted := slices.ContainsFunc(file.Values(), func(value any) bool { return object.Of(value).IsEncrypted() })
 	if isEncrypted || object.Equal(values, file.Values()) {
 		r.skip(s.Path, map[bool]string{true: yamlfile.PatchReason, false: "a kustomization or its configuration"}[role&kustomize.AsPatch != 0]+", with nothing to change")
 		return nil

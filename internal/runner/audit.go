@@ -19,6 +19,9 @@ func (r *Runner) Audit(ctx context.Context, patterns []string) (count int, err e
 		return 0, err
 	}
 	r.Client = r.Client.DryRunOnly()
+	if patterns, err = r.fullNames(ctx, patterns, isCustom); err != nil {
+		return 0, err
+	}
 	defs, err := r.auditedCRDs(ctx, patterns)
 	if err != nil {
 		return 0, err

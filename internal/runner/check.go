@@ -62,11 +62,14 @@ func (r *Runner) pending(h history) (pending check.Pending) {
 			continue
 		}
 		pending.Set = append(pending.Set, m)
+		entry, err := resume(m, h[i].entry, r.ObjectNamespaces)
+		if err != nil {
+			r.Findings.Error("migration-refused", h[i].File, "", err.Error())
+		}
 		for j := range m.Steps {
-			done := j < len(h[i].entry.Steps) && h[i].entry.Steps[j].Done && h[i].entry.Steps[j].Hash == m.Steps[j].Hash && h[i].entry.State != report.Applied
 			env := step.Env{Migration: m, Findings: r.Findings, Home: r.Home, Scope: store.Scope{Only: r.ObjectNamespaces},
 				Confidential: step.FollowSecrets(&secrets, m, &m.Steps[j])}
-			if env.Store = new(s.store(task{env: env})); m.Steps[j].Storage == nil && !done {
+			if env.Store = new(s.store(task{env: env})); m.Steps[j].Storage == nil && !entry.Steps[j].Done {
 				pending.Trials = append(pending.Trials, step.NewTrial(env, &m.Steps[j]))
 			}
 		}

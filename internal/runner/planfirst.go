@@ -39,7 +39,7 @@ func (s *session) planFrom(ctx context.Context, todo agenda, from position) (err
 	if from != (position{}) || s.written.Load() || slices.ContainsFunc(s.Report.Route, func(stage report.Stage) bool { return stage.State == report.Applied }) {
 		outcome = "nothing more was written"
 	}
-	return fmt.Errorf("%w\nThat is what --plan-first foresees, so %s", ahead.Findings.Hidden.ScrubError(err), outcome)
+	return fmt.Errorf("%w\nThat is what --plan-first found, so %s", ahead.Findings.Hidden.ScrubError(err), outcome)
 }
 
 // planAhead returns the first step of which it cannot tell.

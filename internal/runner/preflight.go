@@ -48,11 +48,11 @@ func (r *Runner) require(ctx context.Context, needed []rbac.Permission, escalati
 	needed = slices.DeleteFunc(slices.Clone(needed), func(p rbac.Permission) bool { return p.Rare })
 	missing, err := lacking(ctx, r.Client, slices.Concat(needed, escalations))
 	if fault.ExitCode(err) == fault.ExitRefused && kube.Code(err) != http.StatusUnauthorized {
-		r.Findings.Warn("rights-unchecked", "", "", "the API server would not say which rights this run has: "+err.Error())
+		r.Findings.Warn("rights-unchecked", "", "", "the API server would not say which permissions this run has: "+err.Error())
 		return nil
 	}
 	if err != nil {
-		return fmt.Errorf("checking rights: %w", err)
+		return fmt.Errorf("checking permissions: %w", err)
 	}
 	isForOwners := func(p rbac.Permission) bool { return p.ForOwners }
 	if slices.ContainsFunc(missing, isForOwners) && !enforcesOwners(ctx, r.Client, needed) {
@@ -107,8 +107,8 @@ func enforcesOwners(ctx context.Context, client *kube.Client, needed []rbac.Perm
 // WarnOfEscalations names the rules that rbac.Escalations found.
 func WarnOfEscalations(findings *fault.Findings, escalations []rbac.Permission) {
 	for _, rule := range rbac.Rules(escalations) {
-		findings.Warn("rbac-escalation", "", "", "a step writes roles or bindings, which Kubernetes refuses unless the run holds every right that they grant. "+
-			"Give it those rights, or else this far stronger rule "+describe(rule))
+		findings.Warn("rbac-escalation", "", "", "a step writes roles or bindings, which Kubernetes refuses unless the run holds every permission that they grant. "+
+			"Give it those permissions, or else this far stronger rule "+describe(rule))
 	}
 }
 

@@ -87,7 +87,7 @@ func (g Guesser) Kind(apiVersions []string, kind string) []kube.Resource {
 				version = g.CRDs[i].Storage()
 			}
 			r = kube.ResourceOf(g.CRDs[i], version)
-		} else if !kube.IsBuiltIn(r.Group()) && g.Guessed != nil {
+		} else if !r.IsBuiltIn() && g.Guessed != nil {
 			g.Guessed(r)
 		}
 		resources = append(resources, r)

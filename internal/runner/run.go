@@ -34,6 +34,7 @@ func (r *Runner) migrate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.warnOfNamespaceFlag(ctx, todo.bound)
 	if err := r.checkStrict(); err != nil {
 		return err
 	}

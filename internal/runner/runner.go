@@ -32,6 +32,8 @@ type Options struct {
 	// Dir is where Set came from, for messages. OneOff says that it came from named files, and has no ledger.
 	Dir    string
 	OneOff bool
+	// NamespaceWasGiven says that Home has its namespace from the user, and not from the pod.
+	NamespaceWasGiven bool
 
 	Params map[string]string
 	// Phase is post if empty. To and Baseline are 0 for none.

@@ -24,8 +24,11 @@ func (r *Runner) MigrateStorage(ctx context.Context) (err error) {
 	if err := r.Validate(); err != nil {
 		return err
 	}
-	s := r.newSession()
 	if err = r.Wait(ctx); err == nil {
+		r.Storage, err = r.fullNames(ctx, r.Storage, func(kube.Resource) bool { return true })
+	}
+	s := r.newSession()
+	if err == nil {
 		r.Worked, err = r.storageNeeded(ctx, r.explainNothingToDo)
 	}
 	if kube.IsForbidden(err) {

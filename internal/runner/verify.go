@@ -13,11 +13,14 @@ import (
 )
 
 // VerifyOnly checks the conversion of everything in Verify, and writes nothing.
-func (r *Runner) VerifyOnly(ctx context.Context) error {
+func (r *Runner) VerifyOnly(ctx context.Context) (err error) {
 	if err := r.Validate(); err != nil {
 		return err
 	}
 	if err := r.Wait(ctx); err != nil {
+		return err
+	}
+	if r.Verify, err = r.fullNames(ctx, r.Verify, isCustom); err != nil {
 		return err
 	}
 	return r.verify(ctx, nil)

@@ -72,7 +72,7 @@ func Acquire(ctx context.Context, client *kube.Client, home Home, holder string,
 		}
 		// A lease that we have watched stand still for its whole term has expired, whatever the clocks say.
 		if held := holding(ctx, client, item.Object); held != nil && held.Holder != holder && time.Since(seenAt) < term(item.Object) {
-			return kube.NotYet(fmt.Errorf("%s is held by %s since %s. Wait for that runner, or stop it", item.Object, held.Holder, held.Since.Format(time.RFC3339)))
+			return kube.NotYetOr(fmt.Errorf("%s is held by %s since %s", item.Object, held.Holder, held.Since.Format(time.RFC3339)), "Wait for that runner, or stop it")
 		}
 		l.lease = item.With(object.Keys("spec", "acquireTime"), l.now())
 		if err = l.renew(ctx); kube.IsConflict(err) || kube.Passing(err) {

@@ -101,7 +101,7 @@ func (a *Admitter) await(ctx context.Context, inEffect bool) error {
 	name := a.configuration.Name()
 	body := []byte(`{"metadata": {"name": "probe", "labels": {"probe": "` + name + `"}},
 		"template": {"spec": {"containers": [{"name": "probe", "image": "probe"}]}}}`)
-	return Poll(ctx, "the API server to notice "+a.configuration.String(), func() error {
+	return a.cluster.pollEach(ctx, "the API server to notice "+a.configuration.String(), func(ctx context.Context) error {
 		_, err := a.cluster.Do(ctx, http.MethodPost, "/api/v1/namespaces/default/podtemplates?dryRun=All", jsonType, body)
 		switch {
 		case !inEffect:

@@ -48,12 +48,15 @@ const waitTimeout = 3 * time.Minute
 type Options struct {
 	// APIServerFlags, each "--name=value", add to the defaults or replace them.
 	APIServerFlags []string
+	// Lag adds a second API server whose watches of etcd are so late. Every second request through a Proxy goes there.
+	// It defaults to TESTENV_LAG.
+	Lag time.Duration
 }
 
 // Cluster is a control plane with RBAC and no nodes. Services get addresses in 127.96.0.0/24.
 // Its methods are safe for concurrent use.
 type Cluster struct {
-	// Config and Kubeconfig, a file, give an administrator's rights.
+	// Config and Kubeconfig, a file, give an administrator's permissions.
 	Config     *rest.Config
 	Kubeconfig string
 	// Dir holds the control plane's files and logs until Stop.
@@ -66,6 +69,8 @@ type Cluster struct {
 
 	mu  sync.Mutex // guards env
 	env *envtest.Environment
+	// lagging is nil with one API server.
+	lagging *lagging
 
 	binary func() (string, error)
 }
@@ -79,6 +84,11 @@ var quieten = sync.OnceFunc(func() {
 // Start starts a control plane. Its processes end with this one, however this one ends.
 func Start(ctx context.Context, options Options) (c *Cluster, err error) {
 	quieten()
+	if lag := os.Getenv("TESTENV_LAG"); lag != "" && options.Lag == 0 {
+		if options.Lag, err = time.ParseDuration(lag); err != nil {
+			return nil, fmt.Errorf("TESTENV_LAG: %w", err)
+		}
+	}
 	// Another process may take a port between its being chosen and the server's listening on it. envtest would try the same one again.
 	for range 3 {
 		if c, err = startOnce(ctx, options); err == nil || !strings.Contains(err.Error(), "address already in use") {
@@ -96,7 +106,7 @@ func startOnce(ctx context.Context, options Options) (*Cluster, error) {
 	c := &Cluster{Dir: dir}
 	c.binary = sync.OnceValues(c.build)
 	if err := c.start(ctx, options); err != nil {
-		err = fmt.Errorf("starting a control plane: %w\n%s%s", err, c.logTail("etcd"), c.logTail("kube-apiserver"))
+		err = fmt.Errorf("starting a control plane: %w\n%s%s", err, c.logTail("etcd"), c.logTail("kube-apiserver")+c.logTail(laggingServer))
 		c.Stop()
 		return nil, err
 	}
@@ -108,28 +118,15 @@ func (c *Cluster) start(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	etcd := &envtest.Etcd{DataDir: filepath.Join(c.Dir, "etcd-data")}
-	if etcd.Path, err = c.leash.tool(ctx, "etcd"); err != nil {
+	if etcd.Path, err = c.leash.tool(ctx, "etcd", "etcd"); err != nil {
 		return err
 	}
 	etcd.Configure().Set("unsafe-no-fsync", "true")
 
-	server := &envtest.APIServer{CertDir: c.Dir}
-	if server.Path, err = c.leash.tool(ctx, "kube-apiserver"); err != nil {
+	server, err := c.newAPIServer(ctx, "kube-apiserver", options)
+	if err != nil {
 		return err
 	}
-	flags := server.Configure().
-		Set("service-cluster-ip-range", "127.96.0.0/24").
-		// A loopback address cannot be an endpoint, and the machine may have no other.
-		Set("advertise-address", "127.0.0.1").
-		Set("endpoint-reconciler-type", "none")
-	for _, flag := range options.APIServerFlags {
-		name, value, ok := strings.Cut(strings.TrimPrefix(flag, "--"), "=")
-		if !ok {
-			return fmt.Errorf("the flag %q is not of the form --name=value", flag)
-		}
-		flags.Set(name, value)
-	}
-
 	c.env = &envtest.Environment{
 		ControlPlane:             envtest.ControlPlane{Etcd: etcd, APIServer: server},
 		UseExistingCluster:       new(false), // or USE_EXISTING_CLUSTER would point the tests at a real one
@@ -149,7 +146,30 @@ func (c *Cluster) start(ctx context.Context, options Options) (err error) {
 	if c.etcd, err = clientv3.New(clientv3.Config{Endpoints: []string{etcd.URL.String()}, Logger: zap.NewNop()}); err != nil {
 		return err
 	}
-	return c.ready(ctx)
+	if err := c.ready(ctx); err != nil || options.Lag == 0 {
+		return err
+	}
+	return c.startLagging(ctx, options)
+}
+
+func (c *Cluster) newAPIServer(ctx context.Context, name string, options Options) (server *envtest.APIServer, err error) {
+	server = &envtest.APIServer{CertDir: c.Dir}
+	if server.Path, err = c.leash.tool(ctx, "kube-apiserver", name); err != nil {
+		return nil, err
+	}
+	flags := server.Configure().
+		Set("service-cluster-ip-range", "127.96.0.0/24").
+		// A loopback address cannot be an endpoint, and the machine may have no other.
+		Set("advertise-address", "127.0.0.1").
+		Set("endpoint-reconciler-type", "none")
+	for _, flag := range options.APIServerFlags {
+		key, value, ok := strings.Cut(strings.TrimPrefix(flag, "--"), "=")
+		if !ok {
+			return nil, fmt.Errorf("the flag %q is not of the form --name=value", flag)
+		}
+		flags.Set(key, value)
+	}
+	return server, nil
 }
 
 func (c *Cluster) ready(ctx context.Context) error {
@@ -168,7 +188,12 @@ func (c *Cluster) Stop() {
 	}
 	if c.leash != nil {
 		c.leash.kill("kube-apiserver")
+		c.leash.kill(laggingServer)
 		c.leash.kill("etcd")
+		if c.lagging != nil {
+			c.lagging.relay.CloseClientConnections()
+			c.lagging.relay.Close()
+		}
 		if c.env != nil {
 			_ = c.env.Stop() // only waits for them; it may complain that they are gone already
 		}
@@ -201,6 +226,9 @@ const (
 	NamespaceController = "namespace"
 )
 
+// ControllersStarted is what kube-controller-manager logs at every supported version.
+const ControllersStarted = "Caches are synced"
+
 // StartControllers runs kube-controller-manager with only these controllers, until stop is called.
 // The garbage collector looks for new kinds only every 30 seconds, so install CRDs first.
 func (c *Cluster) StartControllers(ctx context.Context, controllers ...string) (stop func(), err error) {
@@ -216,7 +244,7 @@ func (c *Cluster) StartControllers(ctx context.Context, controllers ...string) (
 		return nil, err
 	}
 	stop = func() { process.Kill() }
-	if err := process.WaitForLog(ctx, "Started "); err != nil {
+	if err := process.WaitForLog(ctx, ControllersStarted); err != nil {
 		stop()
 		return nil, err
 	}

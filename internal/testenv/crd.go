@@ -53,7 +53,7 @@ func (c *Cluster) ApplyCRD(ctx context.Context, crd *CRD) error {
 	if err != nil {
 		return err
 	}
-	return Poll(ctx, "the CRD "+crd.Name+" to take effect", func() error {
+	return c.pollEach(ctx, "the CRD "+crd.Name+" to take effect", func(ctx context.Context) error {
 		if err := c.established(ctx, crd.Name); err != nil {
 			return err
 		}

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -235,7 +237,14 @@ func (e *Env) Controllers(controllers ...string) {
 	e.T.Cleanup(must(e.StartControllers(e.T.Context(), controllers...))(e))
 }
 
-// Proxy starts a proxy with the administrator's rights.
+// Minor returns the 34 of Kubernetes 1.34.
+func (e *Env) Minor() int {
+	e.T.Helper()
+	answer := must(e.Do(e.T.Context(), http.MethodGet, "/version", "", nil))(e)
+	return must(strconv.Atoi(strings.TrimSuffix(e.Object(string(answer)).Text("minor"), "+")))(e)
+}
+
+// Proxy starts a proxy with the administrator's permissions.
 func (e *Env) Proxy() *Proxy {
 	e.T.Helper()
 	return e.ProxyAs(nil)

@@ -39,7 +39,11 @@ func (c *Cluster) Do(ctx context.Context, method, path, contentType string, body
 }
 
 func (c *Cluster) send(ctx context.Context, method, path string, header http.Header, body []byte) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, method, c.Config.Host+path, bytes.NewReader(body))
+	host, isOther := ctx.Value(hostKey{}).(string)
+	if !isOther {
+		host = c.Config.Host
+	}
+	request, err := http.NewRequestWithContext(ctx, method, host+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}

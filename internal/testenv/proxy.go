@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -77,7 +78,7 @@ type Action struct {
 	Skew time.Duration
 }
 
-// StartProxy starts a proxy whose requests have the rights of as, or the administrator's if that is nil.
+// StartProxy starts a proxy whose requests have the permissions of as, or the administrator's if that is nil.
 // Any local process can use it, so the caller should Stop it soon.
 func (c *Cluster) StartProxy(as *rest.Config) (*Proxy, error) {
 	as = cmp.Or(as, c.Config)
@@ -89,8 +90,13 @@ func (c *Cluster) StartProxy(as *rest.Config) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
+	targets := []*url.URL{target}
+	if c.lagging != nil {
+		targets = append(targets, c.lagging.host)
+	}
+	var turn atomic.Uint32
 	p := &Proxy{upstream: &httputil.ReverseProxy{
-		Rewrite:   func(request *httputil.ProxyRequest) { request.SetURL(target) },
+		Rewrite:   func(request *httputil.ProxyRequest) { request.SetURL(targets[int(turn.Add(1))%len(targets)]) },
 		Transport: transport,
 		ErrorLog:  log.New(io.Discard, "", 0),
 	}}

@@ -95,9 +95,9 @@ func newLeash(dir string) (*leash, error) {
 // script is a program that runs its arguments on the leash.
 func (l *leash) script() string { return filepath.Join(l.dir, "leashed") }
 
-// tool returns a program that runs the named tool on the leash and logs to a file.
-func (l *leash) tool(ctx context.Context, name string) (string, error) {
-	target, err := Tool(ctx, name)
+// tool returns a program that runs a tool on the leash, under a name, and logs to a file.
+func (l *leash) tool(ctx context.Context, tool, name string) (string, error) {
+	target, err := Tool(ctx, tool)
 	if err != nil {
 		return "", err
 	}

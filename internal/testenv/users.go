@@ -47,14 +47,14 @@ func Allow(namespace, group, resources, verbs string) Grant {
 	return Grant{namespace, []rbacv1.PolicyRule{{APIGroups: []string{group}, Resources: strings.Fields(resources), Verbs: strings.Fields(verbs)}}}
 }
 
-// User is an identity with limited rights.
+// User is an identity with limited permissions.
 type User struct {
 	Name       string
 	Config     *rest.Config
 	Kubeconfig string
 }
 
-// AddUser makes a user that has these rights, and those of every authenticated user.
+// AddUser makes a user that has these permissions, and those of every authenticated user.
 func (c *Cluster) AddUser(ctx context.Context, grants ...Grant) (User, error) {
 	user := User{Name: Unique("user")}
 	c.mu.Lock()
@@ -71,7 +71,7 @@ func (c *Cluster) AddUser(ctx context.Context, grants ...Grant) (User, error) {
 	return user, c.Grant(ctx, user.Name, grants...)
 }
 
-// Grant gives a user more rights, and returns once the authorizer knows of them.
+// Grant gives a user more permissions, and returns once the authorizer knows of them.
 func (c *Cluster) Grant(ctx context.Context, user string, grants ...Grant) error {
 	const rbac = "rbac.authorization.k8s.io"
 	for _, grant := range grants {
@@ -79,7 +79,7 @@ func (c *Cluster) Grant(ctx context.Context, user string, grants ...Grant) error
 		if grant.Namespace == "" {
 			kind = "ClusterRole"
 		}
-		// A right that only this role gives shows when it is in effect.
+		// A permission that only this role gives shows when it is in effect.
 		probe := rbacv1.PolicyRule{APIGroups: []string{"testenv"}, Resources: []string{name}, Verbs: []string{"get"}}
 		role := Ref(rbac+"/v1", kind, grant.Namespace, name)
 		role["rules"] = append([]rbacv1.PolicyRule{probe}, grant.Rules...)
@@ -95,7 +95,7 @@ func (c *Cluster) Grant(ctx context.Context, user string, grants ...Grant) error
 			"user":               user,
 			"resourceAttributes": map[string]any{"namespace": grant.Namespace, "group": "testenv", "resource": name, "verb": "get"},
 		}}
-		err := Poll(ctx, role.String()+" to take effect", func() error {
+		err := c.pollEach(ctx, role.String()+" to take effect", func(ctx context.Context) error {
 			answer, err := c.Create(ctx, review)
 			if err == nil && answer.Map("status")["allowed"] != true {
 				return fmt.Errorf("the review says %v", answer["status"])

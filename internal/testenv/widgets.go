@@ -170,13 +170,13 @@ func (w *Widgets) WarmCache() {
 		if !version.Served {
 			continue
 		}
-		w.env.Eventually("the cache of "+version.Name, func() error {
-			list, err := w.env.call(w.env.T.Context(), http.MethodGet, Ref(w.Group+"/"+version.Name, "Widget", "", ""), "?resourceVersion=0", "", nil)
+		w.env.check(w.env.pollEach(w.env.T.Context(), "the cache of "+version.Name, func(ctx context.Context) error {
+			list, err := w.env.call(ctx, http.MethodGet, Ref(w.Group+"/"+version.Name, "Widget", "", ""), "?resourceVersion=0", "", nil)
 			if got := len(list.List("items")); err == nil && got != want {
 				return fmt.Errorf("it has %d Widgets of %d", got, want)
 			}
 			return err
-		})
+		}))
 	}
 }
 

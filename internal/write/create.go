@@ -115,7 +115,7 @@ func (w *Writer) sendCreate(ctx context.Context, p *Prediction, dryRun bool) (ku
 	return created, err
 }
 
-// verifyCreate cannot take a create back: that needs a right which a step may lack, and a controller may have acted.
+// verifyCreate cannot take a create back: that needs a permission which a step may lack, and a controller may have acted.
 func (w *Writer) verifyCreate(_ context.Context, p *Prediction, created kube.Item) (kube.Item, error) {
 	if err := w.judge(&p.update, created.Object); err != nil {
 		harm, _, _ := strings.Cut(err.Error(), "\n")

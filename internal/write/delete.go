@@ -15,7 +15,7 @@ func (w *Writer) sendDelete(ctx context.Context, p *Prediction, dryRun bool) (ku
 
 // viewsOfDeleted returns the object at its storage version, since the version that a step matches may show less.
 func (w *Writer) viewsOfDeleted(ctx context.Context, base kube.Item) ([]object.Object, error) {
-	if kube.IsBuiltIn(w.Resource.Group()) || w.Resource.StorageHash == "" || w.Resource.IsStorage() {
+	if w.Resource.IsBuiltIn() || w.Resource.StorageHash == "" || w.Resource.IsStorage() {
 		return []object.Object{base.Object}, nil
 	}
 	served, err := w.env.Client.DiscoverGroup(ctx, w.Resource.Group())

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -114,11 +115,16 @@ func (w *Writer) dryRunUpdate(ctx context.Context, p *Prediction) error {
 	const tries = 8
 	for range tries {
 		answer, err := w.dryRun(ctx, p)
+		if kube.Code(err) == http.StatusUnprocessableEntity { // Before 1.30 the server validates the values that a write leaves alone too.
+			if path := w.Schema.Mistyped(p.sent); path != nil && w.isOutOfReach(p, path) {
+				return fmt.Errorf("%w. %s", err, correctEarlier)
+			}
+		}
 		if answer != nil && managedfields.Erased(p.sent, answer) {
 			if path := w.Schema.Mistyped(p.sent); path != nil {
 				cure := "Correct that value first, or in the same edit"
-				if w.Resource.IsStatus(object.Change{Path: path}) != p.status {
-					cure = "Correct that value in an earlier step. If status and the rest both have one, neither can go first. " + crd.UntypeFirst
+				if w.isOutOfReach(p, path) {
+					cure = correctEarlier
 				}
 				return fault.Refusedf("%s has the wrong type for %s, so a write would erase its managedFields. %s", path, w.Resource.APIVersion, cure)
 			}
@@ -137,6 +143,13 @@ func (w *Writer) dryRunUpdate(ctx context.Context, p *Prediction) error {
 	}
 	return fault.Refusedf("a write would erase its managedFields, as the server cannot convert them. " +
 		"Check the conversion webhook, or relabel them first with `upgrade storage`")
+}
+
+const correctEarlier = "Correct that value in an earlier step. If status and the rest both have one, neither can go first. " + crd.UntypeFirst
+
+// isOutOfReach reports a value in status for a write of the rest, and the other way round.
+func (w *Writer) isOutOfReach(p *Prediction, path object.Path) bool {
+	return w.Resource.IsStatus(object.Change{Path: path}) != p.status
 }
 
 // judgeDryRun takes the answer to a dry-run as what will be stored, and refuses it if that is not what was asked.

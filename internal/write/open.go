@@ -52,7 +52,7 @@ type Writer struct {
 func Open(ctx context.Context, env *Env, r kube.Resource, safety gate.Safety) (*Writer, error) {
 	var def *crd.Definition
 	var err error
-	if !kube.IsBuiltIn(r.Group()) {
+	if !r.IsBuiltIn() {
 		def, err = env.Client.CRD(ctx, r.GroupResource().String())
 	}
 	if kube.IsForbidden(err) {

@@ -84,7 +84,7 @@ func (d *doc) load(isJSON bool) error {
 	return d.loadYAML()
 }
 
-func (d *doc) isEncrypted() bool { return asItem(d.value, nil).Map("sops")["mac"] != nil }
+func (d *doc) isEncrypted() bool { return object.Of(d.value).IsEncrypted() }
 
 // unparsable is the error of a file that parse failed on.
 func unparsable(name string, broken *text.Error) error {

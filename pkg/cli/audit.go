@@ -20,10 +20,10 @@ func (a *app) auditCommand() *cobra.Command {
 		Short: "Which CRDs of this cluster need attention?",
 		Long: `Audit shows each CRD that has an old stored version, objects that are applied at an old or a deprecated one, or
 something broken, with the command for it. It then lists the sets of migrations that have run. CRD is a name or a glob.
-It needs no files, and only the rights to get and list. It exits 3 if something is broken now.`,
+It needs no files, and only the permissions to get and list. It exits 3 if something is broken now.`,
 		Example: `  upgrade audit
   upgrade audit '*.example.com' --exit-code`,
-		Annotations: traits(byHand),
+		Annotations: traits(byHand), ValidArgsFunction: a.completeCRDs,
 		Args: func(command *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return nil

@@ -121,10 +121,13 @@ func (a *app) execute(ctx context.Context, args []string) int {
 	}
 	err = runner.Conclude(&a.report, &a.findings, a.flags.strict, a.concludeAccepting(err))
 	// Whatever needs the network comes before the proxy is told to quit.
+	if a.runner != nil {
+		a.runner.End(ctx, a.command.Name() == "run", err)
+	}
 	a.tellPod(ctx)
 	a.proxies.Quit(ctx, a.log, &a.findings)
 	a.report.Findings = a.findings.List()
-	if _, passedOn := errors.AsType[exitWith](err); passedOn && a.flags.output != outputJSON {
+	if _, passedOn := errors.AsType[exitWith](err); passedOn && !a.flags.isData() {
 		a.report.Error = ""
 	}
 	if printErr := a.print(); printErr != nil && err == nil {
@@ -148,7 +151,10 @@ Exit codes: 0 done; 1 could not finish now, so try again; 3 needs a person; 4 ba
   upgrade run --name widgets -n widgets-system
   upgrade storage widgets.example.com`,
 		SilenceErrors: true, SilenceUsage: true, DisableAutoGenTag: true,
+		Version: versionLine(),
 	}
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.Flags().Bool("version", false, "print the version")
 	a.flags.addOutput(root.PersistentFlags())
 	root.AddCommand(
 		a.runCommand(), a.planCommand(), a.statusCommand(), a.verifyCommand(), a.storageCommand(), a.checkCommand(), a.applyCommand(),

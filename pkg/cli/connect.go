@@ -19,19 +19,41 @@ import (
 	"github.com/upgrade/upgrade/internal/version"
 )
 
-// restConfig finds the cluster as kubectl does.
-func (a *app) restConfig() (*rest.Config, error) {
+func (a *app) kubeconfig() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = a.flags.kubeconfig, nil
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: a.flags.context}).ClientConfig()
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &a.flags.overrides)
+}
+
+// whoAndWhere returns the kubeconfig's names for the context and the user. In a pod there are none.
+func (a *app) whoAndWhere(config *rest.Config) (kubeContext, user string) {
+	raw, _ := a.kubeconfig().RawConfig() // It has been read before.
+	kubeContext = cmp.Or(a.flags.overrides.CurrentContext, raw.CurrentContext)
+	if named := raw.Contexts[kubeContext]; named != nil && a.flags.overrides.AuthInfo.Token == "" {
+		user = named.AuthInfo
+	}
+	return kubeContext, cmp.Or(config.Impersonate.UserName, a.flags.overrides.Context.AuthInfo, user)
+}
+
+// restConfig finds the cluster as kubectl does.
+func (a *app) restConfig() (*rest.Config, error) {
+	var err error
+	if a.flags.client.RequestTimeout, err = clientcmd.ParseTimeout(a.flags.overrides.Timeout); err != nil {
+		return nil, fault.Usagef("--request-timeout: %w", err)
+	}
+	if a.flags.client.RequestTimeout < 0 {
+		return nil, fault.Usagef("--request-timeout must not be negative")
+	}
+	config, err := a.kubeconfig().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, fault.Usagef("no cluster is configured. Give --kubeconfig, set KUBECONFIG, or run in a pod that has a service account token")
 	}
 	if err != nil {
 		return nil, fault.Usagef("reading the kubeconfig: %w", err)
 	}
-	if a.flags.as != "" {
-		config.Impersonate = rest.ImpersonationConfig{UserName: a.flags.as}
+	// A pod's own account comes without these.
+	if as := a.flags.overrides.AuthInfo; as.Impersonate != "" {
+		config.Impersonate = rest.ImpersonationConfig{UserName: as.Impersonate, UID: as.ImpersonateUID, Groups: as.ImpersonateGroups}
 	}
 	config.UserAgent = "upgrade/" + version.String()
 	// Within a cluster, compressing a page costs the API server more than sending it.
@@ -56,6 +78,7 @@ func (a *app) connect(ctx context.Context) (*runner.Runner, error) {
 	opts.Dir, opts.Strict, opts.Progress = a.flags.dir, a.flags.strict, a.progress
 	opts.VerifyOptions.Ignore, opts.VerifyOptions.WebhookURL = opts.StorageOptions.Ignore, opts.StorageOptions.WebhookURL
 	a.runner = &runner.Runner{Options: opts, Client: client, Findings: &a.findings, Report: &a.report}
+	a.runner.Begin(a.whoAndWhere(config))
 	return a.runner, a.proxies.Wait(ctx, client.WaitTimeout(), a.log)
 }
 

@@ -4,14 +4,17 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/client-go/tools/clientcmd"
 )
 
 var update = flag.Bool("update", false, "write the command reference again")
@@ -42,50 +45,81 @@ func TestTheCommandReferenceIsCurrent(t *testing.T) {
 	}
 }
 
+// reference explains a flag that several commands have only once.
 func reference(root *cobra.Command) string {
 	cluster := pflag.NewFlagSet("", pflag.ContinueOnError)
 	new(flags).addCluster(cluster)
+	kubectls := pflag.NewFlagSet("", pflag.ContinueOnError)
+	clientcmd.BindOverrideFlags(&clientcmd.ConfigOverrides{}, kubectls, clientcmd.RecommendedConfigOverrideFlags(""))
+	var own, borrowed []string
+	cluster.VisitAll(func(f *pflag.Flag) {
+		if other := kubectls.Lookup(f.Name); other != nil && other.Usage == f.Usage {
+			borrowed = append(borrowed, "`--"+f.Name+"`")
+		} else {
+			own = append(own, flagLine(f))
+		}
+	})
+	flagsOf := func(command *cobra.Command) (list []*pflag.Flag) {
+		command.LocalNonPersistentFlags().VisitAll(func(f *pflag.Flag) {
+			if !f.Hidden && (command.Flags().Lookup("kubeconfig") == nil || cluster.Lookup(f.Name) == nil) {
+				list = append(list, f)
+			}
+		})
+		return list
+	}
+	uses := map[string]int{}
+	for _, command := range root.Commands() {
+		for _, f := range flagsOf(command) {
+			uses[flagLine(f)]++
+		}
+	}
+
 	var page strings.Builder
-	fmt.Fprintf(&page, "\n## Flags of every command\n%s", flagTable(root.PersistentFlags(), nil))
-	fmt.Fprintf(&page, "\n## Cluster flags\n%s", flagTable(cluster, nil))
+	page.WriteString("\n## Flags of every command\n\n")
+	root.PersistentFlags().VisitAll(func(f *pflag.Flag) { page.WriteString(flagLine(f)) })
+	fmt.Fprintf(&page, "\n## Cluster flags\n\n%s\nThese are as in kubectl: %s.\n\n## Shared flags\n\n", strings.Join(own, ""), strings.Join(borrowed, ", "))
+	for _, line := range slices.Sorted(maps.Keys(uses)) {
+		if uses[line] > 1 {
+			page.WriteString(line)
+		}
+	}
 	for _, command := range root.Commands() {
 		about := command.Long
 		if about == "" || command.Name() == "completion" {
 			about = command.Short + "."
 		}
-		example := strings.ReplaceAll("\n"+command.Example, "\n  ", "\n")
-		fmt.Fprintf(&page, "\n## `upgrade %s`\n\n%s\n\n```sh%s\n```\n", strings.TrimSuffix(command.Use, " [flags]"), about, example)
-		var shared *pflag.FlagSet
+		fmt.Fprintf(&page, "\n## `upgrade %s`\n\n%s", strings.TrimSuffix(command.Use, " [flags]"), about)
+		var shared, lines []string
 		if command.Flags().Lookup("kubeconfig") != nil {
-			shared = cluster
-			page.WriteString("\nIt takes the [cluster flags](#cluster-flags).\n")
+			shared = []string{"the cluster flags"}
 		}
-		page.WriteString(flagTable(command.LocalNonPersistentFlags(), shared))
+		for _, f := range flagsOf(command) {
+			if line := flagLine(f); uses[line] > 1 {
+				shared = append(shared, "`--"+f.Name+"`")
+			} else {
+				lines = append(lines, line)
+			}
+		}
+		if len(shared) > 0 {
+			fmt.Fprintf(&page, "\n\nIt takes %s.", strings.Join(shared, ", "))
+		}
+		if page.WriteString("\n"); len(lines) > 0 {
+			page.WriteString("\n" + strings.Join(lines, ""))
+		}
 	}
 	return page.String()
 }
 
-func flagTable(set, except *pflag.FlagSet) string {
-	var rows strings.Builder
-	set.VisitAll(func(f *pflag.Flag) {
-		if f.Hidden || except != nil && except.Lookup(f.Name) != nil {
-			return
-		}
-		kind, usage := pflag.UnquoteUsage(f)
-		name, initial := strings.TrimSpace("--"+f.Name+" "+kind), ""
-		if f.Shorthand != "" {
-			name = "-" + f.Shorthand + ", " + name
-		}
-		if f.DefValue != "" && f.DefValue != "false" && f.DefValue != "[]" {
-			initial = "`" + f.DefValue + "`"
-		}
-		escape := strings.NewReplacer("|", `\|`).Replace
-		fmt.Fprintf(&rows, "| `%s` | %s | %s |\n", escape(name), initial, escape(usage))
-	})
-	if rows.Len() == 0 {
-		return ""
+func flagLine(f *pflag.Flag) string {
+	kind, usage := pflag.UnquoteUsage(f)
+	name := strings.TrimSpace("--" + f.Name + " " + kind)
+	if f.Shorthand != "" {
+		name = "-" + f.Shorthand + ", " + name
 	}
-	return "\n| Flag | Default | Meaning |\n|---|---|---|\n" + rows.String()
+	if !slices.Contains([]string{"", "false", "[]", "0"}, f.DefValue) {
+		usage += " (default `" + f.DefValue + "`)"
+	}
+	return "- `" + name + "`: " + usage + "\n"
 }
 
 var (

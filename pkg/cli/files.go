@@ -61,7 +61,7 @@ func (a *app) files(ctx context.Context, opts offline.FilesOptions, crds []strin
 		opts.Dir = a.flags.dir
 	}
 	// Standard output is the diff or the manifests and nothing else, so that it can be piped.
-	a.ownsStdout = a.flags.output != outputJSON
+	a.ownsStdout = !a.flags.isData()
 	if a.ownsStdout {
 		opts.Show = func(data []byte) error { return a.show(data, opts.Paths[0] != "-") }
 	}

@@ -12,7 +12,7 @@ import (
 
 // findings prints each finding, and then the commands that their cures name.
 func (p *printer) findings() {
-	for _, finding := range p.report.Findings {
+	for _, finding := range merged(p.report.Findings, "gitops-managed") {
 		// The error lists these already, if not all the objects.
 		if finding.Severity == report.Error && (finding.Code == "object-refused" && (!p.verbose || finding.Count == 0) || finding.Code == "missing-right") {
 			continue
@@ -35,10 +35,39 @@ func (p *printer) findings() {
 	}
 }
 
+// merged makes one of the findings with a code that say the same of other paths, kinds or migrations.
+func merged(findings []report.Finding, code string) (list []report.Finding) {
+	for _, finding := range findings {
+		advice := fault.AdviceOf(finding)
+		i := slices.IndexFunc(list, func(other report.Finding) bool {
+			return other.Code == code && fault.AdviceOf(other).What == advice.What
+		})
+		if finding.Code != code || i < 0 {
+			list = append(list, finding)
+			continue
+		}
+		first := &list[i]
+		add := func(lines, line string) string {
+			if slices.Contains(strings.Split(lines, "\n"), line) {
+				return lines
+			}
+			return lines + "\n" + line
+		}
+		all := fault.AdviceOf(*first)
+		all.Fix = add(all.Fix, advice.Fix)
+		first.Message, first.Path = all.String(), add(first.Path, finding.Path)
+		names := slices.Concat(first.Objects, finding.Objects, []string{first.Object, finding.Object})
+		if names = slices.Compact(slices.Sorted(slices.Values(names))); len(names) > 1 {
+			first.Objects, first.Count = names, max(len(names), first.Count, finding.Count)
+		}
+	}
+	return list
+}
+
 func (p *printer) finding(finding report.Finding) {
 	advice := fault.AdviceOf(finding)
 	subject, names := finding.Object, finding.Objects
-	if kind := fault.KindOf(finding.Object); finding.Count > 1 && kind != "" {
+	if kind := fault.KindOf(finding.Object); finding.Count > 1 && kind != "" && !slices.ContainsFunc(names, func(name string) bool { return fault.KindOf(name) != kind }) {
 		subject, names = fmt.Sprintf("%s, %d objects", kind, finding.Count), slices.Clone(names)
 		for i := range names {
 			names[i] = strings.TrimPrefix(names[i], kind+" ")

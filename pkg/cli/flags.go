@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
@@ -26,6 +27,7 @@ import (
 const (
 	outputText = "text"
 	outputJSON = "json"
+	outputYAML = "yaml"
 	defaultDir = "migrations"
 )
 
@@ -35,10 +37,11 @@ type flags struct {
 	output, logFormat string
 	verbose, strict   bool
 
-	kubeconfig, context, as string
-	timeout                 time.Duration
-	client                  kube.Options
-	sidecar                 sidecar.Settings
+	kubeconfig string
+	overrides  clientcmd.ConfigOverrides
+	timeout    time.Duration
+	client     kube.Options
+	sidecar    sidecar.Settings
 
 	dir     string
 	samples []string
@@ -48,7 +51,7 @@ type flags struct {
 }
 
 func (f *flags) addOutput(set *pflag.FlagSet) {
-	set.VarP(choice(&f.output, outputText, outputJSON), "output", "o", "format of the results on stdout")
+	set.VarP(choice(&f.output, outputText, outputJSON, outputYAML), "output", "o", "format of the results on stdout")
 	set.Var(choice(&f.logFormat, outputText, outputJSON), "log-format", "format of the log on stderr")
 	set.BoolVarP(&f.verbose, "verbose", "v", false, "log more, and show all details")
 	set.BoolVar(&f.strict, "strict", false, "fail on warnings")
@@ -62,11 +65,27 @@ func (f *flags) addSidecar(set *pflag.FlagSet) {
 	set.BoolVar(&f.sidecar.NoQuit, "sidecar-no-quit", false, "do not ask the sidecar to quit")
 }
 
+// isData reports that the results are for a program.
+func (f *flags) isData() bool { return f.output == outputJSON || f.output == outputYAML }
+
+// addConnection is for the flags that say how this machine reaches a cluster.
+func (f *flags) addConnection(set *pflag.FlagSet) {
+	set.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `FILE`; without it KUBECONFIG, ~/.kube/config or the pod's own account")
+	// -n is another thing here, and a password on a command line is no longer taken by any server.
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	names.ContextOverrideFlags.Namespace, names.AuthOverrideFlags.Username, names.AuthOverrideFlags.Password = clientcmd.FlagInfo{}, clientcmd.FlagInfo{}, clientcmd.FlagInfo{}
+	names.ClusterOverrideFlags.APIServer.ShortName, names.Timeout.Description = "s", "limit on each try of a request, such as 30s; with 0 it follows --wait-timeout"
+	clientcmd.BindOverrideFlags(&f.overrides, set, names)
+}
+
 // addCluster is for every command that talks to a cluster.
 func (f *flags) addCluster(set *pflag.FlagSet) {
-	set.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig `FILE`; without it KUBECONFIG, ~/.kube/config or the pod's own account")
-	set.StringVar(&f.context, "context", "", "the kubeconfig's context to use")
-	set.StringVar(&f.as, "as", "", "the `USER` to impersonate")
+	f.addConnection(set)
+	f.addInCluster(set)
+}
+
+// addInCluster is for those of its flags that mean the same in a Job.
+func (f *flags) addInCluster(set *pflag.FlagSet) {
 	set.VarP(optional(&f.run.Home.Namespace, "string", spec.CheckNamespace), "namespace", "n",
 		"where the ledger, the lock and --wait-for are; it never filters objects (default: the pod's)")
 	set.Var(duration(&f.timeout, 0, 0), "timeout", "limit on the whole command (default none)")
@@ -111,7 +130,7 @@ func (f *flags) addSettle(set *pflag.FlagSet) {
 }
 
 func (f *flags) addHelmReleases(set *pflag.FlagSet) {
-	set.BoolVar(&f.run.StorageOptions.HelmReleases, "helm-releases", false, "also rewrite the stored manifests of Helm releases; takes the right to Secrets")
+	set.BoolVar(&f.run.StorageOptions.HelmReleases, "helm-releases", false, "also rewrite the stored manifests of Helm releases; needs access to Secrets")
 }
 
 func (f *flags) addOptional(set *pflag.FlagSet) {

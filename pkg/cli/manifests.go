@@ -22,8 +22,6 @@ import (
 const manifestsName = "manifests"
 
 var (
-	// connectFlags say how this machine reaches a cluster, so they are not passed to the Job.
-	connectFlags = []string{"kubeconfig", "context", "as"}
 	// placedFlags have a place of their own in render.Options.
 	placedFlags = []string{"name", "namespace", "dir", "param", "phase", "timeout"}
 	// postFlags look for the new release, which a pre-upgrade hook comes before.
@@ -44,7 +42,7 @@ func (a *app) manifestsCommand() *cobra.Command {
 	run := pflag.NewFlagSet("run", pflag.ContinueOnError)
 	command := &cobra.Command{
 		Use:   manifestsName,
-		Short: "Print the Job that runs the migrations, with the least rights that it needs",
+		Short: "Print the Job that runs the migrations, with the least permissions that it needs",
 		Long: `Manifests prints a ServiceAccount, RBAC, a ConfigMap of the migrations and a Job. It needs no cluster.
 The flags that it shares with run are passed to the Job, and the RBAC covers just what they and the migrations do.
 --strict is not passed: it fails this command if it has to guess.
@@ -57,13 +55,10 @@ A {{ template }} in --name, --namespace, --param, --wait-for or --object-namespa
 		Args: cobra.NoArgs,
 		RunE: a.action(func(context.Context, []string) error { return a.manifests(options, own, run) }),
 	}
-	a.flags.addCluster(run)
+	a.flags.addInCluster(run)
 	a.flags.addName(run, a.options.Name)
 	a.flags.addSelection(run)
 	a.flags.addLock(run)
-	for _, name := range connectFlags {
-		run.Lookup(name).Hidden = true
-	}
 	// These are parsed only once --format has said what their braces mean.
 	for _, name := range templateFlags {
 		run.Lookup(name).Value.(*repeated).postponed = true
@@ -71,6 +66,9 @@ A {{ template }} in --name, --namespace, --param, --wait-for or --object-namespa
 	// It may hold a template too. Home.Validate checks it once that is hidden.
 	run.Lookup("namespace").Value = optional(&a.flags.run.Home.Namespace, "string", func(string) error { return nil })
 	set := command.Flags()
+	// A script may give these to every command. They are for this machine, and never reach the Job.
+	a.flags.addConnection(set)
+	set.VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
 	set.AddFlagSet(run)
 	set.StringVar(&options.Image, "image", "", "the `IMAGE` that the Job runs")
 	set.Var(choice(&options.Format, render.Plain, render.Helm, render.ArgoCD), "format", "who applies the manifests")
@@ -85,6 +83,7 @@ A {{ template }} in --name, --namespace, --param, --wait-for or --object-namespa
 
 func (a *app) manifests(o render.Options, own manifestsFlags, run *pflag.FlagSet) (err error) {
 	// What goes to stdout is piped to kubectl, so it is the manifests or nothing, unless a report was asked for.
+	// They are YAML, so that is what -o yaml prints.
 	a.ownsStdout = a.flags.output != outputJSON
 	o.Expressions = &render.Expressions{}
 	defer func() {
@@ -153,7 +152,7 @@ func (a *app) readJobFlags(o *render.Options, run *pflag.FlagSet) error {
 
 	var errs []error
 	run.VisitAll(func(flag *pflag.Flag) {
-		if !flag.Changed || slices.Contains(connectFlags, flag.Name) {
+		if !flag.Changed {
 			return
 		}
 		values := []string{flag.Value.String()}

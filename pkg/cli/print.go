@@ -9,7 +9,9 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
+	"github.com/upgrade/upgrade/internal/yamlfile"
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
@@ -21,17 +23,17 @@ func (a *app) print() error {
 	}
 	var err error
 	switch {
-	case a.flags.output == outputJSON && !a.ownsStdout:
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		err = encoder.Encode(a.report)
+	case a.flags.isData() && !a.ownsStdout:
+		err = encode(out, a.flags.output, a.report, "  ")
 	case a.ownsStdout && a.flags.logFormat == outputJSON:
 		for _, finding := range a.report.Findings {
 			a.log.Warn(finding.Message, "severity", finding.Severity, "code", finding.Code, "object", finding.Object, "path", finding.Path)
 		}
 	default:
 		p := &printer{report: &a.report, verbose: a.flags.verbose, colored: isTerminal(out) && os.Getenv("NO_COLOR") == ""}
+		if !a.ownsStdout {
+			p.header()
+		}
 		if a.render != nil {
 			a.render(p)
 		}
@@ -48,9 +50,23 @@ func (a *app) print() error {
 	return err
 }
 
+func encode[T any](out io.Writer, format string, value T, indent string) error {
+	if format == outputYAML {
+		content, err := object.Decode(object.JSON(value))
+		if err == nil {
+			_, err = io.WriteString(out, yamlfile.Render(content))
+		}
+		return err
+	}
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", indent)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
 // errorText is the error, without what the findings above it have said.
 func (a *app) errorText() string {
-	if a.flags.output == outputJSON {
+	if a.flags.isData() {
 		return a.report.Error
 	}
 	return a.findings.Shorten(a.report.Error)

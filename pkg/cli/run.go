@@ -21,11 +21,11 @@ func (a *app) runCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "run [FILE...]",
 		Short: "Wait for the cluster, then run the pending migrations",
-		Long: `Run waits for the sidecar and the API server, checks its rights, verifies conversion (--verify), takes the lock,
+		Long: `Run waits for the sidecar and the API server, checks its permissions, verifies conversion (--verify), takes the lock,
 runs each pending migration, retires old versions (--storage) and asks the sidecar to quit.
 
 It can be stopped at any moment and run again. With nothing to do it writes nothing.
-With FILE arguments it runs just those migrations, and keeps no ledger.`,
+With FILE arguments it runs just those migrations, and keeps no ledger. - is standard input.`,
 		Example: `  upgrade run --name widgets -n widgets-system
   upgrade run --name widgets -n widgets-system --wait-for deployment/widget-operator --verify '*.example.com'
   upgrade run fix-colors.yaml --backup before.yaml`,
@@ -100,13 +100,14 @@ func (a *app) run(ctx context.Context, files []string) (err error) {
 		opts.CRDs = &input
 	}
 	if opts.OneOff = len(files) > 0; opts.OneOff {
-		opts.Set, err = spec.LoadFiles(files, runner.LoadOptions(a.options.Funcs))
+		opts.Set, err = spec.LoadFiles(files, a.stdin, runner.LoadOptions(a.options.Funcs))
 	} else {
 		err = a.loadSet(len(opts.Verify)+len(opts.Storage)+len(a.flags.crds) > 0)
 	}
 	if err != nil {
 		return err
 	}
+	opts.NamespaceWasGiven = opts.Home.Namespace != ""
 	r, err := a.connect(ctx)
 	if err != nil {
 		return err

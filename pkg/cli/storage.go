@@ -17,12 +17,12 @@ func (a *app) storageCommand() *cobra.Command {
 		Long: `Storage proves that no object loses anything to conversion, rewrites each at the storage version, relabels its
 managedFields, and then trims status.storedVersions. One loss stops it before any write. It needs no files or ledger.
 
-CRD is a name or a glob. A built-in resource, such as secrets or deployments.apps, is only rewritten.`,
+CRD is a name as kubectl takes it, or a glob. A built-in resource, such as secrets or deployments.apps, is only rewritten.`,
 		Example: `  upgrade storage widgets.example.com
   upgrade storage '*.example.com' --dry-run
   upgrade storage widgets.example.com --version v2 --accept accept.yaml --children v1/Secret
   upgrade storage secrets`,
-		Args: crdArguments,
+		Args: crdArguments, ValidArgsFunction: a.completeCRDs,
 		RunE: a.action(func(ctx context.Context, patterns []string) error {
 			a.flags.run.Storage, a.flags.run.StorageOptions.ViaStatus = patterns, via == "status"
 			if dryRun || a.flags.writeAccept != "" {

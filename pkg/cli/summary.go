@@ -12,6 +12,24 @@ import (
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
+// header prints what a change ticket asks for. A command that never got to the cluster has only its error.
+func (p *printer) header() {
+	h := p.report.Header
+	if h == nil || p.report.ExitCode == fault.ExitUsage {
+		return
+	}
+	where := h.Server
+	if h.Context != "" {
+		where += ", context " + h.Context
+	}
+	if h.User != "" {
+		where += ", as " + h.User
+	}
+	p.linef("Cluster: %s", where)
+	p.linef("upgrade %s, from %s to %s", h.Version, h.StartedAt.Format(time.RFC3339), h.FinishedAt.Format(time.RFC3339))
+	p.gap()
+}
+
 // work prints what a command did or would do: any diffs, then a row for each step.
 func (p *printer) work() {
 	rows := [][]string{{"MIGRATION", "STEP", "STATE", "MATCHED", "CHANGED", "FAILED", "TIME"}}

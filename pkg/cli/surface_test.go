@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
@@ -23,11 +24,15 @@ func TestEveryReleasedCommandAndFlagIsKept(t *testing.T) {
 func describeCommand(command *cobra.Command) []string {
 	lines := []string{command.CommandPath()}
 	describeFlag := func(f *pflag.Flag) {
-		line := fmt.Sprintf("%s --%s %s default=%q", command.CommandPath(), f.Name, f.Value.Type(), f.DefValue)
-		if f.NoOptDefVal != "" {
-			line += fmt.Sprintf(" bare=%q", f.NoOptDefVal)
+		// A flag with choices may gain more at the end, so there is a line for each list that it may have had.
+		choices := strings.Split(f.Value.Type(), "|")
+		for n := min(len(choices), 2); n <= len(choices); n++ {
+			line := fmt.Sprintf("%s --%s %s default=%q", command.CommandPath(), f.Name, strings.Join(choices[:n], "|"), f.DefValue)
+			if f.NoOptDefVal != "" {
+				line += fmt.Sprintf(" bare=%q", f.NoOptDefVal)
+			}
+			lines = append(lines, line)
 		}
-		lines = append(lines, line)
 		if f.Shorthand != "" {
 			lines = append(lines, fmt.Sprintf("%s -%s is --%s", command.CommandPath(), f.Shorthand, f.Name))
 		}

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -164,15 +163,6 @@ func webhookURL(into *string) pflag.Value {
 		_, err := webhook.ParseURL(text)
 		return text, err
 	})
-}
-
-// crdArguments asks for at least one CRD name or glob.
-func crdArguments(command *cobra.Command, args []string) error {
-	errs := []error{needs("a CRD, as in widgets.example.com")(command, args)}
-	for _, arg := range args {
-		errs = append(errs, spec.CheckCRDArgument(arg))
-	}
-	return cmp.Or(errs...)
 }
 
 // params is the flag for KEY=VALUE.

@@ -14,7 +14,7 @@ func (a *app) verifyCommand() *cobra.Command {
 		Use:   "verify CRD...",
 		Short: "Check that conversion between versions loses nothing",
 		Long: `Verify converts live objects, samples and objects generated from the schema to other versions and back, and reports
-what is lost, what makes the webhook fail, and whose fault that is. It writes nothing. CRD is a name or a glob.
+what is lost, what makes the webhook fail, and whose fault that is. It writes nothing. CRD is a name as kubectl takes it, or a glob.
 
 It goes through the API server, with reads and dry-runs. Where it can, it also calls the webhook directly, which shows
 more: at the CRD's URL, at its Service from a pod, through the API server's service proxy, or at --webhook-url.
@@ -25,7 +25,7 @@ The report says what was not checked.`,
 
   kubectl -n widgets port-forward service/widget-webhook 9443:443 &
   upgrade verify widgets.example.com --webhook-url https://127.0.0.1:9443`,
-		Args: crdArguments,
+		Args: crdArguments, ValidArgsFunction: a.completeCRDs,
 		RunE: a.action(func(ctx context.Context, patterns []string) (err error) {
 			a.flags.run.Verify = patterns
 			if options.Samples, err = verify.ReadSamples(a.flags.samples, a.stdin); err != nil {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"runtime"
 
@@ -19,12 +18,17 @@ func (a *app) versionCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: a.action(func(context.Context, []string) error {
 			a.ownsStdout = true
-			platform := runtime.GOOS + "/" + runtime.GOARCH
-			if a.flags.output == outputJSON {
-				return json.NewEncoder(a.stdout).Encode(map[string]string{"version": version.String(), "go": runtime.Version(), "platform": platform})
+			if a.flags.isData() {
+				return encode(a.stdout, a.flags.output, map[string]string{"version": version.String(), "go": runtime.Version(), "platform": platform}, "")
 			}
-			_, err := fmt.Fprintf(a.stdout, "upgrade %s (%s, %s)\n", version.String(), runtime.Version(), platform)
+			_, err := fmt.Fprintln(a.stdout, versionLine())
 			return err
 		}),
 	}
+}
+
+const platform = runtime.GOOS + "/" + runtime.GOARCH
+
+func versionLine() string {
+	return fmt.Sprintf("upgrade %s (%s, %s)", version.String(), runtime.Version(), platform)
 }

@@ -8,6 +8,8 @@ import "time"
 
 // Report is the result of one command, complete or not.
 type Report struct {
+	// Header is set by a command that talks to a cluster.
+	Header *Header `json:"header,omitempty"`
 	// OK is true when the command exits 0.
 	OK bool `json:"ok"`
 	// Error says why it does not. It is empty when OK is true.
@@ -33,6 +35,19 @@ type Report struct {
 	Route []Stage `json:"route,omitempty"`
 	// Restored is set by `restore`, with one entry for each kind.
 	Restored []Step `json:"restored,omitempty"`
+}
+
+// Header says who ran a command, where and when.
+type Header struct {
+	Server string `json:"server"`
+	// Context is that of the kubeconfig, if there is one.
+	Context string `json:"context,omitempty"`
+	// User is the name that the server knows. Where that was not asked or not answered, it is the kubeconfig's, with " (unconfirmed)".
+	User string `json:"user,omitempty"`
+	// Version is that of upgrade.
+	Version    string    `json:"version"`
+	StartedAt  time.Time `json:"startedAt"`
+	FinishedAt time.Time `json:"finishedAt"`
 }
 
 // Stage is one part of the route that takes a CRD to another release.
@@ -119,6 +134,9 @@ type Step struct {
 	Changed int     `json:"changed"`
 	Failed  int     `json:"failed"`
 	Seconds float64 `json:"seconds,omitempty"`
+	// From and To are set by a storage step for one CRD: the old versions that objects may have been stored in, and the one that they are now.
+	From []string `json:"from,omitempty"`
+	To   string   `json:"to,omitempty"`
 	// Changes and Removed are set by `plan`.
 	Changes []Change `json:"changes,omitempty"`
 	Removed []string `json:"removed,omitempty"`

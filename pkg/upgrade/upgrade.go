@@ -73,7 +73,9 @@ func Run(ctx context.Context, config *rest.Config, fsys fs.FS, options Options) 
 	r := &runner.Runner{Findings: &fault.Findings{}, Report: &report.Report{}}
 	err := prepare(r, config, fsys, options)
 	if err == nil {
+		r.Begin("", config.Impersonate.UserName)
 		err = r.Run(ctx)
+		r.End(ctx, true, err)
 	}
 	return r.Report, runner.Conclude(r.Report, r.Findings, options.Strict, err)
 }

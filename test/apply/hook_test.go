@@ -12,7 +12,7 @@ import (
 	"github.com/upgrade/upgrade/internal/testenv/kit"
 )
 
-// hook returns the function that runs a phase with just the rights that `manifests` prints for it.
+// hook returns the function that runs a phase with just the permissions that `manifests` prints for it.
 func hook(r *kit.Release, set *testenv.Set, crds ...object.Object) func(phase string) testenv.Result {
 	path := file(r, crds...)
 	return func(phase string) testenv.Result {

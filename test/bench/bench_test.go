@@ -101,7 +101,8 @@ func summary(objects int, results []measured) string {
 	}{
 		{"%.0f MiB at peak; ", func(m measured) float64 { return m.peakMiB }},
 		{"%.2f webhook calls each; ", func(m measured) float64 { return float64(m.webhookCalls) / float64(objects) }},
-		{"%.0f requests; ", func(m measured) float64 { return float64(m.requests) }},
+		{"%.0f requests", func(m measured) float64 { return float64(m.requests) }},
+		{", %.1f each; ", func(m measured) float64 { return float64(m.requests) / float64(objects) }},
 		{"neighbour's median %.1f ms", func(m measured) float64 { return m.neighbour.percentile(50) }},
 		{" (idle %.1f)", func(m measured) float64 { return m.idle.percentile(50) }},
 		{", 99th percentile %.1f ms", func(m measured) float64 { return m.neighbour.percentile(99) }},
@@ -127,8 +128,8 @@ func BenchmarkKubernetesMigrator(b *testing.B) {
 }
 
 func BenchmarkWebhook(b *testing.B) {
-	compare(b, shape{objects: 2000, newVersion: true, webhook: true},
-		contender{name: "baseline", run: baseline},
+	compare(b, shape{objects: 10_000, newVersion: true, webhook: true},
+		contender{name: "floor", objects: 2000, run: floor},
 		contender{name: "upgrade", run: upgradeStorage},
 	)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -42,6 +41,8 @@ type fixture struct {
 	// config and kubeconfig are the contender's way to the API server.
 	config     *rest.Config
 	kubeconfig string
+	// etcdPrefix is that of the objects which the work is judged by.
+	etcdPrefix string
 }
 
 const migratorGates = "--feature-gates=StorageVersionMigrator=true,InformerResourceVersion=true"
@@ -54,6 +55,7 @@ func newFixture(b *testing.B, s shape) *fixture {
 	f := &fixture{shape: s, b: b, env: testenv.Private(b, options)}
 	f.w = f.env.Widgets(testenv.WidgetOptions{NoWebhook: !s.webhook, SameSchema: !s.webhook})
 	f.config, f.kubeconfig = f.env.Config, f.env.Kubeconfig
+	f.etcdPrefix = fmt.Sprintf("/registry/%s/widgets/%s/", f.w.Group, f.w.Namespace)
 	if s.roundTrip > 0 {
 		f.addRoundTrip()
 	}
@@ -96,7 +98,7 @@ func (f *fixture) store() {
 	for i := 1; i < f.objects; i++ {
 		name := fmt.Sprintf("w-%06d", i)
 		copied := template.Object.With(object.Keys("metadata", "name"), name).With(object.Keys("metadata", "uid"), string(uuid.NewUUID()))
-		puts = append(puts, clientv3.OpPut(f.etcdPrefix()+name, string(object.JSON(copied))+"\n"))
+		puts = append(puts, clientv3.OpPut(f.etcdPrefix+name, string(object.JSON(copied))+"\n"))
 		if len(puts) == batchPuts || (len(puts)+1)*len(template.Raw) > batchBytes || i == f.objects-1 {
 			_, err := f.env.Etcd().Txn(f.b.Context()).Then(puts...).Commit()
 			f.check(err)
@@ -105,15 +107,11 @@ func (f *fixture) store() {
 	}
 }
 
-func (f *fixture) etcdPrefix() string {
-	return fmt.Sprintf("/registry/%s/widgets/%s/", f.w.Group, f.w.Namespace)
-}
-
 // holding counts the objects in etcd whose bytes hold some text.
 func (f *fixture) holding(text string) (count int) {
 	limit := int64(max(20_000_000/cmp.Or(f.bytes, 1000), 1))
-	for from := f.etcdPrefix(); ; {
-		page, err := f.env.Etcd().Get(f.b.Context(), from, clientv3.WithRange(clientv3.GetPrefixRangeEnd(f.etcdPrefix())), clientv3.WithLimit(limit))
+	for from := f.etcdPrefix; ; {
+		page, err := f.env.Etcd().Get(f.b.Context(), from, clientv3.WithRange(clientv3.GetPrefixRangeEnd(f.etcdPrefix)), clientv3.WithLimit(limit))
 		f.check(err)
 		for _, value := range page.Kvs {
 			if strings.Contains(string(value.Value), text) {
@@ -201,35 +199,12 @@ func (f *fixture) addRoundTrip() {
 				_ = near.Close()
 				continue
 			}
-			go relay(far, near, f.roundTrip/2)
-			go relay(near, far, f.roundTrip/2)
+			go testenv.CopyLate(far, near, f.roundTrip/2)
+			go testenv.CopyLate(near, far, f.roundTrip/2)
 		}
 	}()
 	f.config = rest.CopyConfig(f.env.Config)
 	f.config.Host = "https://" + listener.Addr().String()
 	f.kubeconfig, err = f.env.WriteKubeconfig(f.config)
 	f.check(err)
-}
-
-func relay(to io.WriteCloser, from io.Reader, delay time.Duration) {
-	type chunk struct {
-		data []byte
-		due  time.Time
-	}
-	chunks := make(chan chunk, 4096)
-	go func() {
-		defer to.Close()
-		for c := range chunks {
-			time.Sleep(time.Until(c.due))
-			_, _ = to.Write(c.data) // The reader notices a broken connection.
-		}
-	}()
-	defer close(chunks)
-	for buffer := make([]byte, 64<<10); ; {
-		n, err := from.Read(buffer)
-		if err != nil {
-			return
-		}
-		chunks <- chunk{slices.Clone(buffer[:n]), time.Now().Add(delay)}
-	}
 }

@@ -92,7 +92,7 @@ func upgradeResumed(f *fixture) measured {
 	command := f.w.Set(map[string]string{"0001_store.yaml": "steps: [{storage: {crd: $CRD}}]"}).Command("run", "--lock-ttl=4s")
 	first, err := f.env.StartProcess(command)
 	f.check(err)
-	for middle := f.etcdPrefix() + fmt.Sprintf("w-%06d", f.objects/2); ; time.Sleep(100 * time.Millisecond) {
+	for middle := f.etcdPrefix + fmt.Sprintf("w-%06d", f.objects/2); ; time.Sleep(100 * time.Millisecond) {
 		stored, err := f.env.Etcd().Get(f.b.Context(), middle)
 		f.check(err)
 		if strings.HasPrefix(string(stored.Kvs[0].Value), f.storedAtV2()) {

@@ -3,6 +3,7 @@ package check
 import (
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -45,7 +46,9 @@ func TestAuditTellsTheSoundFromTheOldAndTheBroken(t *testing.T) {
 	if len(result.Report.CRDs) != 2 || len(result.Report.Sets) != 1 {
 		t.Errorf("want two CRDs and one set, got %s", object.JSON(result.Report))
 	}
-	if slices.ContainsFunc(proxy.Requests(), func(r testenv.Request) bool { return r.Method != http.MethodGet }) {
+	if slices.ContainsFunc(proxy.Requests(), func(r testenv.Request) bool {
+		return r.Method != http.MethodGet && !strings.HasSuffix(r.Path, "/selfsubjectreviews") // That asks for the user's name.
+	}) {
 		t.Errorf("audit sent more than reads: %v", proxy.Requests())
 	}
 }

@@ -68,7 +68,10 @@ func TestAReleaseInBetween(t *testing.T) {
 }
 
 func TestTheWayOutOfAWebhookThatIsGone(t *testing.T) {
-	r := kit.NewRelease(t, testenv.WidgetOptions{SameSchema: true}, 2)
+	t.Parallel()
+	// Other tests list every kind, and this one's could not be read.
+	r := kit.OldReleaseOn(t, testenv.Private(t, testenv.Options{}), testenv.WidgetOptions{SameSchema: true}, 2)
+	r.AddV2()
 	r.Webhook.Stop()
 	r.FlushCache()
 	sound := kit.OldReleaseOn(t, r.Env, kit.PlainConversion, 1)
@@ -126,6 +129,17 @@ func TestAValueIsParkedOnItsWayToANewField(t *testing.T) {
 	install(r, next)
 	set.Run("run").Want(t, 0)
 	r.WantSpec(1, "remark", "note 0")
+}
+
+func TestAFinishedStepIsNotTriedAgainThoughItHasMoved(t *testing.T) {
+	r := kit.OldRelease(t, kit.PlainConversion, 1)
+	first := kit.MatchWidgets + "    assert: {that: .spec.colour == \"red\"}\n"
+	edit := kit.EditStep("set: {path: .spec.colour, value: blue}")
+	set := r.Migration("steps:\n" + first + edit + kit.MatchWidgets + "    assert: {that: .spec.size > 5}\n")
+	set.Run("run").Want(t, 3)
+	set.Write("0001_test.yaml", "steps:\n"+edit+first)
+	runCheck(r, nextCRD(r, func(*testenv.CRD) {}), "--name", set.Name, "-n", set.Namespace, "--dir", set.Dir).Want(t, 0)
+	set.Run("run").Want(t, 0)
 }
 
 func TestAnotherScope(t *testing.T) {
@@ -300,6 +314,10 @@ func TestCheckSaysWhetherAnObjectLivesOn(t *testing.T) {
 func TestAPolicyThatWouldExcludeNothing(t *testing.T) {
 	r := kit.NewRelease(t, kit.PlainConversion, 0)
 	r.Storage().Want(t, 0)
+	if r.Env.Minor() < 30 { // It serves no policies, which must not count as something that was not seen.
+		asText(r, nextCRD(r, withoutV1)).Want(t, 0, "is ready")
+		return
+	}
 	policy := func(versions string) string {
 		rule := "{apiGroups: [" + r.Group + "], resources: [widgets], operations: [CREATE], apiVersions: "
 		return stream(r.Env.Object(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: ` + r.Group + `},

@@ -262,7 +262,7 @@ func TestAChartsNameAloneNamesNoRelease(t *testing.T) {
 	old, next := o.crd("Widget", size), o.crd("Widget", size+", more: {type: integer}")
 	o.kubectl(old, "apply").Want(t, 0)
 	o.check("---\n# Source: "+o.namespace+"/templates/crds.yaml\n"+string(object.JSON(next))).Want(t, 0, "is ready")
-	o.kubectl(old, "apply", "--server-side", "--field-manager=argocd-controller", "--force-conflicts").Want(t, 0)
+	o.env.Apply("argocd-controller", old) // Unlike kubectl, this leaves the client-side manager's entry.
 	o.check(o.rendered(o.chart([]object.Object{next}))).Want(t, 0, "is ready")
 }
 

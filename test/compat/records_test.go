@@ -41,6 +41,7 @@ func TestWhatTheReleaseStoredIsOpenedWhole(t *testing.T) {
 		"format1/recreate-deleting": runFinishesARecreate,
 		"format1/recreate-gone":     runFinishesARecreate,
 		"format2/journal":           undoTakesEveryVerbBack,
+		"format2/move-killed":       runFinishesAMove,
 		"format2/saved":             restoreTakesEveryVerbBack,
 	}
 	for name := range tests {
@@ -176,7 +177,8 @@ func undoRevertsFromTheJournal(f fixture) {
 	}
 	f.upgrade("undo", "1", "--strict").Want(f.T, 0).WantStates(f.T, "1:undone")
 	for _, before := range f.objects("before.yaml") {
-		f.WantEqual("the spec of "+before.String(), f.Get(before)["spec"], before["spec"])
+		now := f.Get(before).Without(object.Keys("spec", "template", "metadata", "creationTimestamp")) // Older servers add a null.
+		f.WantEqual("the spec of "+before.String(), now["spec"], before["spec"])
 	}
 	f.wantNoSecrets()
 }
@@ -223,7 +225,7 @@ func theBackupReadsAndGrows(f fixture) {
 	}
 }
 
-// finish runs the migration that was killed while it replaced the Widget cart, before it came to till.
+// finish runs the migration that was killed while it replaced one of the Widgets cart and till.
 func (f fixture) finish() {
 	f.T.Helper()
 	f.upgrade("run", "--strict").Want(f.T, 0, "finishing an interrupted replacement").WantStates(f.T, "1:applied")
@@ -252,8 +254,11 @@ func runFinishesAMove(f fixture) {
 		f.wantReplaced(f.Get(f.NewWidget(name)), f.Object("{size: 3, note: old}"))
 	}
 	copied := f.find("objects.yaml", f.NewWidget("cart"))
+	if copied == nil {
+		copied = f.find("objects.yaml", f.NewWidget("till"))
+	}
 	f.WantEqual("the uid of the release's copy", f.Get(copied).UID(), copied.UID())
-	f.WantChildKept(f.find("before.yaml", f.ConfigMap("child")), kit.OwnedBy(copied))
+	f.WantChildKept(f.find("before.yaml", f.ConfigMap("child")), kit.OwnedBy(f.Get(f.NewWidget("cart"))))
 }
 
 func runFinishesARecreate(f fixture) {

@@ -122,6 +122,12 @@ func TestTheArchivesHoldTheirVersionAndThisMachinesRuns(t *testing.T) {
 		}) {
 			t.Errorf("%s has no program or chart of version %s", name, version)
 		}
+		if !strings.HasSuffix(name, ".tgz") && !holds(data, func(file string, content []byte) bool {
+			return path.Base(file) == "THIRD_PARTY_LICENSES" && bytes.Contains(content, []byte("k8s.io/client-go")) &&
+				bytes.Contains(content, []byte("Apache License")) && bytes.Contains(content, []byte(": NOTICE"))
+		}) {
+			t.Errorf("%s lacks the licences and notices of its dependencies", name)
+		}
 		if strings.Contains(name, runtime.GOOS+"_"+runtime.GOARCH) {
 			dir := t.TempDir()
 			run(t, dir, nil, "tar", "-xzf", filepath.Join(dist, name))

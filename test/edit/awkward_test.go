@@ -89,6 +89,10 @@ func TestAnObjectWhoseNamespaceIsGoneIsNotTakenForDeleted(t *testing.T) {
 	if _, err := env.Do(t.Context(), http.MethodPut, "/api/v1/namespaces/"+w.Namespace+"/finalize", "application/json", object.JSON(emptied)); err != nil {
 		t.Fatal(err)
 	}
+	if env.Minor() >= 37 { // Its admission lets an update through, whatever has become of the namespace.
+		set.Run("run").Want(t, 0).WantCounts(t, 1, 1, 1, 0)
+		return
+	}
 	env.Eventually("admission to miss the namespace", func() error {
 		_, err := env.Do(t.Context(), http.MethodPatch, "/apis/"+w.V1+"/namespaces/"+w.Namespace+"/widgets/w-0000?dryRun=All", "application/merge-patch+json", []byte("{}"))
 		if err == nil {

@@ -72,11 +72,16 @@ func TestWhatNoEditCanReachIsConvertedWithNoTypeAsAdvised(t *testing.T) {
 			}
 			env.ApplyCRD(typed(w.CRD(), c.next))
 			set := w.Set(map[string]string{"0001_a.yaml": kit.Editing("jq: '.spec.x |= "+c.edit+"'") + kit.EditStep("jq: '.status.x |= "+c.edit+"'")})
-			set.Run("run").Want(t, 3, "x-kubernetes-preserve-unknown-fields")
-			kit.WantJSON(t, "the refused object", w.Stored()[0], string(object.JSON(before)))
-
-			env.ApplyCRD(typed(w.CRD(), untyped))
+			// 1.37 keeps the managedFields of an object with a wrong type, so there the two edits can go one by one.
+			if c.old.Type == "object" || env.Minor() < 37 {
+				set.Run("run").Want(t, 3, "x-kubernetes-preserve-unknown-fields")
+				kit.WantJSON(t, "the refused object", w.Stored()[0], string(object.JSON(before)))
+				env.ApplyCRD(typed(w.CRD(), untyped))
+			}
 			set.Run("run", "--strict").Want(t, 0)
+			if c.old.Type != "object" { // A map's keys rightly leave its managers.
+				kit.WantJSON(t, "the managers", kit.FieldOwners(w.Stored()[0]), string(object.JSON(kit.FieldOwners(before))))
+			}
 			check(env, typed(w.CRD(), c.next)).Want(t, 0)
 			for _, part := range []string{"spec", "status"} {
 				kit.WantJSON(t, part, w.Stored()[0].Map(part)["x"], c.want)

@@ -93,7 +93,7 @@ func TestEveryRequestIsRetriedAfterAPassingFault(t *testing.T) {
 				"0001_store.yaml": kit.StoreV2,
 				"0002_color.yaml": strings.ReplaceAll(kit.Editing(kit.RenameColour), "/v1", "/v2"),
 			})
-			// Each distinct request fails once: those for discovery, rights, the lock and the ledger too.
+			// Each distinct request fails once: those for discovery, permissions, the lock and the ledger too.
 			var seen sync.Map
 			kit.Proxied(env, set).Hook(func(r testenv.Request) testenv.Action {
 				if _, again := seen.LoadOrStore(r.String(), true); again {

@@ -10,7 +10,7 @@ import (
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
-func TestTheRightsToChangeOwnersAreAskedForOnlyWhereTheyAreEnforced(t *testing.T) {
+func TestThePermissionsToChangeOwnersAreAskedForOnlyWhereTheyAreEnforced(t *testing.T) {
 	for name, isEnforced := range map[string]bool{"enforced": true, "not enforced": false} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

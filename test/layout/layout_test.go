@@ -45,7 +45,7 @@ func dependencies(t *testing.T) map[string][]string {
 
 func TestImportsPointDownTheListInTheManual(t *testing.T) {
 	var order []string
-	for _, row := range regexp.MustCompile("(?m)^\\| `((?:cmd|pkg|internal)/[a-z0-9/]+)` \\|").FindAllStringSubmatch(read(t, "docs/architecture.md"), -1) {
+	for _, row := range regexp.MustCompile("(?m)^- `((?:cmd|pkg|internal)/[a-z0-9/]+)`: ").FindAllStringSubmatch(read(t, "docs/architecture.md"), -1) {
 		order = append(order, module+row[1])
 	}
 	for name, imports := range dependencies(t) {
@@ -91,19 +91,10 @@ func pages(t *testing.T) []string {
 	return paths
 }
 
-func TestTheManualExplainsEveryFindingCode(t *testing.T) {
-	var manual strings.Builder
-	for _, page := range pages(t) {
-		manual.WriteString(read(t, page))
-	}
-	code := regexp.MustCompile(`(?:[fF]indings\.(?:Error|Warn|Info)\(|\bfinding: +|\bCode: +)"([a-z-]+)"`)
-	sources(t, func(path, text string) {
-		for _, match := range code.FindAllStringSubmatch(text, -1) {
-			if !strings.Contains(manual.String(), "`"+match[1]+"`") {
-				t.Errorf("%s reports %s, which no page explains", path, match[1])
-			}
-		}
-	}, "internal", "pkg")
+var heading, notInAnchor = regexp.MustCompile(`(?m)^#+ (.*)$`), regexp.MustCompile(`[^\w -]`)
+
+func anchorOf(title string) string {
+	return "#" + strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(title), ""), " ", "-")
 }
 
 func TestEveryPageIsListedAndEveryLinkLeadsSomewhere(t *testing.T) {
@@ -112,7 +103,7 @@ func TestEveryPageIsListedAndEveryLinkLeadsSomewhere(t *testing.T) {
 			t.Errorf("the README does not list %s", page)
 		}
 	}
-	link, heading, dropped := regexp.MustCompile(`\]\(([\w./-]*)(#[\w-]+)?\)`), regexp.MustCompile(`(?m)^#+ (.*)$`), regexp.MustCompile(`[^\w -]`)
+	link := regexp.MustCompile(`\]\(([\w./-]*)(#[\w-]+)?\)`)
 	for _, page := range append(pages(t), "README.md", "CONTRIBUTING.md") {
 		for _, match := range link.FindAllStringSubmatch(read(t, page), -1) {
 			target := filepath.Join(filepath.Dir(page), match[1])
@@ -122,7 +113,7 @@ func TestEveryPageIsListedAndEveryLinkLeadsSomewhere(t *testing.T) {
 			if _, err := os.Stat(filepath.Join(root, target)); err != nil {
 				t.Errorf("%s links to %s, which does not exist", page, target)
 			} else if match[2] != "" && !slices.ContainsFunc(heading.FindAllStringSubmatch(read(t, target), -1), func(h []string) bool {
-				return "#"+strings.ReplaceAll(dropped.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-") == match[2]
+				return anchorOf(h[1]) == match[2]
 			}) {
 				t.Errorf("%s links to %s%s, which is no heading", page, target, match[2])
 			}

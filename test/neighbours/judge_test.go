@@ -80,7 +80,7 @@ func (j *judge) run(result testenv.Result) []violation {
 	return j.found
 }
 
-// outcome checks that a subject is either migrated or untouched, and that the program had a right to leave it.
+// outcome checks that a subject is either migrated or untouched, and that the program had a permission to leave it.
 func (j *judge) outcome(i int, result testenv.Result) {
 	name, pending, changes := subjectName(i), j.pending(i), j.changes(i)
 	refused := result.Code == exitRefused && names(result, name)

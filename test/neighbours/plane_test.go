@@ -155,7 +155,7 @@ func (p *plane) startControllers(env *testenv.Env) {
 		env.T.Fatal(err)
 	}
 	env.T.Cleanup(func() { manager.Kill() })
-	if err := manager.WaitForLog(env.T.Context(), "Started "); err != nil {
+	if err := manager.WaitForLog(env.T.Context(), testenv.ControllersStarted); err != nil {
 		env.T.Fatal(err)
 	}
 	p.awaitCollector(env)

@@ -105,7 +105,7 @@ func TestAUserWhoMayOnlyReadCanPlan(t *testing.T) {
 	set.Write("0002_b.yaml", kit.StoreV2)
 	set.Kubeconfig = env.User(testenv.Allow("", "*", "*", "get list")).Kubeconfig
 	set.Run("plan").Want(t, 0).WantCounts(t, 1, 6, 6, 0).
-		WantFinding(t, report.Info, "unchecked", "the right to write").WantFinding(t, report.Warning, "missing-right", "widgets", "patch")
+		WantFinding(t, report.Info, "unchecked", "the permission to write").WantFinding(t, report.Warning, "missing-right", "widgets", "patch")
 	kit.WantError(t, set.Run("plan", "--dry-run-mode=server").Want(t, 3), "forbidden")
 }
 

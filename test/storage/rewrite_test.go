@@ -96,6 +96,13 @@ func TestStorageDoesNotTakeA404ForADeletion(t *testing.T) {
 	r.Env.Delete(namespace)
 	r.NoError(r.Env.Do(t.Context(), http.MethodPut, "/api/v1/namespaces/"+gone+"/finalize", "application/json",
 		object.JSON(r.Env.Get(namespace).Without(object.Keys("spec", "finalizers")))))
+	if r.Env.Minor() >= 37 { // Its admission lets an update through, whatever has become of the namespace.
+		r.AddV2()
+		r.Storage().Want(t, 0)
+		r.WantStoredAt(map[string]int{"v2": 3})
+		r.WantStoredVersions("v2")
+		return
+	}
 	r.Env.Eventually("admission to miss the namespace", func() error {
 		if _, err := r.Env.Cluster.Patch(t.Context(), orphan, "{}"); !apierrors.IsNotFound(err) {
 			return errors.Join(errors.New("a write is not answered with 404"), err)
@@ -297,7 +304,7 @@ func TestStorageTakesOnlyNotFoundForAbsent(t *testing.T) {
 	r.Refuses([]string{"--optional", "--wait-timeout=1s"}, "customresourcedefinitions")
 }
 
-func TestStorageStopsAtAMissingRight(t *testing.T) {
+func TestStorageStopsAtAMissingPermission(t *testing.T) {
 	r := kit.NewRelease(t, kit.PlainConversion, 2)
 	user := r.Env.User(testenv.Allow("", r.Group, "widgets", "get list"),
 		testenv.Allow("", "apiextensions.k8s.io", "customresourcedefinitions customresourcedefinitions/status", "get patch"))

@@ -38,13 +38,18 @@ func TestVerbsUnderTheGarbageCollector(t *testing.T) {
 	env.Widgets(testenv.WidgetOptions{Group: converted}).AddV2()
 	env.Controllers(testenv.GarbageCollector, testenv.NamespaceController, "statefulset", "resourcequota")
 
-	// It must list every kind, with rights that are fixed before it runs. So it ends before any other test installs a CRD.
+	// It must list every kind, with permissions that are fixed before it runs. So it ends before any other test installs a CRD.
 	t.Run("a Namespace goes only empty or withContents", func(t *testing.T) { namespaceGoesOnlyEmpty(b.Alone(t)) })
 
 	for name, test := range map[string]func(kit.Sandbox){
 		"delete survives a mishap at each write":              deleteSurvivesMishaps,
 		"delete propagates as it is told":                     deletePropagates,
 		"move survives a mishap at each write":                moveSurvivesMishaps,
+		"a healthy move is quiet, and reads little":           moveIsQuietAndReadsLittle,
+		"move warns of a copy that is deleted too late":       moveWarnsOfALateDelete,
+		"move gives no child to a copy that is deleted":       moveGivesNoChildToADeletedCopy,
+		"move names a child that went with the copy":          moveNamesAChildThatWentWithTheCopy,
+		"move gives no more children to a deleted copy":       moveStopsHandingOverToADeletedCopy,
 		"move refuses before it writes":                       moveRefusesBeforeWriting,
 		"move takes a target that holds the same":             moveTakesAnEqualTarget,
 		"move carries a concurrent write":                     moveCarriesAConcurrentWrite,

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -26,6 +27,92 @@ func moveSurvivesMishaps(b kit.Sandbox) {
 			b.WantChildKept(unlisted, "null")
 		}
 	})
+}
+
+func moveIsQuietAndReadsLittle(b kit.Sandbox) {
+	child(b, "a", lived(b, "a"))
+	set, proxy := b.Migration(kit.MatchOld + moveToNew)
+	if result := set.Run("run").Want(b.T, 0).WantCounts(b.T, 1, 1, 1, 0); strings.Contains(result.Output(), "kube-controller-manager") {
+		b.T.Errorf("it raises an alarm: %s", result)
+	}
+	// That one is to see that it is still there as the original goes.
+	b.WantEqual("reads of the copy", kit.CountRequests(proxy, func(r testenv.Request) bool {
+		return r.Method == http.MethodGet && strings.HasPrefix(r.Path, "/apis/"+b.NewGroup) && strings.HasSuffix(r.Path, "/widgets/a")
+	}), 1)
+}
+
+// deleteCopy is what a GitOps tool that prunes does. With atOnce, the copy's controller lets it go too.
+func deleteCopy(b kit.Sandbox, name string, atOnce bool) (err error) {
+	if atOnce {
+		_, err = b.Cluster.Patch(b.T.Context(), b.NewWidget(name), "metadata: {finalizers: null}")
+	}
+	return errors.Join(err, b.Cluster.Delete(b.T.Context(), b.NewWidget(name)))
+}
+
+func moveWarnsOfALateDelete(b kit.Sandbox) {
+	for name, atOnce := range map[string]bool{"gone": true, "terminating": false} {
+		lived(b, name)
+		set, proxy := b.Migration(kit.MatchOld + moveToNew)
+		b.BeforeFirst(proxy, deletesWidget, func() error { return deleteCopy(b, name, atOnce) })
+		set.Run("run").Want(b.T, 0).WantFinding(b.T, report.Warning, "deleted-meanwhile", name, "neither stays")
+	}
+	b.WantGone(b.NewWidget("gone"))
+
+	lost := child(b, "parent", lived(b, "parent"))
+	set, proxy := b.Migration(kit.MatchOld + moveToNew)
+	b.BeforeFirst(proxy, deletesWidget, func() error { return deleteCopy(b, "parent", true) })
+	set.Run("run").Want(b.T, 3).WantFinding(b.T, report.Error, "child-collected", lost.String())
+}
+
+func moveStopsHandingOverToADeletedCopy(b kit.Sandbox) {
+	original := lived(b, "a")
+	children := []object.Object{child(b, "a", original), child(b, "b", original), child(b, "c", original)}
+	set, proxy := b.Migration(kit.MatchOld + moveToNew)
+	writesChild := func(r testenv.Request) bool { return r.Writes() && strings.Contains(r.Path, b.NS+"/configmaps/") }
+	b.BeforeFirst(proxy, writesChild, func() error { return deleteCopy(b, "a", true) })
+	set.Run("run").Want(b.T, 3, "someone deleted its copy")
+	collect(b)
+	untouched := slices.DeleteFunc(children, func(c object.Object) bool {
+		return !b.Exists(c) || b.Get(c).ResourceVersion() != c.ResourceVersion()
+	})
+	b.WantEqual("the children that were left alone", len(untouched), 2)
+}
+
+func moveGivesNoChildToADeletedCopy(b kit.Sandbox) {
+	original := lived(b, "a")
+	kept := child(b, "a", original)
+	set, proxy := b.Migration(kit.MatchOld + moveToNew)
+	for _, atOnce := range []bool{true, false} {
+		b.BeforeFirst(proxy, func(r testenv.Request) bool { return r.Writes() && strings.HasSuffix(r.Path, "/status") },
+			func() error { return deleteCopy(b, "a", atOnce) })
+		set.Run("run").Want(b.T, 3, "someone deleted its copy")
+		b.WantGone(b.NewWidget("a"))
+		b.WantUntouched(kept)
+		b.WantUntouched(original)
+	}
+}
+
+func moveNamesAChildThatWentWithTheCopy(b kit.Sandbox) {
+	original := lived(b, "a")
+	lost := child(b, "a", original)
+	set, proxy := b.Migration(kit.MatchOld + moveToNew)
+	holdsOriginal := func(r testenv.Request) bool { return kit.WritesWidget(r) && strings.Contains(r.Path, b.OldGroup) }
+	b.BeforeFirst(proxy, holdsOriginal, func() error {
+		return errors.Join(deleteCopy(b, "a", true), testenv.Poll(b.T.Context(), "the child to be collected", func() error {
+			if _, err := b.Cluster.Get(b.T.Context(), lost); err == nil {
+				return errors.New("it is still there")
+			}
+			return nil
+		}))
+	})
+	backup := filepath.Join(b.T.TempDir(), "backup.yaml")
+	set.Run("run", "--backup", backup).Want(b.T, 3, "someone deleted its copy").
+		WantFinding(b.T, report.Error, "child-collected", lost.String(), "upgrade restore")
+
+	b.Upgrade("restore", backup).Want(b.T, 0)
+	collect(b)
+	b.WantEqual("the child's data", b.Get(lost)["data"], lost["data"])
+	b.WantYAML("the child's owners", b.Get(lost).List("metadata", "ownerReferences"), kit.OwnedBy(b.Get(original)))
 }
 
 func moveRefusesBeforeWriting(b kit.Sandbox) {
@@ -196,7 +283,7 @@ func moveKeepsOwnedObjectsInANewKind(b kit.Sandbox) {
 	const widget = "{apiVersion: " + wideOld + "/v1, kind: Widget, metadata: {labels: {to: fresh}, %s}}"
 	owner := b.Create(b.Object(fmt.Sprintf(widget, "name: owner")))
 	b.Create(b.Object(fmt.Sprintf(widget, "name: child, ownerReferences: "+kit.OwnedBy(owner))))
-	// A new kind with a namespace would change the rights that a test beside this one needs.
+	// A new kind with a namespace would change the permissions that a test beside this one needs.
 	fresh := b.Widgets(testenv.WidgetOptions{NoWebhook: true, ClusterScoped: true})
 	set := b.Set(map[string]string{"0001_a.yaml": "steps:\n  - match: {apiVersion: " + wideOld + "/v1, kind: Widget, labelSelector: to=fresh}\n" +
 		"    move: {apiVersion: " + fresh.V1 + ", kind: Widget}\n"})

@@ -120,7 +120,7 @@ func recreateRefusesHandMadeEndpoints(b kit.Sandbox) {
 		}
 		return testenv.Action{}
 	})
-	set.Run("run").Want(b.T, 3, "without the right to get endpoints")
+	set.Run("run").Want(b.T, 3, "without the permission to get endpoints")
 	b.WantUntouched(service)
 
 	set, _ = b.Migration(`steps:

@@ -123,11 +123,7 @@ func TestVerifyNamesTheOneObjectThatFailsAList(t *testing.T) {
 	wantNamed(verified(t, env, w))
 
 	// With --live=1 the object lies beyond the two pages that are listed. Only the cache tells of it, and on old servers not why.
-	answer, err := env.Do(t.Context(), http.MethodGet, "/version", "", nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if env.Object(string(answer)).Text("minor") < "34" {
+	if env.Minor() < 34 {
 		verified(t, env, w, "--live=1").Want(t, 0, "cache at v2 is not ready")
 		return
 	}

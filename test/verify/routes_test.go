@@ -193,7 +193,7 @@ func TestVerifyComparesSchemasWhereThereIsNoWebhook(t *testing.T) {
 	verified(t, env, same).Want(t, 0, "schemas of its versions were compared")
 }
 
-func TestVerifyWorksWithRightsInOneNamespace(t *testing.T) {
+func TestVerifyWorksWithPermissionsInOneNamespace(t *testing.T) {
 	env, w := kit.WithWidgets(t, 2)
 	w.AddV2()
 	crds := testenv.Allow("", "apiextensions.k8s.io", "customresourcedefinitions", "get")

@@ -106,7 +106,7 @@ func Erased(sent, answer object.Object) bool {
 // Relabeller moves entries to the version To.
 //
 // An entry at a version that the CRD no longer lists makes every server-side apply fail,
-// and makes every other write erase all entries.
+// and can make any other write erase all entries.
 type Relabeller struct {
 	// To is an apiVersion, and Schema its schema.
 	To     string

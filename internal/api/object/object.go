@@ -20,6 +20,15 @@ import (
 // Object is the content of one Kubernetes object.
 type Object map[string]any
 
+// Of returns a value as an Object, which is nil unless the value is a map.
+func Of(value any) Object {
+	content, _ := value.(map[string]any)
+	return content
+}
+
+// IsEncrypted reports a document that SOPS has encrypted.
+func (o Object) IsEncrypted() bool { return o.Map("sops")["mac"] != nil }
+
 // Decode parses JSON and keeps integers exact.
 func Decode(data []byte) (Object, error) {
 	var content map[string]any

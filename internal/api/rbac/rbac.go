@@ -99,7 +99,7 @@ func Rules(list []Permission) []Rule {
 	for _, p := range Minimal(list) {
 		verb := p.Verb
 		p.Verb, p.Optional, p.Rare, p.ForOwners = "", false, false, false
-		if p != last {
+		if p != last || len(perName) == 0 {
 			rule := Rule{Namespace: p.Namespace, APIGroups: []string{p.Group}, Resources: []string{p.Resource}}
 			if p.Name != "" {
 				rule.ResourceNames = []string{p.Name}

@@ -26,7 +26,7 @@ func TestRulesGrantExactlyThePermissions(t *testing.T) {
 	}
 }
 
-func TestAnOptionalRightDoesNotStandInForARequiredOne(t *testing.T) {
+func TestAnOptionalPermissionDoesNotStandInForARequiredOne(t *testing.T) {
 	events := schema.GroupResource{Resource: "events"}
 	required, optional := On(events, "ns", "", "create"), Optional(On(events, "", "", "create"))
 	if got := Minimal(slices.Concat(optional, required, Optional(required))); !slices.Equal(got, slices.Concat(optional, required)) {

@@ -31,7 +31,7 @@ func Through(r kube.Resource, view object.Object, dryRun Patcher) (object.Object
 	back, statusErr := dryRun(patch, true)
 	switch {
 	case kube.IsForbidden(statusErr):
-		return nil, fmt.Errorf("%w. The right to patch %s would let it be checked that way instead", err, r.Status())
+		return nil, fmt.Errorf("%w. The permission to patch %s would let it be checked that way instead", err, r.Status())
 	case isRejected(statusErr):
 		return nil, err
 	}

@@ -56,7 +56,7 @@ func (c *checker) probeApply(ctx context.Context, seen *population) error {
 	for _, version := range slices.Sorted(maps.Keys(seen.removed)) {
 		for _, ref := range seen.removed[version] {
 			c.record(problem{severity: c.curable(), code: applyRemoved, direction: direction{version, version}, message: fmt.Sprintf(
-				"managedFields name %s, which the CRD no longer lists. Every server-side apply fails, and other writes erase managedFields. Run `upgrade storage %s`",
+				"managedFields name %s, which the CRD no longer lists. Every server-side apply fails, and other writes can erase managedFields. Run `upgrade storage %s`",
 				version, c.def.Name)}, subjectOf(fromCluster, ref))
 		}
 	}

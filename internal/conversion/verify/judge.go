@@ -154,7 +154,7 @@ func (j judge) mistyped() []problem {
 	if path == nil || j.def.Schema(j.from).Mistyped(j.original) != nil || path.Under(j.rules.Ignore) {
 		return nil
 	}
-	advice := "Server-side apply then fails, and other writes erase managedFields. " + j.fix
+	advice := "Server-side apply then fails, and other writes can erase managedFields. " + j.fix
 	return []problem{{severity: report.Error, code: wrongType, direction: j.direction, path: path.Pattern(),
 		message:  fmt.Sprintf("%s gives %s a type that the schema of %s does not allow. %s", j.converting(j.direction), path.Pattern(), j.to, advice),
 		together: fmt.Sprintf("converting %s gives these fields a type that the schema does not allow. %s", a(j.original.Kind()), advice),

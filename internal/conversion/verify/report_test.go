@@ -196,7 +196,7 @@ func TestTheManualExplainsEveryCodeAndNoOther(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z-]+)` \\| (error|warning|info)").FindAllSubmatch(manual, -1) {
+	for _, row := range regexp.MustCompile("(?m)^- `([a-z-]+)` \\((error|warning|info)").FindAllSubmatch(manual, -1) {
 		explained = append(explained, string(row[1]))
 	}
 	slices.Sort(declared)

@@ -14,7 +14,7 @@ import (
 	"github.com/upgrade/upgrade/internal/kube"
 )
 
-// throughProxy returns a client that reaches a webhook's Service by the API server's proxy. That takes the right
+// throughProxy returns a client that reaches a webhook's Service by the API server's proxy. That takes the permission
 // to create services/proxy. The proxy does not check the webhook's certificate, but it is the API server that picks the pod.
 func throughProxy(def *crd.Definition, server *kube.Client) *Client {
 	service := def.ClientConfig().Service
@@ -38,7 +38,7 @@ func (p proxy) RoundTrip(request *http.Request) (*http.Response, error) {
 	case kube.Code(err) == http.StatusServiceUnavailable && kube.Says(err, "service: EOF", "stream error"):
 		return nil, &Error{Kind: Crashed, Cause: "it cut the connection, as a server does on a panic"}
 	case kube.IsForbidden(err):
-		return nil, errors.New("that takes the right to create services/proxy in its namespace")
+		return nil, errors.New("that takes the permission to create services/proxy in its namespace")
 	case kube.Code(err) == http.StatusInternalServerError, kube.Code(err) == http.StatusBadRequest, kube.Code(err) == http.StatusUnprocessableEntity:
 		code, body = kube.Code(err), []byte(err.Error())
 	case err != nil:

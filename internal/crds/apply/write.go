@@ -163,7 +163,7 @@ func awaitServed(ctx context.Context, client *kube.Client, def *crd.Definition) 
 				return err
 			}
 			if found != version.Served || found && served.StorageHash != "" && served.IsStorage() != version.Storage {
-				return kube.NotYet(fmt.Errorf("the API server has not taken up the change to %s of %s. Check its conditions", version.Name, def.Name))
+				return kube.NotYetOr(fmt.Errorf("the API server has yet to take up the change to %s of %s", version.Name, def.Name), "Check its conditions")
 			}
 		}
 		return nil

@@ -175,7 +175,7 @@ func (l *look) noteManagers(obj object.Object) {
 		if !l.def.Lists(user.Version) {
 			l.row.Next = "upgrade storage " + l.def.Name
 			l.report("apply-removed-version", obj.String(), fault.Advice{What: fmt.Sprintf("managedFields name %s, which the CRD no longer has", user.Version),
-				Why: "Every server-side apply of it fails, and any other write erases all entries", Fix: l.row.Next})
+				Why: "Every server-side apply of it fails, and other writes can erase all entries", Fix: l.row.Next})
 		}
 	}
 }

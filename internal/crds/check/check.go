@@ -149,7 +149,7 @@ func (c *Checker) optional() *kube.Client {
 	return c.Walker.Client.WithWaitTimeout(min(c.Walker.Client.WaitTimeout(), ShortWait))
 }
 
-// couldNotSee notes what was left out for want of a right that the check does not need, or of an answer. It fails nothing.
+// couldNotSee notes what was left out for want of a permission that the check does not need, or of an answer. It fails nothing.
 func (c *Checker) couldNotSee(what string, err error) {
 	c.add(report.Info, Unchecked, "", "", fault.Advice{What: what, Why: causeOf(err)})
 }
@@ -160,7 +160,7 @@ func (c *Checker) cannotCheck(name, what string, err error, fix string) bool {
 		return false
 	}
 	if kube.IsForbidden(err) {
-		fix = "grant that right"
+		fix = "grant that permission"
 	}
 	if fault.ExitCode(err) == fault.ExitRetry {
 		c.errs.Add(fault.Retryf("%s could not be checked. Run again once that is mended", name))

@@ -34,7 +34,7 @@ func (l lens) mending(problem *field.Error, path object.Path, hidden bool) strin
 		return "mend the value in a `phase: pre` migration, and: " + l.Pending.command(true)
 	case problem.Type == field.ErrorTypeTypeInvalid:
 		return "the present schema cannot hold the new type, so convert the value in a `phase: post` migration. Until that has run, " +
-			"other writes erase the object's managedFields: " + l.Pending.command(false)
+			"other writes can erase the object's managedFields: " + l.Pending.command(false)
 	}
 	return "the present schema may not hold a value that the new one takes, so mend it in a `phase: post` migration: " + l.Pending.command(false)
 }

@@ -173,7 +173,7 @@ func (in install) askServer(ctx context.Context) (refusal, err error) {
 	}
 	switch {
 	case kube.IsForbidden(err) || kube.IsDryRunUnsupported(err):
-		in.couldNotSee("the API server did not validate the CRDs themselves: that takes a dry-run, and the right to create or patch them", nil)
+		in.couldNotSee("the API server did not validate the CRDs themselves: that takes a dry-run, and the permission to create or patch them", nil)
 		return nil, nil
 	case fault.OneObject(err):
 		return err, nil
@@ -181,7 +181,7 @@ func (in install) askServer(ctx context.Context) (refusal, err error) {
 	return nil, err
 }
 
-// send needs the right to create a new CRD, and to patch any other.
+// send needs the permission to create a new CRD, and to patch any other.
 func (in install) send(ctx context.Context, wanted object.Object, options kube.Write) error {
 	client := in.Walker.Client
 	if in.method == serverSide {

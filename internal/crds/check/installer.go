@@ -65,8 +65,10 @@ func installerOf(live object.Object) installer {
 	text, _ := lastApplied.(string)
 	previous, _ := object.Decode([]byte(text))
 	manager, isOfRelease := applier.Text("manager"), helm.OwnerOf(live).Name != ""
+	// An apply that changes nothing leaves no time. If it still owns the versions, nobody has changed those since.
+	isLatest := annotator.Text("time") <= applier.Text("time") || applier.Text("time") == "" && managedfields.Names(applier, versionsPath)
 	switch {
-	case applier != nil && annotator.Text("time") <= applier.Text("time") && (manager != "helm" || isOfRelease):
+	case applier != nil && isLatest && (manager != "helm" || isOfRelease):
 		return installer{method: serverSide, manager: manager, forces: slices.Contains(forcing, manager)}
 	case isOfRelease && (previous == nil || updater.Text("manager") == "helm"):
 		return installer{method: helmPatch, manager: updater.Text("manager")}

@@ -17,7 +17,7 @@ import (
 	"github.com/upgrade/upgrade/pkg/report"
 )
 
-// checkUsers looks through the rest of the cluster for what names a version that goes. Each look needs rights of its own,
+// checkUsers looks through the rest of the cluster for what names a version that goes. Each look needs permissions of its own,
 // and is taken only where it could find something.
 func (c *Checker) checkUsers(ctx context.Context, upgrades []*upgrade) {
 	those := func(wanted func(*upgrade) bool) []*upgrade {
@@ -126,7 +126,7 @@ func (c *Checker) checkScaleTargets(ctx context.Context, upgrades []*upgrade) {
 
 // checkOwnerReferences lists the metadata of every kind.
 func (c *Checker) checkOwnerReferences(ctx context.Context, upgrades []*upgrade) {
-	const what = " were not looked at, for ownerReferences that name a version which goes"
+	const what = " could not be looked at, for ownerReferences that name a version which goes"
 	client := c.optional()
 	kinds, err := client.PersistentKinds(ctx)
 	if err != nil {
@@ -164,7 +164,7 @@ func (c *Checker) checkOwnerReferences(ctx context.Context, upgrades []*upgrade)
 func eachDiscovered(ctx context.Context, client *kube.Client, kind kube.Resource, visit func(kube.Item) error) error {
 	return client.Await(ctx, func() error {
 		err := kube.Each(ctx, client, kube.Query{Resource: kind, MetadataOnly: true}, visit)
-		if !kube.IsNotFound(err) || kube.IsBuiltIn(kind.Group()) {
+		if !kube.IsNotFound(err) || kind.IsBuiltIn() {
 			return err
 		}
 		switch def, readErr := client.CRD(ctx, kind.GroupResource().String()); {

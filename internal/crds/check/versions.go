@@ -152,7 +152,7 @@ func (u *upgrade) checkManagers(ctx context.Context, walker kube.Walker) error {
 			continue
 		}
 		u.reportUse(report.Error, "stale-managed-fields", use, fault.Advice{What: fmt.Sprintf("managedFields name %s, which the next CRD removes", version),
-			Why: "Server-side apply would then fail, and other writes would erase all entries", Fix: u.retiring(version)})
+			Why: "Server-side apply would then fail, and other writes could erase all entries", Fix: u.retiring(version)})
 	}
 	return nil
 }

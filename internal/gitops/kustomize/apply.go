@@ -25,7 +25,7 @@ func Apply(patch any, obj object.Object) (_ object.Object, err error) {
 	if operations, isList := patch.([]any); isList {
 		return applyOperations(operations, obj)
 	}
-	return merge(asMap(patch), obj)
+	return merge(object.Of(patch), obj)
 }
 
 func applyOperations(operations []any, obj object.Object) (object.Object, error) {

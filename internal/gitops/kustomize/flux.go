@@ -76,7 +76,7 @@ func (t *Tree) Flux(settings object.Object, file, top string) *Kustomization {
 	k.flux = &typed
 	t.readFiles(k, typed)
 	for _, item := range settings.List("patches") {
-		k.Patches = append(k.Patches, t.fluxPatch(asMap(item), file))
+		k.Patches = append(k.Patches, t.fluxPatch(object.Of(item), file))
 	}
 	return k
 }
@@ -141,7 +141,7 @@ func (t *Tree) WithFluxPatches(obj object.Object) object.Object {
 	if !IsFlux(obj) {
 		return obj
 	}
-	return asMap(t.withFluxPatches(map[string]any(obj), true))
+	return object.Of(t.withFluxPatches(map[string]any(obj), true))
 }
 
 // withFluxPatches goes into the texts of patches too, since a patch of a Kustomization may give that its own.

@@ -95,7 +95,7 @@ func configsIn(dir, entry string) (configs []object.Object) {
 		values, _ = readValues(filepath.Join(dir, entry))
 	}
 	for _, value := range values {
-		if config := asMap(value); config != nil {
+		if config := object.Of(value); config != nil {
 			configs = append(configs, config)
 		}
 	}

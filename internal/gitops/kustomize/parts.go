@@ -186,7 +186,7 @@ func (t *Tree) addMerges(k *Kustomization, items []any, at Place) {
 func (t *Tree) readParts(k *Kustomization, content object.Object, at Place) {
 	each := func(key string, visit func(object.Object, Place)) {
 		for i, item := range content.List(key) {
-			if entry := asMap(item); entry != nil {
+			if entry := object.Of(item); entry != nil {
 				visit(entry, at.key(key).index(i))
 			}
 		}
@@ -237,7 +237,7 @@ func (t *Tree) addConfigs(k *Kustomization, path string) {
 		t.use(k, file, AsConfig)
 		values, _ := readValues(file) // The build says what is wrong with it.
 		for i, value := range values {
-			t.addConfig(k, asMap(value), Place{file, yamlfile.Place{Document: i}})
+			t.addConfig(k, object.Of(value), Place{file, yamlfile.Place{Document: i}})
 		}
 	}
 }
@@ -267,9 +267,9 @@ func (t *Tree) addConfig(k *Kustomization, config object.Object, at Place) {
 
 func (t *Tree) addReplacements(k *Kustomization, items []any, at Place) {
 	for i, item := range items {
-		name := asMap(item).Text("path")
+		name := object.Of(item).Text("path")
 		if name == "" {
-			t.addReplacement(k, asMap(item), at.index(i))
+			t.addReplacement(k, object.Of(item), at.index(i))
 			continue
 		}
 		file := k.resolve(name)
@@ -277,10 +277,10 @@ func (t *Tree) addReplacements(k *Kustomization, items []any, at Place) {
 		values, _ := readValues(file) // The build says what is wrong with it.
 		for n, value := range values {
 			in := Place{file, yamlfile.Place{Document: n}}
-			t.addReplacement(k, asMap(value), in)
+			t.addReplacement(k, object.Of(value), in)
 			list, _ := value.([]any)
 			for j, item := range list {
-				t.addReplacement(k, asMap(item), in.index(j))
+				t.addReplacement(k, object.Of(item), in.index(j))
 			}
 		}
 	}
@@ -296,7 +296,7 @@ func (t *Tree) addReplacement(k *Kustomization, replacement object.Object, at Pl
 		t.addReference(k, source, from)
 	}
 	for i, item := range replacement.List("targets") {
-		target, to := asMap(item), at.key("targets").index(i)
+		target, to := object.Of(item), at.key("targets").index(i)
 		var paths []*FieldPath
 		for j, item := range target.List("fieldPaths") {
 			text, _ := item.(string)
@@ -304,7 +304,7 @@ func (t *Tree) addReplacement(k *Kustomization, replacement object.Object, at Pl
 		}
 		t.addReference(k, target.Map("select"), to.key("select"), paths...)
 		for j, item := range target.List("reject") {
-			t.addReference(k, asMap(item), to.key("reject").index(j))
+			t.addReference(k, object.Of(item), to.key("reject").index(j))
 		}
 	}
 }

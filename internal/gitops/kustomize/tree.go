@@ -108,7 +108,7 @@ func (t *Tree) Open(dir string) *Kustomization {
 	at := slices.IndexFunc(values, func(value any) bool { return value != nil })
 	content := object.Object{}
 	if at >= 0 {
-		content = asMap(values[at])
+		content = object.Of(values[at])
 	}
 	if group := object.Group(content.APIVersion()); group != "" && group != object.Group(types.KustomizationVersion) {
 		return nil // It is a manifest under that name.
@@ -228,11 +228,6 @@ func (t *Tree) Omitted(k *Kustomization) (all []string) {
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
-}
-
-func asMap(value any) object.Object {
-	content, _ := value.(map[string]any)
-	return content
 }
 
 func readValues(path string) ([]any, error) {

@@ -31,11 +31,6 @@ func (d document) line(path object.Path) int {
 
 func (d document) report(path object.Path, cause Cause) { d.add(d.toFile(d.line(path)), cause) }
 
-func asMap(value any) object.Object {
-	content, _ := value.(map[string]any)
-	return content
-}
-
 func (s *scan) file(subject Subject, toFile lines) {
 	var source []string
 	d := document{scan: s, file: subject.Parsed, toFile: toFile, source: func() []string {
@@ -66,8 +61,8 @@ func (s *scan) file(subject Subject, toFile lines) {
 }
 
 func (d document) value(value any, path object.Path) {
-	obj := asMap(value)
-	isEncrypted := obj.Map("sops")["mac"] != nil
+	obj := object.Of(value)
+	isEncrypted := obj.IsEncrypted()
 	switch kind := obj.Kind(); {
 	case isEncrypted && (strings.HasPrefix(kind, "ENC[") || strings.HasPrefix(obj.APIVersion(), "ENC[") && slices.Contains(d.kinds, kind)):
 		d.report(path.Key("kind"), Encrypted)
@@ -124,8 +119,8 @@ func (d document) inside(value any, path object.Path) {
 				for i, item := range items {
 					d.fieldPath(item, object.Object(value).Map("select"), path.Key(key).Index(i))
 				}
-			case key == "source" && asMap(below).Kind() != "" && asMap(below)["fieldPath"] != nil:
-				d.fieldPath(asMap(below)["fieldPath"], asMap(below), path.Key(key).Key("fieldPath"))
+			case key == "source" && object.Of(below).Kind() != "" && object.Of(below)["fieldPath"] != nil:
+				d.fieldPath(object.Of(below)["fieldPath"], object.Of(below), path.Key(key).Key("fieldPath"))
 			default:
 				d.value(below, path.Key(key))
 			}
@@ -180,15 +175,15 @@ func (d document) nested(text string, path object.Path, subject Subject) {
 // patch takes one that is not known to apply to anything here.
 func (d document) patch(value any, target object.Object, path object.Path) {
 	operations, _ := value.([]any)
-	for _, stub := range d.stubsFor(target, asMap(value)) {
-		if part := asMap(value); part != nil {
+	for _, stub := range d.stubsFor(target, object.Of(value)) {
+		if part := object.Of(value); part != nil {
 			for _, place := range d.changesOfPart(part.Without(object.Keys("apiVersion")).Union(stub).With(object.Keys("kind"), stub.Kind())) {
 				d.report(slices.Concat(path, place), InPatch)
 			}
 		}
 		for i, item := range operations {
 			for _, key := range []string{"path", "from"} {
-				if d.changesAt(stub, kustomize.ParsePointer(asMap(item).Text(key)), asMap(item)["value"]) {
+				if d.changesAt(stub, kustomize.ParsePointer(object.Of(item).Text(key)), object.Of(item)["value"]) {
 					d.report(path.Index(i).Key(key), InPatch)
 				}
 			}

@@ -18,16 +18,11 @@ func withItemsFollowed(patch object.Object, states ...state) object.Object {
 	for _, s := range states {
 		pairs = append(pairs, pair{map[string]any(withRenames(s.old, s.renames)), map[string]any(s.new)})
 	}
-	return asMap(followItems(map[string]any(patch), pairs))
+	return object.Of(followItems(map[string]any(patch), pairs))
 }
 
 // pair is a value before and after the migration.
 type pair struct{ old, new any }
-
-func asMap(value any) object.Object {
-	fields, _ := value.(map[string]any)
-	return fields
-}
 
 func followItems(part any, pairs []pair) any {
 	switch part := part.(type) {
@@ -36,7 +31,7 @@ func followItems(part any, pairs []pair) any {
 		for key := range fields {
 			var below []pair
 			for _, p := range pairs {
-				below = append(below, pair{asMap(p.old)[key], asMap(p.new)[key]})
+				below = append(below, pair{object.Of(p.old)[key], object.Of(p.new)[key]})
 			}
 			fields[key] = followItems(fields[key], below)
 		}
@@ -44,7 +39,7 @@ func followItems(part any, pairs []pair) any {
 	case []any:
 		items := []any{}
 		for _, item := range part {
-			fields := asMap(item)
+			fields := object.Of(item)
 			at := slices.IndexFunc(mergeKeys, func(key string) bool { return fields[key] != nil })
 			if at < 0 {
 				items = append(items, item)
@@ -55,8 +50,8 @@ func followItems(part any, pairs []pair) any {
 			if len(twins) > 0 && twins[0].new == nil {
 				continue
 			}
-			if len(twins) > 0 && asMap(twins[0].new)[key] != nil {
-				item = map[string]any(fields.With(object.Keys(key), asMap(twins[0].new)[key]))
+			if len(twins) > 0 && object.Of(twins[0].new)[key] != nil {
+				item = map[string]any(fields.With(object.Keys(key), object.Of(twins[0].new)[key]))
 			}
 			items = append(items, followItems(item, twins))
 		}
@@ -70,7 +65,7 @@ func twinsOf(key string, value any, pairs []pair) (twins []pair) {
 	for _, p := range pairs {
 		old, _ := p.old.([]any)
 		now, isList := p.new.([]any)
-		at := slices.IndexFunc(old, func(item any) bool { return object.Equal(asMap(item)[key], value) })
+		at := slices.IndexFunc(old, func(item any) bool { return object.Equal(object.Of(item)[key], value) })
 		if at < 0 || !isList {
 			continue
 		}
@@ -100,7 +95,7 @@ func withoutCopies(patch, authored, base object.Object, fits func(object.Object)
 				return
 			}
 		}
-		for _, key := range slices.Sorted(maps.Keys(asMap(value))) {
+		for _, key := range slices.Sorted(maps.Keys(object.Of(value))) {
 			visit(path.Key(key))
 		}
 		items, _ := value.([]any)

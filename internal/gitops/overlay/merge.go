@@ -146,7 +146,7 @@ func mended(patch, from, want object.Object, diff func(got, want object.Object) 
 
 // placeIn finds in a patch the place of a field of the patched object. Items are known by their names, as most that merge are.
 func placeIn(patch, patched object.Object, path object.Path) (object.Object, object.Path) {
-	nameOf := func(item any) string { return asMap(item).Text("name") }
+	nameOf := func(item any) string { return object.Of(item).Text("name") }
 	var place object.Path
 	for i, segment := range path {
 		if item, _ := patched.Get(path[:i+1]); segment.Is == object.IsIndex && nameOf(item) != "" {

@@ -68,7 +68,7 @@ func (t Target) look(ctx context.Context, client *kube.Client, namespace string)
 		return item, err
 	}
 	if !item.Exists() {
-		return item, kube.NotYet(fmt.Errorf("%s does not exist. Check its name and --namespace", object.Name(r.Kind, namespace, t.name)))
+		return item, kube.NotYetOr(fmt.Errorf("%s does not exist", object.Name(r.Kind, namespace, t.name)), "Check its name and --namespace")
 	}
 	ready, why, err := kube.Ready(item.Object)
 	if ready && hasPods(r) {

@@ -255,7 +255,7 @@ func (c *astChecker) read(f *gojq.Func) {
 	site.kind, _ = literalText(f.Args[1])
 	if site.apiVersion == "" || site.kind == "" {
 		c.failf("the apiVersion and kind of %s must be string literals, "+
-			"so that the rights it needs can be derived", f.Name)
+			"so that the permissions it needs can be derived", f.Name)
 	} else if err := cmp.Or(CheckAPIVersion(site.apiVersion), CheckKind(site.kind)); err != nil {
 		c.failf("%s: %w", f.Name, err)
 	}

@@ -77,7 +77,7 @@ func (a *aftermath) look(ctx context.Context, original object.Object, child depe
 			"an operator adopted it again as its owner went, and the garbage collector deletes such a child")
 	case err != nil:
 		a.Findings.Warn("child-collected", child.String(), "", "it was deleted just after its owner was replaced. "+
-			"Without the right to `watch` it, nothing tells whether its operator meant that, or had adopted it again")
+			"Without the permission to `watch` it, nothing tells whether its operator meant that, or had adopted it again")
 	}
 	if adopted < 0 {
 		return nil

@@ -100,6 +100,6 @@ func (r *replacer) cannotLook(why, permission string) error {
 	if r.Unverified {
 		return nil
 	}
-	return fault.Refusedf("%s. Whether it has any cannot be seen without the right to %s. "+
+	return fault.Refusedf("%s. Whether it has any cannot be seen without the permission to %s. "+
 		"Grant that, or accept the risk with `unverified: true`", why, permission)
 }

@@ -86,7 +86,7 @@ func (r *replacer) dryRunOrphaning(ctx context.Context, child dependent, origina
 	if fault.EndsStep(err) || fault.IsBusy(err) {
 		r.Findings.Info("children-unchecked", child.resource.Kind, "",
 			"the write that releases a child of this kind could not be dry-run. "+
-				"That takes the rights `get` and `patch`, and for another version its webhook")
+				"That takes the permissions `get` and `patch`, and for another version its webhook")
 		return nil
 	}
 	return err
@@ -101,7 +101,7 @@ func (r *replacement) watchedChildren(ctx context.Context) ([]dependent, error) 
 	return r.dependents.of(ctx, r.Original)
 }
 
-// readChild takes no more than the right to list, by which the child was found.
+// readChild takes no more than the permission to list, by which the child was found.
 func (r *replacer) readChild(ctx context.Context, child dependent) (kube.Item, error) {
 	return kube.First(ctx, r.env.Client, kube.Query{Resource: child.resource, Namespace: child.namespace, Name: child.name, MetadataOnly: true})
 }
@@ -115,16 +115,19 @@ func (r *replacement) awaitOrphaning(ctx context.Context) error {
 		var original kube.Item
 		err = r.env.Client.Await(ctx, func() (err error) {
 			if original, err = r.readOriginal(ctx); hasFinalizer(original.Object, metav1.FinalizerOrphanDependents) {
-				return kube.NotYet(errors.New("the garbage collector has not released its children. " +
-					"Check that kube-controller-manager runs"))
+				return kube.NotYetOr(errors.New("the garbage collector has yet to release its children"), "Check that kube-controller-manager runs")
 			}
 			return err
 		})
-		if err != nil || !hasFinalizer(original.Object, hold) || len(children) == 0 {
+		if err != nil || !hasFinalizer(original.Object, hold) {
 			return err
 		}
 		var adopted kube.Item
-		if adopted, err = r.findAdopted(ctx, children); !adopted.Exists() {
+		if len(children) > 0 {
+			adopted, err = r.findAdopted(ctx, children)
+		}
+		if !adopted.Exists() {
+			r.knownOriginal = known{original}
 			return err
 		}
 		if round == rounds {

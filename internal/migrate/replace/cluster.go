@@ -190,6 +190,12 @@ type replacement struct {
 	// resumed says that an earlier run began it, maybe long ago.
 	resumed  bool
 	released released
+
+	knownOriginal, knownReplacement known
+	// managersPassed is the revision of the living replacement on which the write that restores its managers has been dry-run.
+	managersPassed string
+	// handed holds the children that this run has given to the copy, and not taken back.
+	handed []string
 }
 
 func (r *replacement) save(ctx context.Context) error {
@@ -214,7 +220,9 @@ func (r *replacement) run(ctx context.Context) (end phase, cause error) {
 			return s.done, cause
 		}
 		err := phases[s.done](ctx)
-		s.outcome = outcomeOf(err)
+		if s.outcome = outcomeOf(err); err != nil { // A way back starts from what the server has now.
+			r.knownOriginal, r.knownReplacement = known{}, known{}
+		}
 		switch {
 		case err != nil && cause != nil:
 			cause, s.turnedBackBy = fmt.Errorf("%s.\nTurning back failed too: %w", cause.Error(), err), s.outcome

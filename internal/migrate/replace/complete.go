@@ -22,13 +22,25 @@ func mergedEntries(saved, now object.Object) []object.Object {
 
 // onReplacement calls work on the replacement until there is no conflict. If someone has deleted that, it stays deleted.
 func (r *replacement) onReplacement(ctx context.Context, work func(kube.Item) error) error {
-	read := func() (kube.Item, error) { return r.readReplacement(ctx) }
-	return kube.Reread(ctx, read, func(item kube.Item) error {
+	found := false
+	read := func() (kube.Item, error) {
+		found = false
+		return r.knownReplacement.or(func() (kube.Item, error) { return r.readReplacement(ctx) })
+	}
+	err := kube.Reread(ctx, read, func(item kube.Item) error {
 		if item.UID() != r.ReplacementUID {
 			return nil
 		}
-		return work(item)
+		err := work(item)
+		found = !errors.Is(err, kube.ErrGone) && !item.Terminating()
+		return err
 	})
+	if err == nil && !found && r.Deleting {
+		r.Findings.Warn("deleted-meanwhile", r.Replacement.String(), "",
+			"someone deleted the replacement when the original could no longer be kept, so neither stays. If a GitOps tool prunes it, migrate Git first")
+		r.reportLostChildren()
+	}
+	return err
 }
 
 // laterEdit is for the writes that follow a create. A default or admission may put back what they leave out,
@@ -48,7 +60,8 @@ func (r *replacement) following(item kube.Item, after object.Object) write.Reque
 // update writes to the replacement, if that changes anything.
 func (r *replacement) update(ctx context.Context, item kube.Item, after object.Object) (err error) {
 	if !object.Equal(after, item.Object) {
-		_, err = r.to.Write(ctx, r.following(item, after))
+		item, err = r.to.Write(ctx, r.following(item, after))
+		r.knownReplacement.wrote(r.to, item, err)
 	}
 	if errors.Is(err, write.ErrUnchanged) {
 		return nil
@@ -132,6 +145,7 @@ func withStatusOf(source, target object.Object, lists object.ListTypes) (_ objec
 
 // carry makes changes to a replacement that already exists.
 func (r *replacement) carry(ctx context.Context, changes []object.Change) error {
+	r.knownReplacement = known{} // A change that seems to be there already is not written, so no precondition would check that.
 	for _, part := range r.to.Resource.SplitStatus(changes) {
 		err := r.onReplacement(ctx, func(item kube.Item) error {
 			rebased, left := item.Rebase(part, r.to.Schema.ListType)
@@ -177,9 +191,17 @@ func (r *replacement) restoreManagers(ctx context.Context, dryRun bool) (err err
 		if object.Equal(req.After, item.Object) {
 			return nil
 		}
-		p, err := r.to.Predict(ctx, req, write.DryRun)
+		depth := write.DryRun
+		if item.ResourceVersion() == r.managersPassed {
+			depth = write.AsNeeded
+		}
+		p, err := r.to.Predict(ctx, req, depth)
 		switch {
-		case err == nil && !dryRun:
+		case err == nil && dryRun:
+			if !item.Terminating() {
+				r.managersPassed = item.ResourceVersion()
+			}
+		case err == nil:
 			_, err = p.Commit(ctx)
 		case fault.OneObject(err) && kube.Code(err) == 0 && !dryRun: // It is too late to refuse, and values matter more.
 			harm, _, _ := strings.Cut(err.Error(), "\n")

@@ -3,6 +3,7 @@ package replace
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,7 +27,7 @@ type dependent struct {
 func (d dependent) String() string { return object.Name(d.resource.Kind, d.namespace, d.name) }
 
 // dependents finds the children of the objects of one kind, among all kinds that the run may list. No step declares
-// a right for that, so it says what it could not look at.
+// a permission for that, so it says what it could not look at.
 type dependents struct {
 	client   *kube.Client
 	findings *fault.Findings
@@ -99,39 +100,19 @@ func (d *dependents) list(ctx context.Context, namespace string) (map[string][]d
 
 // discover returns the kinds that can hold a child, each at the preferred version, where the garbage collector writes.
 func (d *dependents) discover(ctx context.Context, client *kube.Client) (kinds []kube.Resource, err error) {
-	groups, err := d.client.Groups(ctx)
-	if err != nil {
+	kinds, err = client.PersistentKinds(ctx)
+	if missed, ok := errors.AsType[*kube.Undiscovered](err); ok {
+		var unseen []string
+		for _, group := range missed.Groups {
+			unseen = append(unseen, "the group "+group)
+		}
+		d.report(unseen)
+	} else if err != nil {
 		return nil, err
 	}
-	served, failures := make([][]kube.Resource, len(groups)), make([]error, len(groups))
-	var all errgroup.Group
-	all.SetLimit(min(client.Concurrency(), 8))
-	for i, group := range groups {
-		all.Go(kube.Safely(func() error {
-			served[i], failures[i] = client.DiscoverGroup(ctx, group)
-			return nil
-		}))
-	}
-	if err := cmp.Or(all.Wait(), context.Cause(ctx)); err != nil {
-		return nil, err
-	}
-	var unseen []string
-	for i := range groups {
-		if failures[i] != nil {
-			unseen = append(unseen, "the group "+groups[i])
-		}
-		for _, r := range served[i] {
-			isKnown := slices.ContainsFunc(kinds, func(known kube.Resource) bool {
-				return known.GroupKind() == r.GroupKind()
-			})
-			isEvent := r.Kind == kube.Events.Kind && kube.IsBuiltIn(r.Group())
-			if r.Persistent && !isKnown && !isEvent && (r.Namespaced || !d.owner.Namespaced) {
-				kinds = append(kinds, r)
-			}
-		}
-	}
-	d.report(unseen)
-	return kinds, nil
+	return slices.DeleteFunc(kinds, func(r kube.Resource) bool {
+		return r.Kind == kube.Events.Kind && r.IsBuiltIn() || !r.Namespaced && d.owner.Namespaced
+	}), nil
 }
 
 func (d *dependents) report(unseen []string) {

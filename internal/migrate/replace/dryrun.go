@@ -212,7 +212,7 @@ func (r *replacer) checkSame(next, shown, existing object.Object) error {
 		return fault.Refusedf("%s %s is in the way, and is being deleted. Run again when it has gone", existing.APIVersion(), existing)
 	}
 	status := r.to.Schema.Default(next)["status"]
-	if r.to.Resource.HasStatus && (kube.IsBuiltIn(r.to.Resource.Group()) || object.Equal(existing["status"], r.to.Schema.Default(r.to.Creatable(next))["status"])) {
+	if r.to.Resource.HasStatus && (r.to.Resource.IsBuiltIn() || object.Equal(existing["status"], r.to.Schema.Default(r.to.Creatable(next))["status"])) {
 		status = existing["status"]
 	}
 	differing := compare.Differing(r.to.Schema.Default(next).With(statusPath, status), existing)
@@ -223,7 +223,7 @@ func (r *replacer) checkSame(next, shown, existing object.Object) error {
 		"Delete it or make it the same", existing.APIVersion(), existing, compare.Paths(differing))
 }
 
-// keepsStatus reports whether status takes a write of its own. Controllers rebuild that of built-in kinds.
+// keepsStatus reports whether the replacement has a status that takes a write of its own.
 func (r *replacer) keepsStatus(next object.Object) bool {
-	return r.to.Resource.HasStatus && !kube.IsBuiltIn(r.to.Resource.Group()) && len(next.Map("status")) > 0
+	return r.to.Resource.KeepsStatus() && len(next.Map("status")) > 0
 }

@@ -47,7 +47,7 @@ func (r *replacement) readOriginal(ctx context.Context) (kube.Item, error) {
 func (r *replacement) onOriginal(ctx context.Context, work func(kube.Item) error) (found bool, err error) {
 	read := func() (kube.Item, error) {
 		found = false
-		return r.readOriginal(ctx)
+		return r.knownOriginal.or(func() (kube.Item, error) { return r.readOriginal(ctx) })
 	}
 	err = kube.Reread(ctx, read, func(item kube.Item) error {
 		err := work(item)
@@ -104,6 +104,7 @@ func (r *replacement) checkCopy(ctx context.Context) error {
 	if err == nil && (item.UID() != r.ReplacementUID || item.Terminating()) {
 		return fault.Refusedf("someone deleted its copy at %s, so it was kept. If a GitOps tool prunes that, migrate Git first", r.Replacement.APIVersion())
 	}
+	r.knownReplacement = known{item}
 	return err
 }
 
@@ -180,6 +181,7 @@ func (r *replacement) release(ctx context.Context) error {
 	}
 	var seen object.Object
 	err := r.env.Client.Await(ctx, func() error {
+		hasGone := false
 		_, err := r.onOriginal(ctx, func(item kube.Item) error {
 			if err := r.refresh(ctx, item.Object); err != nil {
 				return err
@@ -188,9 +190,12 @@ func (r *replacement) release(ctx context.Context) error {
 			if !hasFinalizer(item.Object, hold) {
 				return nil
 			}
-			return r.followUp(ctx, item, withFinalizers(item.Object, nil))
+			answer, err := r.from.Write(ctx, write.Request{Base: item, After: withFinalizers(item.Object, nil), FollowUp: true, Unpredicted: true})
+			// A custom resource goes with its last finalizer.
+			hasGone = err == nil && r.from.CRD != nil && answer.Terminating() && len(finalizers(answer.Object)) == 0
+			return err
 		})
-		if err != nil {
+		if err != nil || hasGone {
 			return err
 		}
 		// A Pod, for one, outlives its finalizers.

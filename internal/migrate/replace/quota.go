@@ -28,7 +28,7 @@ func (r *replacer) checkQuota(ctx context.Context, original object.Object, shown
 	quotas, err := r.quotas(ctx, next.Namespace())
 	if kube.IsForbidden(err) {
 		r.Findings.Info("unchecked", next.String(), "", "the ResourceQuota "+exceeded.Name+" is full, "+
-			"and whether another is over its limit cannot be seen without the right to list them")
+			"and whether another is over its limit cannot be seen without the permission to list them")
 		quotas, err = []quota{{Quota: exceeded}}, nil
 	}
 	return cmp.Or(err, c.check(quotas))
@@ -54,7 +54,7 @@ func (r *replacer) reserveQuota(ctx context.Context, original object.Object, sho
 	})
 	if kube.IsForbidden(err) {
 		r.Findings.Info("unchecked", next.String(), "", "it takes more of any ResourceQuota than before, "+
-			"and whether there is room for all such objects cannot be seen without the right to list quotas")
+			"and whether there is room for all such objects cannot be seen without the permission to list quotas")
 		return nil
 	}
 	if err != nil {
@@ -67,18 +67,18 @@ func (b *budget) reserve(name string, c claim) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if earlier, ok := b.claims[name]; ok {
-		b.book(earlier, (*resource.Quantity).Sub)
+		b.tally(earlier, (*resource.Quantity).Sub)
 		delete(b.claims, name)
 	}
 	if err := c.check(b.quotas); err != nil {
 		return err
 	}
-	b.book(c, (*resource.Quantity).Add)
+	b.tally(c, (*resource.Quantity).Add)
 	b.claims[name] = c
 	return nil
 }
 
-func (b *budget) book(c claim, enter func(*resource.Quantity, resource.Quantity)) {
+func (b *budget) tally(c claim, enter func(*resource.Quantity, resource.Quantity)) {
 	for _, q := range b.quotas {
 		for name, more := range growth(c.on(q)) {
 			used := q.Used[name].DeepCopy()

@@ -13,7 +13,6 @@ import (
 	"github.com/upgrade/upgrade/internal/api/managedfields"
 	"github.com/upgrade/upgrade/internal/api/object"
 	"github.com/upgrade/upgrade/internal/fault"
-	"github.com/upgrade/upgrade/internal/kube"
 	"github.com/upgrade/upgrade/internal/write"
 )
 
@@ -38,7 +37,7 @@ func (r *replacement) withOwnFinalizers(revision object.Object) object.Object {
 
 // changes lists what differs between two objects in what a replacement carries over.
 func (r *replacement) changes(before, after object.Object) []object.Change {
-	if kube.IsBuiltIn(r.from.Resource.Group()) && r.from.Resource.HasStatus {
+	if r.from.Resource.IsBuiltIn() && r.from.Resource.HasStatus {
 		before, after = before.Without(statusPath), after.Without(statusPath)
 	}
 	return object.DiffFields(compare.Written(before), compare.Written(after))

@@ -48,6 +48,10 @@ type Spec struct {
 type Handover struct {
 	Original, From, To object.Object
 	DryRun             bool
+	// Between, if set, is called between two children. Its error leaves the others as they are.
+	Between func() error
+	// Handed, if set, is told of each child that was written.
+	Handed func(before, after kube.Item)
 }
 
 func (s Spec) moves() bool { return s.From != s.Into }

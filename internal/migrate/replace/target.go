@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/upgrade/upgrade/internal/api/compare"
 	"github.com/upgrade/upgrade/internal/api/managedfields"
@@ -25,11 +28,16 @@ func (r *replacement) createCopy(ctx context.Context) error {
 	if err != nil || !original.Exists() || original.Terminating() {
 		return cmp.Or(err, errDeletedByOthers)
 	}
-	target, err := r.readReplacement(ctx)
+	r.knownOriginal = known{original}
+	var target kube.Item
+	hasChanged := original.ResourceVersion() != r.Original.ResourceVersion()
+	if r.ReplacementUID != "" || hasChanged {
+		target, err = r.readReplacement(ctx)
+	}
 	if err != nil || r.ReplacementUID != "" && target.UID() == r.ReplacementUID {
 		return err
 	}
-	if r.ReplacementUID == "" && !target.Exists() && original.ResourceVersion() != r.Original.ResourceVersion() {
+	if r.ReplacementUID == "" && !target.Exists() && hasChanged {
 		err = r.checkSelected(ctx, original.Object)
 	}
 	if err == nil {
@@ -41,20 +49,6 @@ func (r *replacement) createCopy(ctx context.Context) error {
 	return err
 }
 
-// adoptChildren first makes the copy whole, and sees that the write which completes it would pass.
-func (r *replacement) adoptChildren(ctx context.Context) error {
-	if err := r.checkWhole(ctx); err != nil {
-		return err
-	}
-	if err := r.copyStatus(ctx); err != nil {
-		return err
-	}
-	if err := r.restoreManagers(ctx, true); err != nil {
-		return err
-	}
-	return r.adopt(ctx, r.Original, r.asOwner())
-}
-
 func (r *replacement) asOwner() object.Object {
 	return r.Replacement.With(object.Keys("metadata", "uid"), r.ReplacementUID)
 }
@@ -62,8 +56,7 @@ func (r *replacement) asOwner() object.Object {
 // withdrawCopy takes back a move that was refused before its delete. The copy goes as the original would have:
 // with its finalizers off, so that its controller cleans nothing up, and as Orphan.
 func (r *replacement) withdrawCopy(ctx context.Context) error {
-	err := r.Reparent(ctx, Handover{Original: r.Original, From: r.asOwner(), To: r.Original})
-	if err != nil || r.Adopted {
+	if err := r.takeChildrenBack(ctx); err != nil || r.Adopted {
 		return err
 	}
 	read := func() (kube.Item, error) { return r.readReplacement(ctx) }
@@ -72,8 +65,12 @@ func (r *replacement) withdrawCopy(ctx context.Context) error {
 			if item.UID() != r.ReplacementUID {
 				return nil
 			}
-			if len(finalizers(item.Object)) > 0 && !item.Terminating() {
-				item, err = r.to.Write(ctx, write.Request{Base: item, After: withFinalizers(item.Object, nil), FollowUp: true, Unpredicted: true})
+			// Someone else may have deleted it. The garbage collector then finishes what they asked for.
+			kept := slices.DeleteFunc(slices.Clone(finalizers(item.Object)), func(name any) bool {
+				return !item.Terminating() || name != metav1.FinalizerOrphanDependents && name != metav1.FinalizerDeleteDependents
+			})
+			if len(kept) < len(finalizers(item.Object)) {
+				item, err = r.to.Write(ctx, write.Request{Base: item, After: withFinalizers(item.Object, kept), FollowUp: true, Unpredicted: true})
 			}
 			if !item.Terminating() && (err == nil || errors.Is(err, write.ErrNotWhole)) {
 				if len(finalizers(item.Object)) > 0 {
@@ -121,7 +118,7 @@ func (r *replacement) deleteCopy(ctx context.Context) error {
 		return nil
 	}
 	// Nothing tells whether that delete was meant to take the children along.
-	r.Findings.Warn("deleted-meanwhile", r.Original.String(), "", "someone deleted it during its move, so its copy was deleted too. Its children were kept; delete them if they are not wanted")
+	r.Findings.Warn("deleted-meanwhile", r.Original.String(), "", "someone deleted it during its move, so its copy was deleted too. The children that the copy had were kept; delete them if they are not wanted")
 	_, err = r.to.Write(ctx, orphaningDelete(kube.Item{Object: item.Without(object.Keys("metadata", "resourceVersion"))}))
 	if errors.Is(err, kube.ErrGone) {
 		return nil
@@ -166,6 +163,7 @@ func (r *replacement) request() write.Request {
 
 func (r *replacement) createOnce(ctx context.Context) error {
 	created, err := r.to.Write(ctx, r.request())
+	r.knownReplacement.wrote(r.to, created, err)
 	// The server looks at the name last. So the repeat of a create that landed may be refused for any reason,
 	// such as the address that the first took.
 	taken := errors.Is(err, kube.ErrExists)

@@ -25,9 +25,6 @@ import (
 
 var statusPath = object.Keys("status")
 
-// keepsStatus reports whether status takes a write of its own. Controllers rebuild that of built-in kinds.
-func keepsStatus(r kube.Resource) bool { return r.HasStatus && !kube.IsBuiltIn(r.Group()) }
-
 // wholeValue is the edit of a write that gives all of an object. A default may put back what that leaves out.
 var wholeValue = &write.Edit{Sets: []object.Path{nil}}
 
@@ -67,7 +64,7 @@ func (r *Restorer) putBack(ctx context.Context, saved state.Saved) (changed bool
 	}
 	if into := saved.Replacement; err == nil && into != nil && (into.Kind != saved.Key().Kind || object.Group(into.APIVersion) != saved.Key().Group) {
 		r.findings().Warn("copy-kept", t.content.String(), "", fmt.Sprintf(
-			"it was moved to %s %s, and that copy is left as it is. If it is not wanted, stop its operator, take its finalizers off and delete it", into.APIVersion, into.Kind))
+			"it was saved for a move to %s %s, and any copy there is left as it is. If that is not wanted, stop its operator, take its finalizers off and delete it", into.APIVersion, into.Kind))
 	}
 	return t.changed, err
 }
@@ -115,7 +112,7 @@ func (r *Restorer) targetOf(ctx context.Context, saved state.Saved) (*target, er
 
 // definitionOf returns nil for a built-in kind, and for a CRD that may not be read.
 func (r *Restorer) definitionOf(ctx context.Context, resource kube.Resource) (*crd.Definition, error) {
-	if kube.IsBuiltIn(resource.Group()) {
+	if resource.IsBuiltIn() {
 		return nil, nil
 	}
 	name := resource.GroupResource().String()
@@ -172,7 +169,7 @@ func (t *target) write(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if keepsStatus(t.objects.Resource()) {
+	if t.objects.Resource().KeepsStatus() {
 		err = t.amend(ctx, func(obj object.Object) object.Object { return withStatus(obj, content) })
 	}
 	if entries := managedfields.Entries(managedfields.FollowOwners(managedfields.With(t.content, t.entries), content)); err == nil && (live.Exists() || !t.IsPlan) {
@@ -228,7 +225,7 @@ func (t *target) update(ctx context.Context, live kube.Item, content object.Obje
 // dryRunStatus keeps an object from being put back by half. A rule that spans its spec and status may refuse either alone.
 func (t *target) dryRunStatus(ctx context.Context, live kube.Item, content object.Object) error {
 	after := withStatus(live.Object, content)
-	if t.IsPlan || !keepsStatus(t.objects.Resource()) || object.Equal(after, live.Object) {
+	if t.IsPlan || !t.objects.Resource().KeepsStatus() || object.Equal(after, live.Object) {
 		return nil
 	}
 	_, err := t.objects.Write(ctx, store.Request{Request: write.Request{Base: live, After: after, Edit: wholeValue}, DryRun: true})

@@ -57,7 +57,7 @@ func Permissions(resolver step.Resolver, all []state.Saved) (list []rbac.Permiss
 	for at, hasStatus := range places {
 		for _, r := range resolver.Kind([]string{at.apiVersion}, at.kind) {
 			list = append(list, rbac.On(r.GroupResource(), at.namespace, "", "get", "patch")...)
-			if hasStatus && keepsStatus(r) {
+			if hasStatus && r.KeepsStatus() {
 				list = append(list, rbac.On(r.Status(), at.namespace, "", "patch")...)
 			}
 		}

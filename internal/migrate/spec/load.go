@@ -101,10 +101,10 @@ func (f folder) read(name string) ([]byte, error) {
 	if info, err := fs.Stat(f.fsys, name); err == nil && !info.Mode().IsRegular() {
 		return nil, errorAt(f.show(name), 1, "this is not a regular file")
 	}
-	return readFile(f.show(name), func() (fs.File, error) { return f.fsys.Open(name) })
+	return readFile(f.show(name), func() (io.ReadCloser, error) { return f.fsys.Open(name) })
 }
 
-func readFile(shown string, open func() (fs.File, error)) ([]byte, error) {
+func readFile(shown string, open func() (io.ReadCloser, error)) ([]byte, error) {
 	var data []byte
 	file, err := open()
 	if err == nil {
@@ -177,17 +177,22 @@ func misnamed(base string, loaded map[uint64]string) bool {
 	return err == nil && !hasMigration && !slices.Contains([]string{".md", ".go"}, strings.ToLower(path.Ext(base)))
 }
 
-// LoadFiles reads migration files in the order given. Their names need no number.
-func LoadFiles(paths []string, opts Options) (Set, error) {
+// LoadFiles reads migration files in the order given. Their names need no number, and "-" is stdin.
+func LoadFiles(paths []string, stdin io.Reader, opts Options) (Set, error) {
 	var set Set
 	var errs []error
 	for _, file := range paths {
 		name := parseName(filepath.Base(file))
 		m := &Migration{Version: name.version, Name: name.name, File: file}
+		open := func() (io.ReadCloser, error) { return os.Open(file) }
+		if file == "-" {
+			m.Name, m.File = "stdin", "stdin"
+			open = func() (io.ReadCloser, error) { return io.NopCloser(stdin), nil }
+		}
 		var err error
 		if name.isTest {
 			errs = append(errs, errorAt(file, 1, "this is a file of test cases, which only `upgrade test` runs; leave it out"))
-		} else if m.Source, err = readFile(file, func() (fs.File, error) { return os.Open(file) }); err != nil {
+		} else if m.Source, err = readFile(m.File, open); err != nil {
 			errs = append(errs, err)
 		} else {
 			set, errs = append(set, m), append(errs, m.parse(opts)...)

@@ -287,11 +287,11 @@ func TestSingleFilesLoadInTheOrderGiven(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.CopyFS(dir, files("2_b.yaml", minimal, "fix.yaml", minimal, "large.yaml", minimal+strings.Repeat("#\n", 1<<20))))
 	t.Chdir(dir)
-	if set, err := LoadFiles([]string{"2_b.yaml", "fix.yaml"}, Options{}); err != nil || fmt.Sprint(set) != "[2 (b) 0 (fix)]" {
+	if set, err := LoadFiles([]string{"2_b.yaml", "fix.yaml"}, nil, Options{}); err != nil || fmt.Sprint(set) != "[2 (b) 0 (fix)]" {
 		t.Errorf("got %v, %v", set, err)
 	}
 	for name, want := range map[string]string{"absent.yaml": "cannot read", "large.yaml": "limit of 2 MiB", "2_b.test.yaml": "test cases", ".": "cannot read"} {
-		_, err := LoadFiles([]string{name}, Options{})
+		_, err := LoadFiles([]string{name}, nil, Options{})
 		wantUsage(t, err, name+":1: ", want)
 	}
 }

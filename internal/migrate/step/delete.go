@@ -36,7 +36,7 @@ func deletePermissions(a Access, s *spec.Step) []rbac.Permission {
 		for _, inside := range contents {
 			look := a.on(inside, namespace, "", "list")
 			// No chart can know every kind that its users install. The step refuses if it must look and may not.
-			if r.GroupKind() == namespaceKind && !kube.IsBuiltIn(inside.Group()) {
+			if r.GroupKind() == namespaceKind && !inside.IsBuiltIn() {
 				look = rbac.Optional(look)
 			}
 			list = append(list, look...)
@@ -103,13 +103,13 @@ func (r *run) checkEmpty(ctx context.Context, obj object.Object) error {
 		}
 		var name string
 		if err == nil {
-			name, err = store.First(ctx, c, func(inside object.Object) bool { return !isDefaultObject(inside) })
+			name, err = store.First(ctx, c, func(inside object.Object) bool { return !isDefaultObject(inside, obj) })
 		}
 		switch {
 		case err != nil && len(query.APIVersions) == 0:
 			return fault.Refusedf("it serves no version, so whether it still holds objects cannot be seen. Serve one, or %s", wayOut)
 		case kube.IsForbidden(err):
-			return fault.Refusedf("whether it still holds a %s cannot be seen without the right to list them. Grant that, or %s", query.Kind, wayOut)
+			return fault.Refusedf("whether it still holds a %s cannot be seen without the permission to list them. Grant that, or %s", query.Kind, wayOut)
 		case err != nil:
 			return err
 		case name != "":
@@ -117,24 +117,4 @@ func (r *run) checkEmpty(ctx context.Context, obj object.Object) error {
 		}
 	}
 	return nil
-}
-
-// isIncidental reports a kind that means nothing without the rest of its namespace.
-// The Role that lets this very step look inside is of such a kind.
-func isIncidental(r kube.Resource) bool {
-	return r.Kind == "Event" && kube.IsBuiltIn(r.Group()) || r.Group() == "rbac.authorization.k8s.io"
-}
-
-// isDefaultObject reports an object that the cluster, or a mesh, puts in every namespace.
-func isDefaultObject(obj object.Object) bool {
-	if obj.GroupKind().Group != "" {
-		return false
-	}
-	switch obj.Kind() {
-	case "ServiceAccount":
-		return obj.Name() == "default"
-	case "ConfigMap":
-		return slices.Contains([]string{"kube-root-ca.crt", "istio-ca-root-cert", "openshift-service-ca.crt"}, obj.Name())
-	}
-	return obj.IsSecret() && obj.Text("metadata", "annotations", "kubernetes.io/service-account.name") == "default"
 }

@@ -174,7 +174,12 @@ func (r *run) findChildren(ctx context.Context) (family, error) {
 }
 
 func (f family) reparent(ctx context.Context, h replace.Handover) error {
-	for _, c := range f[h.Original.UID()] {
+	for i, c := range f[h.Original.UID()] {
+		if i > 0 && h.Between != nil {
+			if err := h.Between(); err != nil {
+				return err
+			}
+		}
 		reparent := store.Mutator{
 			HandOver: true,
 			Change: func(_ context.Context, obj object.Object) (object.Object, error) {
@@ -182,7 +187,11 @@ func (f family) reparent(ctx context.Context, h replace.Handover) error {
 			},
 			Write: func(ctx context.Context, req store.Request) (kube.Item, error) {
 				req.DryRun = h.DryRun
-				return c.kind.Write(ctx, req)
+				written, err := c.kind.Write(ctx, req)
+				if err == nil && h.Handed != nil {
+					h.Handed(req.Base, written)
+				}
+				return written, err
 			},
 		}
 		if err := store.MutateOne(ctx, c.kind, c.namespace, c.name, reparent); err != nil {

@@ -113,7 +113,7 @@ func (a Access) toWrite(r kube.Resource) []rbac.Permission {
 	if len(a.Scope.Only) > 0 {
 		return nil
 	}
-	if kube.IsBuiltIn(r.Group()) {
+	if r.IsBuiltIn() {
 		return write.AdmissionPermissions()
 	}
 	return append(write.AdmissionPermissions(), rbac.On(kube.CRDs.GroupResource(), "", r.GroupResource().String(), "get")...)

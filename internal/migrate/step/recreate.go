@@ -18,7 +18,7 @@ func recreatePermissions(a Access, s *spec.Step) []rbac.Permission {
 	var list []rbac.Permission
 	for _, r := range a.matched(s) {
 		list = slices.Concat(list, a.toRewrite(r, namespace, name), a.on(r, namespace, name, "create", "delete", "watch"), a.Home.IntentPermissions())
-		if !kube.IsBuiltIn(r.Group()) {
+		if !r.IsBuiltIn() {
 			list = append(list, a.onStatus(r, namespace, name)...)
 		}
 		list = append(list, a.toLookBeforeDeleting(r, namespace, name)...)

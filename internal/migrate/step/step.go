@@ -5,6 +5,7 @@ package step
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/upgrade/upgrade/internal/api/object"
@@ -83,6 +84,9 @@ type run struct {
 	jq    jq.Env
 	// skipped qualifies a success.
 	skipped bool
+	// from and to are those of the result.
+	from []string
+	to   string
 }
 
 // Target names what a step works on.
@@ -100,10 +104,14 @@ func Pending(s *spec.Step) report.Step {
 
 // Title names a step for people: "edit Widget (spelling)".
 func Title(s report.Step) string {
-	if s.Name == "" {
-		return s.Verb + " " + s.Target
+	title := s.Verb + " " + s.Target
+	if len(s.From) > 0 {
+		title += " from " + strings.Join(s.From, ",") + " to " + s.To
 	}
-	return fmt.Sprintf("%s %s (%s)", s.Verb, s.Target, s.Name)
+	if s.Name != "" {
+		title += " (" + s.Name + ")"
+	}
+	return title
 }
 
 // NeedsCluster reports a step that files and test cases skip.
@@ -133,7 +141,7 @@ func Execute(ctx context.Context, env Env, s *spec.Step) (report.Step, error) {
 
 	result := r.tally.Step(env.Findings, start)
 	result.Name, result.Verb, result.Target, result.State = s.Name, string(s.Verb), Target(s), report.Applied
-	if err != nil {
+	if result.From, result.To = r.from, r.to; err != nil {
 		result.State = report.Failed
 	} else if r.skipped {
 		result.State = report.Skipped

@@ -65,6 +65,9 @@ func (r *run) storage(ctx context.Context) error {
 	var errs fault.Collector
 	var mappings []releases.Mapping
 	for _, target := range targets {
+		if len(targets) == 1 && target.Def != nil {
+			r.from, r.to = target.Def.OldStored(), target.Def.Storage()
+		}
 		err := target.Run(ctx, r.Cluster, opts, &r.tally)
 		if !errs.Add(err) {
 			return errs.Err()

@@ -108,6 +108,6 @@ func (o *owners) err() error {
 	}
 	return fault.Refusedf("some managedFields of %s still need an old version, so none is retired, and storedVersions was left as it is.\n"+
 		"If their values live on only in one stash annotation, have those managers apply at the new version, or give up that ownership "+
-		"with `unverified: true` (--unverified). If the webhook could not be called from here, grant the right to create services/proxy "+
+		"with `unverified: true` (--unverified). If the webhook could not be called from here, grant the permission to create services/proxy "+
 		"in its namespace, forward its port and pass --webhook-url, or say where they went with --renamed OLD=NEW", o)
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -73,24 +74,25 @@ func IsBuiltIn(pattern string) bool {
 // Find returns the targets that a name or a glob matches. None is an error, unless optional.
 func Find(ctx context.Context, client *kube.Client, pattern string, optional bool) ([]Target, error) {
 	var targets []Target
-	if IsBuiltIn(pattern) {
-		name := schema.ParseGroupResource(pattern)
-		served, err := client.DiscoverGroup(ctx, name.Group)
-		if err != nil {
-			return nil, err
-		}
-		if i := slices.IndexFunc(served, func(r kube.Resource) bool { return r.Plural == name.Resource && r.Persistent }); i >= 0 {
-			targets = []Target{{Resource: served[i]}}
-		} else if !optional {
-			return nil, fault.Refusedf("the cluster has no built-in resource %q. Give a plural with its group, such as widgets.example.com or deployments.apps", pattern)
-		}
-		return targets, nil
+	var found []*crd.Definition
+	var err error
+	if !IsBuiltIn(pattern) {
+		found, err = client.FindCRDs(ctx, pattern)
 	}
-	found, err := client.FindCRDs(ctx, pattern)
-	if err != nil {
+	// A newer Kubernetes has groups that this program does not know.
+	if name := schema.ParseGroupResource(pattern); err == nil && len(found) == 0 && (IsBuiltIn(pattern) || !crd.IsGlob(pattern) && strings.HasSuffix(name.Group, ".k8s.io")) {
+		var served []kube.Resource
+		served, err = client.DiscoverGroup(ctx, name.Group)
+		if i := slices.IndexFunc(served, func(r kube.Resource) bool { return r.Plural == name.Resource && r.Persistent && r.IsBuiltIn() }); i >= 0 {
+			return []Target{{Resource: served[i]}}, nil
+		}
+	}
+	switch {
+	case err != nil || len(found) == 0 && optional:
 		return nil, err
-	}
-	if len(found) == 0 && !optional {
+	case IsBuiltIn(pattern):
+		return nil, fault.Refusedf("the cluster has no built-in resource %q. Give a plural with its group, such as widgets.example.com or deployments.apps", pattern)
+	case len(found) == 0:
 		return nil, crd.NoMatch(pattern)
 	}
 	for _, def := range found {
@@ -104,11 +106,11 @@ func Permissions(r kube.Resource, viaStatus bool) []rbac.Permission {
 	list := append(rbac.On(r.GroupResource(), "", "", "get", "list", "patch"), write.AdmissionPermissions()...)
 	if onStatus := rbac.On(r.Status(), "", "", "patch"); viaStatus {
 		list = append(list, onStatus...)
-	} else if r.HasStatus && !kube.IsBuiltIn(r.Group()) {
+	} else if r.HasStatus && !r.IsBuiltIn() {
 		// The gate dry-runs through status where admission denies writes at the old version.
 		list = append(list, rbac.Optional(onStatus)...)
 	}
-	if name := r.GroupResource().String(); !kube.IsBuiltIn(r.Group()) {
+	if name := r.GroupResource().String(); !r.IsBuiltIn() {
 		list = slices.Concat(list, rbac.On(kube.CRDs.GroupResource(), "", name, "get"), rbac.On(kube.CRDs.Status(), "", name, "patch"))
 	}
 	return list

@@ -55,7 +55,7 @@ func explainAbsence(ctx context.Context, client *kube.Client, apiVersions []stri
 				served, guess = append(served, r.APIVersion), r
 			}
 		}
-		if kube.IsBuiltIn(guess.Group()) {
+		if guess.IsBuiltIn() {
 			continue
 		}
 		// Discovery has answered. An install that may not read CRDs has to take its word.
@@ -66,7 +66,7 @@ func explainAbsence(ctx context.Context, client *kube.Client, apiVersions []stri
 		switch {
 		case def == nil || def.Spec.Names.Kind != kind || def.DeletionTimestamp != nil:
 		case slices.ContainsFunc(def.Served(), func(version string) bool { return slices.Contains(apiVersions, def.APIVersion(version)) }):
-			return kube.NotYet(fmt.Errorf("CRD %s is not served yet. Check its conditions", def.Name))
+			return kube.NotYetOr(fmt.Errorf("CRD %s is not served yet", def.Name), "Check its conditions")
 		case len(def.Served()) == 0:
 			return fault.Refusedf("CRD %s serves no version, so its objects cannot be read. Serve one", def.Name)
 		}

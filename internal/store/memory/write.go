@@ -42,7 +42,7 @@ func (c *Collection) Admit(obj, source object.Object) (object.Object, error) {
 	r := c.Resource()
 	if c.whole {
 		// A case whose objects have namespaces stands for a cluster, which refuses this.
-		if r.Namespaced && kube.IsBuiltIn(r.Group()) && obj.Namespace() == "" && source.Namespace() != "" {
+		if r.Namespaced && r.IsBuiltIn() && obj.Namespace() == "" && source.Namespace() != "" {
 			return nil, store.ErrNoNamespace
 		}
 		return obj.FoldStringData(), nil

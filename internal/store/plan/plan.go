@@ -112,7 +112,7 @@ func (s *Store) dryRun(name string, send func() error) (ran bool, err error) {
 	if s.plan.Mode != Client {
 		switch err := send(); {
 		case kube.IsForbidden(err) && s.plan.Mode == Auto:
-			why = "a dry-run takes the right to write, which this user lacks"
+			why = "a dry-run takes the permission to write, which this user lacks"
 		case !kube.IsDryRunUnsupported(err):
 			return true, err
 		case s.plan.Mode == Server:

@@ -27,7 +27,7 @@ type Sandbox struct {
 	T                  *testing.T
 	NS                 string
 	OldGroup, NewGroup string
-	// OtherGroups holds any more groups of Widgets that the declared rights must know of.
+	// OtherGroups holds any more groups of Widgets that the declared permissions must know of.
 	OtherGroups []string
 }
 
@@ -76,8 +76,8 @@ func (b Sandbox) NewWidget(name string) object.Object { return b.Ref("$NEW/v1", 
 // ConfigMap names a ConfigMap.
 func (b Sandbox) ConfigMap(name string) object.Object { return b.Ref("v1", "ConfigMap", name) }
 
-// Migration returns a set of one migration, and the proxy that its runs go through. They have exactly the rights
-// that the set declares, so every test of a verb is one of its rights too.
+// Migration returns a set of one migration, and the proxy that its runs go through. They have exactly the permissions
+// that the set declares, so every test of a verb is one of its permissions too.
 func (b Sandbox) Migration(text string, params ...string) (*testenv.Set, *testenv.Proxy) {
 	b.T.Helper()
 	set := b.Set(map[string]string{"0001_verb.yaml": b.Expand(text)})

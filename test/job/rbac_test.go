@@ -98,7 +98,7 @@ func TestThePreflightCatchesAnyOneMissingVerb(t *testing.T) {
 	}
 }
 
-func TestThePreflightListsEveryMissingRightAtOnce(t *testing.T) {
+func TestThePreflightListsEveryMissingPermissionAtOnce(t *testing.T) {
 	env, w := kit.WithWidgets(t, 1)
 	set := kit.Recolor(w)
 	set.Kubeconfig = env.User(testenv.Allow(set.Namespace, "", "configmaps", "get")).Kubeconfig
@@ -147,13 +147,13 @@ func TestThePrintedRulesLetTheGatePastAdmissionThatDeniesTheOldVersion(t *testin
 	set := w.Set(map[string]string{"0001_store.yaml": "steps: [storage: {crd: $CRD}]\n"})
 	verbs := verbsOf(t, kit.Manifests(t, env, set, "--crds", crdFile(env, w)))
 	set.Kubeconfig = userWith(env, slices.DeleteFunc(slices.Clone(verbs), func(grant testenv.Grant) bool { return grant.Rules[0].Resources[0] == "widgets/status" })).Kubeconfig
-	set.Run("run").Want(t, 3, "v1 is deprecated", "The right to patch widgets/status")
+	set.Run("run").Want(t, 3, "v1 is deprecated", "The permission to patch widgets/status")
 	set.Kubeconfig = userWith(env, verbs).Kubeconfig
 	set.Run("run").Want(t, 0)
 	kit.WantOnlyV2(t, w, 2)
 }
 
-// Each verb declares its own rights, so each is run with those alone.
+// Each verb declares its own permissions, so each is run with those alone.
 func TestThePrintedRulesSufficeForEveryVerb(t *testing.T) {
 	t.Parallel()
 	const widgets = "steps:\n  - match: {apiVersion: $GROUP/v1, kind: Widget}\n    "
@@ -228,7 +228,7 @@ func TestAnOptionalKindThatMayNotBeListedIsNotTakenForAbsent(t *testing.T) {
 	set.Kubeconfig = env.User(testenv.Allow(set.Namespace, "*", "*", "*")).Kubeconfig
 	set.Run("run").Want(t, 3).WantFinding(t, report.Error, "missing-right", "widgets")
 
-	// A kind that is not installed needs no rights.
+	// A kind that is not installed needs no permissions.
 	set.Write("0001_a.yaml", strings.NewReplacer("kind: Widget", "kind: Widget, optional: true", "$GROUP", "absent.$GROUP").Replace(kit.Editing(kit.RenameColour)))
 	set.Run("run").Want(t, 0).WantStates(t, "1:applied")
 }

@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
@@ -58,7 +59,7 @@ func (a *Applier) planRoute(ctx context.Context, r *route) (err error) {
 		return nil
 	}
 	keeps := keepsConversion(r.manifest.Definition, r.first)
-	if r.facts, err = a.survey(ctx, r, keeps); err != nil {
+	if r.facts, err = a.gatherFacts(ctx, r, keeps); err != nil {
 		return err
 	}
 	if keeps && !r.isDown {
@@ -95,8 +96,8 @@ func (a *Applier) note(severity report.Severity, code string, r *route, advice f
 	a.Env.Findings.Add(report.Finding{Severity: severity, Code: code, Object: object.Name(kube.CRDs.Kind, "", r.name), Message: advice.String()})
 }
 
-// survey finds out what a route depends on.
-func (a *Applier) survey(ctx context.Context, r *route, keepsWebhook bool) (f facts, err error) {
+// gatherFacts finds out what a route depends on.
+func (a *Applier) gatherFacts(ctx context.Context, r *route, keepsWebhook bool) (f facts, err error) {
 	live, client := r.first, a.Env.Client
 	f = facts{provesFirst: a.Until > BeforeRelease, helmReleases: a.HelmReleases}
 	if live == nil {
@@ -137,8 +138,7 @@ func (a *Applier) survey(ctx context.Context, r *route, keepsWebhook bool) (f fa
 // isOutage tells a webhook that does not answer from one that refuses, and from an API server that is away.
 // While its cache cannot fill, the server answers a list with 429 and no cause.
 func isOutage(ctx context.Context, err error) bool {
-	const tooManyRequests = 429
-	return ctx.Err() == nil && !kube.IsConversionRefused(err) && (kube.IsConversion(err) || kube.Code(err) == tooManyRequests)
+	return ctx.Err() == nil && !kube.IsConversionRefused(err) && (kube.IsConversion(err) || kube.Code(err) == http.StatusTooManyRequests)
 }
 
 // clientFor waits for each webhook once.
